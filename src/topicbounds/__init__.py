@@ -1,0 +1,29 @@
+"""The range of a number computed from a topic model, with witnesses anyone can check.
+
+The names in ``__all__`` are the public interface. They load on first use, so that the command
+line answers before NumPy has been imported.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Corpus": "corpus",
+    "Factorization": "model",
+    "InputError": "errors",
+    "Posterior": "posterior",
+    "TopicBoundsError": "errors",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'topicbounds' has no attribute {name!r}")
+    return getattr(import_module(f"topicbounds.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

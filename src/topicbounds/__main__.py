@@ -1,0 +1,3 @@
+from topicbounds.cli.main import main
+
+raise SystemExit(main())

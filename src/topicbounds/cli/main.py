@@ -1,0 +1,56 @@
+"""The entry point: choose a command, and turn errors into one message and an exit code."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from topicbounds import __version__
+from topicbounds.errors import TopicBoundsError
+
+# Each is a module here with configure(parser) and execute(arguments). They import the numerical
+# libraries inside execute, which keeps --help quick.
+COMMANDS = {
+    "demo": "run a worked example on the State of the Union addresses",
+    "run": "find the range of a statistic or regression coefficient",
+    "profile": "trace the best likelihood against the value of a statistic",
+    "sweep": "compare ranges across numbers of topics and priors",
+    "report": "write a run's HTML page, tables and figures",
+    "witness": "write the model that attains one end of a range",
+    "verify": "check a run's witnesses and recompute its ranges",
+    "count": "turn texts into a count table",
+    "anchors": "fit topics with the Anchor-Bayes estimator",
+}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = _parser(words[0] if words else None).parse_args(words or ["--help"])
+    try:
+        return arguments.execute(arguments) or 0
+    except TopicBoundsError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {place}{error.strerror or error}.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("\nStopped. Finished work is kept: repeat the command to go on.", file=sys.stderr)
+        return INTERRUPTED
+    return BAD_INPUT
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="topicbounds",
+        description="The range of a number computed from a topic model, with witnesses.",
+    )
+    parser.add_argument("--version", action="version", version=f"topicbounds {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"topicbounds.cli.{name}")
+            module.configure(command)
+            command.set_defaults(execute=module.execute)
+    return parser

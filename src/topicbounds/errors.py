@@ -1,0 +1,45 @@
+"""The package's exceptions, and the checks and phrases that their messages share."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+
+class TopicBoundsError(Exception):
+    """Base of every error raised on purpose. The message names the cause and the remedy."""
+
+
+class InputError(TopicBoundsError, ValueError):
+    """A file, array or option cannot be used as given."""
+
+
+def listing(names: Iterable[object], limit: int = 8) -> str:
+    """Quote the first few names and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def suggestion(name: str, known: Iterable[object]) -> str:
+    """A sentence with the nearest known name, or else the known names."""
+    by_folded = {str(each).casefold(): str(each) for each in known}
+    close = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if close:
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), 12)}." if by_folded else "There are none."
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a number above zero, not {value!r}.")
+
+
+def require_fraction(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")

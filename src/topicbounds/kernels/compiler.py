@@ -1,0 +1,27 @@
+"""The one way in which loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial loop that releases the GIL, and cache it on disk.
+
+    A kernel may call only kernels in its own file: the cache misses changes to other files.
+    """
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the package folder nor the user's cache folder is writable
+        return cast(Function, numba.njit(**_OPTIONS)(function))

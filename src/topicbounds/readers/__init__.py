@@ -1,0 +1,1 @@
+"""Users' files and other libraries' fits."""

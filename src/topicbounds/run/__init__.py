@@ -1,0 +1,1 @@
+"""Running searches, and the folder that keeps them."""

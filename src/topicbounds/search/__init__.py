@@ -1,0 +1,1 @@
+"""Searches over the factorizations of one matrix of word probabilities."""
