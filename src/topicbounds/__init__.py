@@ -15,6 +15,7 @@ _HOMES = {
     "InputError": "errors",
     "Posterior": "posterior",
     "TopicBoundsError": "errors",
+    "simulate_corpus": "simulate",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,1 @@
+"""Anchor-Bayes: topics from word co-occurrence, if each topic has a word of its own."""
