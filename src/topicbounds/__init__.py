@@ -14,7 +14,9 @@ _HOMES = {
     "Factorization": "model",
     "InputError": "errors",
     "Posterior": "posterior",
+    "Restarts": "search.restarts",
     "TopicBoundsError": "errors",
+    "fit_variational": "fit.variational",
     "simulate_corpus": "simulate",
 }
 __all__ = sorted(_HOMES)
