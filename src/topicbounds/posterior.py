@@ -11,6 +11,11 @@ from topicbounds.labels import Labelled, Labels
 from topicbounds.model import Factorization
 from topicbounds.tasks import Stream, task_rng
 
+# Below one, a Dirichlet density piles up where entries are zero. With zeros in both factors the
+# range shrinks to a point whatever the data say, so the shares get the uniform prior.
+DEFAULT_ALPHA = 1.0
+DEFAULT_ETA = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class DirichletFit:

@@ -1,0 +1,100 @@
+"""Two ways to order the variational updates: extrapolated sweeps, and Hoffman's online steps."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from topicbounds.arrays import Array
+from topicbounds.fit.runs import Report
+from topicbounds.fit.variational_blocks import cut_into_blocks
+from topicbounds.fit.variational_steps import State, Updates
+
+ROUND = 20  # sweeps between evaluations of the bound, which cost several sweeps each
+QUIET_ROUNDS = 2  # one is not enough: with momentum, a rise and a fall can cancel
+DELAY, FORGETTING = 1024, 0.7  # online step t has size (DELAY + t) ** -FORGETTING
+
+
+class Outcome(NamedTuple):
+    state: State
+    bound: float
+    change: float  # the bound's last relative change
+    iterations: int
+    converged: bool
+
+
+def ascend(
+    updates: Updates, state: State, tolerance: float, max_iterations: int, report: Report
+) -> Outcome:
+    """Sweep with Nesterov's momentum until whole rounds leave the bound within the tolerance.
+
+    A round that lowers the bound is undone and the momentum starts again. If that fails too, a
+    round of plain sweeps follows, which can fail only by rounding error.
+    """
+    bound, change = updates.bound(state), math.inf
+    current, previous = state.copy(), state.copy()
+    done = age = quiet = 0
+    plain = False
+    while done < max_iterations and quiet < QUIET_ROUNDS:
+        sweeps = min(ROUND, max_iterations - done)
+        for step in range(age, age + sweeps):
+            updates.sweep(current, previous, 0.0 if plain else step / (step + 3))
+            current, previous = previous, current
+        done += sweeps
+        reached = updates.bound(current)
+        change = _relative_change(bound, reached)
+        settled = change < tolerance or (plain and reached < bound)
+        quiet = quiet + 1 if settled and sweeps == ROUND else 0
+        if reached >= bound:
+            _copy(current, state)
+            bound, age, plain = reached, age + sweeps, False
+        else:
+            _copy(state, current)
+            age, plain = 0, age == 0
+        report(max(done / max_iterations, _fraction_converged(change, tolerance)))
+    return Outcome(state, bound, change, done, quiet == QUIET_ROUNDS)
+
+
+def step_online(
+    updates: Updates,
+    counts: sparse.csr_array,
+    state: State,
+    *,
+    steps: int,
+    batch_size: int,
+    tolerance: float,
+    rng: np.random.Generator,
+    report: Report,
+) -> Outcome:
+    """Hoffman, Blei and Bach's algorithm, then the local step for every document."""
+    documents, topics = state.documents.shape
+    for step in range(1, steps + 1):
+        batch, rows = updates, np.arange(documents)
+        if batch_size < documents:
+            rows = np.sort(rng.choice(documents, batch_size, replace=False))
+            batch = replace(updates, blocks=cut_into_blocks(counts[rows], topics))
+        expected = batch.local_step(State(state.documents[rows], state.terms)) - updates.eta
+        target: Array = updates.eta + expected * (documents / len(rows))
+        state.terms[:] += (DELAY + step) ** -FORGETTING * (target - state.terms)
+        report(step / (steps + documents / len(rows)))
+    following = State(state.documents, updates.local_step(state))
+    bound = updates.bound(state)
+    change = _relative_change(bound, updates.bound(following))
+    return Outcome(state, bound, change, steps, change < tolerance)
+
+
+def _relative_change(before: float, after: float) -> float:
+    return abs(after - before) / max(abs(before), 1.0)  # one term alone has a bound of zero
+
+
+def _fraction_converged(change: float, tolerance: float) -> float:
+    """A guide to the time left: each further digit of the bound takes longer than the last."""
+    digits = math.log(min(max(change, tolerance), 1.0)) / math.log(tolerance)
+    return 0.9 * digits**3
+
+
+def _copy(source: State, target: State) -> None:
+    np.copyto(target.documents, source.documents)
+    np.copyto(target.terms, source.terms)
