@@ -2,8 +2,11 @@
 
 ``counts`` is the target times its weights. One iteration extrapolates, updates the shares block
 by block while adding up ``gain`` and ``cost`` for the topics, and then updates the topics.
-An empty array stands for an absent one. Without ``weights`` each document has a single weight.
-A ``slope`` adds ``force * slope`` to the gradient of the log-likelihood.
+
+An empty array stands for an absent one. Given a matrix of ``weights``, or one weight a document
+as ``totals``, the topics' update sees the new shares, as in Algorithm 3. Given neither, both
+updates use one product: that is EM, and it is right for any one weight a document. In EM, a
+``slope`` adds ``force * slope`` to the gradient of the log-likelihood.
 """
 
 import numpy as np
@@ -13,17 +16,21 @@ from topicbounds.kernels.compiler import kernel
 
 FLOOR = np.float32(1e-12)  # no entry is trapped at zero, and no product of two is denormal
 _ZERO, _ONE = np.float32(0), np.float32(1)
+_RISING_DRAG, _FALLING_DRAG = np.float32(0.15), np.float32(8)
 
 
 @kernel
 def extrapolate(factor: Array, previous: Array, momentum: float) -> None:
-    """Multiply by the Padé form of ``(factor / previous) ** momentum``, which needs no pow."""
-    near, far = np.float32(1 + momentum), np.float32(1 - momentum)
-    now, before = factor.reshape(-1), previous.reshape(-1)
+    """Multiply by about ``(factor / previous) ** momentum``, without a call to pow.
+
+    Fast entries are slowed, most when falling: one driven near zero takes long to come back.
+    """
+    now, before, kept = factor.reshape(-1), previous.reshape(-1), np.float32(momentum)
     for i in range(now.size):
-        x, y = now[i], before[i]
+        x, change = now[i], now[i] - before[i]
+        size = x + before[i] + max(_RISING_DRAG * change, -_FALLING_DRAG * change)
         before[i] = x
-        now[i] = x * ((near * x + far * y) / (far * x + near * y))
+        now[i] = x * ((size + kept * change) / (size - kept * change))
 
 
 @kernel
@@ -76,6 +83,7 @@ def _add(total: Array, part: Array) -> None:
 def dense_block(
     counts: Array,
     weights: Array,
+    totals: Array,
     shares: Array,
     topics: Array,
     slope: Array,
@@ -88,6 +96,9 @@ def dense_block(
     np.dot(shares, topics, ratio)
     _divide(counts, ratio)
     np.dot(ratio, topics.T, own)
+    alternate = weights.size > 0 or totals.size > 0
+    if not alternate:
+        np.dot(shares.T, ratio, part)
     if weights.size:
         spent = np.empty_like(shares)
         np.dot(weights, topics.T, spent)
@@ -98,9 +109,10 @@ def dense_block(
         _add(cost, part)
     else:
         _reweigh(shares, own, slope, force, np.empty(len(shares), np.float32))
-    np.dot(shares, topics, ratio)
-    _divide(counts, ratio)
-    np.dot(shares.T, ratio, part)
+    if alternate:
+        np.dot(shares, topics, ratio)
+        _divide(counts, ratio)
+        np.dot(shares.T, ratio, part)
     _add(gain, part)
 
 
@@ -109,6 +121,7 @@ def sparse_block(
     starts: Array,
     terms: Array,
     counts: Array,
+    totals: Array,
     shares: Array,
     columns: Array,
     slope: Array,
@@ -116,33 +129,43 @@ def sparse_block(
     gain: Array,
 ) -> None:
     """``dense_block`` for rows of a CSR matrix. ``columns`` and ``gain`` are terms x topics."""
-    size = shares.shape[1]
-    own, sums = np.empty((1, size), np.float32), np.empty(1, np.float32)
-    ratios = np.empty(len(columns), np.float32)
+    own, sums = np.empty_like(shares[:1]), np.empty(1, np.float32)
     for d in range(len(shares)):
-        first, entries = starts[d], starts[d + 1] - starts[d]
-        _sparse_ratios(terms[first:], counts[first:], shares[d], columns, ratios[:entries])
-        for k in range(size):
-            own[0, k] = _ZERO
-        for n in range(entries):
-            v, ratio = terms[first + n], ratios[n]
-            for k in range(size):
-                own[0, k] += ratio * columns[v, k]
-        _reweigh(shares[d : d + 1], own, slope[d : d + 1], force, sums)
-        _sparse_ratios(terms[first:], counts[first:], shares[d], columns, ratios[:entries])
-        for n in range(entries):
-            v, ratio = terms[first + n], ratios[n]
-            for k in range(size):
-                gain[v, k] += ratio * shares[d, k]
+        entries, row = slice(starts[d], starts[d + 1]), shares[d : d + 1]
+        document = terms[entries], counts[entries], row[0]
+        own.fill(_ZERO)
+        _sparse_gains(document, columns, own[0], gain[:0] if totals.size else gain)
+        _reweigh(row, own, slope[d : d + 1], force, sums)
+        if totals.size:
+            _sparse_gains(document, columns, own[0], gain)
 
 
 @kernel
-def _sparse_ratios(terms: Array, counts: Array, shares: Array, columns: Array, out: Array) -> None:
-    for n in range(len(out)):
-        v, total = terms[n], _ZERO
+def _sparse_gains(
+    document: tuple[Array, Array, Array], columns: Array, own: Array, gain: Array
+) -> None:
+    terms, counts, shares = document
+    for first in range(0, len(terms), 4):
+        # Four terms at a time share the loads, and hide the wait for each sum and division.
+        last = len(terms) - 1
+        a, b = terms[first], terms[min(first + 1, last)]
+        c, d = terms[min(first + 2, last)], terms[min(first + 3, last)]
+        p = q = r = s = _ZERO
         for k in range(len(shares)):
-            total += shares[k] * columns[v, k]
-        out[n] = counts[n] / total
+            p += shares[k] * columns[a, k]
+            q += shares[k] * columns[b, k]
+            r += shares[k] * columns[c, k]
+            s += shares[k] * columns[d, k]
+        p = np.float32(counts[first]) / p
+        q = np.float32(counts[first + 1]) / q if first + 1 <= last else _ZERO
+        r = np.float32(counts[first + 2]) / r if first + 2 <= last else _ZERO
+        s = np.float32(counts[first + 3]) / s if first + 3 <= last else _ZERO
+        for k in range(len(shares)):
+            own[k] += p * columns[a, k] + q * columns[b, k] + r * columns[c, k] + s * columns[d, k]
+        if gain.size:
+            for term, ratio in ((a, p), (b, q), (c, r), (d, s)):
+                for k in range(len(shares)):
+                    gain[term, k] += ratio * shares[k]
 
 
 @kernel
@@ -170,8 +193,7 @@ def update_topics(
     slope: Array,
     force: float,
 ) -> None:
-    """Update the topics. Given a ``cost`` or the documents' ``totals``, move the topics' sums
-    into the shares, which keeps the product; given neither, this is a step of EM."""
+    """Update the topics. Except in EM, move their sums into the shares to keep the product."""
     sums = np.empty(len(topics), np.float32)
     if cost.size:
         _divide(gain, cost)
@@ -212,6 +234,7 @@ def dense_steps(
             dense_block(
                 counts[part],
                 weights[part],
+                totals,
                 shares[part],
                 topics,
                 share_slope[part],

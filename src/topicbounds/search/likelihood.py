@@ -22,13 +22,13 @@ _LIFT = 1e-3  # of an even share; an entry far below this takes long to grow bac
 class Likelihood:
     """The log-likelihood of a corpus, and the loss whose updates raise it."""
 
-    def __init__(self, corpus: Corpus) -> None:
-        self._sparse = SparseLoss(corpus.counts)
+    def __init__(self, corpus: Corpus, alternate: bool = False) -> None:
+        self._sparse = SparseLoss(corpus.counts, alternate)
         self.loss: DenseLoss | SparseLoss = self._sparse
         size = corpus.counts.shape[0] * corpus.counts.shape[1]
         if size <= SMALL and corpus.counts.nnz >= _DENSE_ENOUGH * size:
             lengths = corpus.lengths.astype(np.float64)[:, None]
-            self.loss = DenseLoss(corpus.counts.toarray() / lengths, lengths)
+            self.loss = DenseLoss(corpus.counts.toarray() / lengths, lengths, alternate)
 
     def witness(self, descent: Descent) -> Witness:
         witness = Witness.fitted(descent.shares, descent.topics)
@@ -59,7 +59,7 @@ def maximize_likelihood(
     else:
         _require_shape(start, shape)
         factors = lifted(start.shares), lifted(start.topics)
-    likelihood = Likelihood(corpus)
+    likelihood = Likelihood(corpus, alternate=not options.extrapolate)
     schedule = Schedule(
         (options.tolerance or TOLERANCE) * likelihood.loss.total,
         options.max_iterations or MAX_ITERATIONS,

@@ -12,7 +12,7 @@ from topicbounds.tasks import checkpoint
 
 STRIDE = 25  # iterations between evaluations of the loss, which costs about two of them
 WINDOW = 100  # iterations over which an extrapolated descent is judged: momentum builds slowly
-LARGEST_MOMENTUM = 0.98
+LARGEST_MOMENTUM = 0.99
 
 
 class Iterate(NamedTuple):

@@ -1,5 +1,10 @@
-"""The weighted I-divergence to each kind of target: stored, a product in blocks, or sparse."""
+"""The weighted I-divergence to each kind of target: stored, a product in blocks, or sparse.
 
+With ``alternate`` the updates are those of Algorithm 3 to the letter. Without it, and with one
+weight a document, both factors are updated from one product, which saves a third of the work.
+"""
+
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +17,7 @@ from topicbounds.search.multiplicative import Iterate
 from topicbounds.tasks import checkpoint
 
 SMALL = 2**20  # the most entries of a documents x terms matrix that is ever held
+_SMALL_PRODUCT = 10**6  # OpenBLAS skips its packing step for up to this many multiplications
 _SPARSE_BLOCK = 2**19  # counts between checkpoints
 _NEGLIGIBLE = 1e-18  # keeps products with a factor's entries clear of denormals
 ABSENT = np.empty((0, 0), np.float32)
@@ -36,30 +42,32 @@ def row_blocks(documents: int, terms: int) -> Iterator[slice]:
 class DenseLoss:
     """A small target. ``weights`` is a column, with one weight a document, or a full matrix."""
 
-    def __init__(self, target: Array, weights: Array) -> None:
+    def __init__(self, target: Array, weights: Array, alternate: bool) -> None:
         self._counts, self._weights = target * weights, weights
         self.total = float(self._counts.sum())
         self._single = _single(self._counts), _matrix_weights(weights)
-        self._totals = _totals(weights)
-        self._rows = len(target)
+        self._totals = _totals(weights, alternate)
 
     def value(self, shares: Array, topics: Array) -> float:
         return _divergence(self._counts, self._weights, shares, topics)
 
     def advance(self, iterate: Iterate, momenta: Array, pull: Pull | None = None) -> None:
-        totals = _NO_TOTALS if pull else self._totals
+        documents = len(iterate.shares)
+        blocks = math.ceil(documents / max(48, _SMALL_PRODUCT // iterate.topics.size))
+        rows = math.ceil(documents / blocks)
         kernels.dense_steps(
-            *self._single, totals, self._rows, tuple(iterate), momenta, tuple(pull or Pull())
+            *self._single, self._totals, rows, tuple(iterate), momenta, tuple(pull or Pull())
         )
 
 
 class ProductLoss:
     """The product of two factors, made a block at a time. No ``weights`` means the product."""
 
-    def __init__(self, shares: Array, topics: Array, weights: Array | None) -> None:
+    def __init__(self, shares: Array, topics: Array, weights: Array | None, alternate: bool) -> None:
         self._factors, self._weights = (shares, topics), weights
         self._single = _single(shares), _single(topics)
-        self._totals = _NO_TOTALS if weights is None else _totals(weights)
+        self._by_entry = weights is None or weights.shape[1] > 1
+        self._totals = _NO_TOTALS if weights is None else _totals(weights, alternate)
         self.total = sum(float(counts.sum()) for _, counts, _ in self._blocks(*self._factors))
 
     def value(self, shares: Array, topics: Array) -> float:
@@ -74,9 +82,9 @@ class ProductLoss:
         for momentum in momenta:
             _extrapolate(iterate, momentum)
             gain = np.zeros_like(topics)
-            cost = ABSENT if self._totals.size else np.zeros_like(topics)
+            cost = np.zeros_like(topics) if self._by_entry else ABSENT
             for rows, counts, weights in self._blocks(*self._single):
-                block = _single(counts), _matrix_weights(weights)
+                block = _single(counts), _matrix_weights(weights), self._totals
                 kernels.dense_block(*block, shares[rows], topics, ABSENT, 0.0, gain, cost)
             kernels.update_topics(shares, topics, gain, cost, self._totals, ABSENT, 0.0)
 
@@ -90,12 +98,12 @@ class ProductLoss:
 class SparseLoss:
     """Word frequencies weighted by document length: minus the log-likelihood."""
 
-    def __init__(self, counts: sparse.csr_array) -> None:
+    def __init__(self, counts: sparse.csr_array, alternate: bool) -> None:
         # Unsigned indices spare the kernels a test for negative ones.
         self._starts = counts.indptr.astype(np.int64)
         self._entries = counts.indices.astype(np.int32, copy=False).view(np.uint32), counts.data
         self._lengths = np.asarray(counts.sum(axis=1, dtype=np.float64))
-        self._totals = self._lengths.astype(np.float32)
+        self._totals = _totals(self._lengths[:, None], alternate)
         self.total = float(self._lengths.sum())
 
     def loglik(self, shares: Array, topics: Array) -> float:
@@ -110,8 +118,7 @@ class SparseLoss:
         return float(expected) - self.loglik(shares, topics)
 
     def advance(self, iterate: Iterate, momenta: Array, pull: Pull | None = None) -> None:
-        shares, topics = iterate.shares, iterate.topics
-        totals = _NO_TOTALS if pull else self._totals
+        shares, topics, totals = iterate.shares, iterate.topics, self._totals
         share_slope, topic_slope, stretch = pull or Pull()
         for momentum in momenta:
             _extrapolate(iterate, momentum)
@@ -119,9 +126,8 @@ class SparseLoss:
             force, columns = stretch - moved, topics.T.copy()
             gain = np.zeros_like(columns)
             for rows, starts in self._blocks():
-                kernels.sparse_block(
-                    starts, *self._entries, shares[rows], columns, share_slope[rows], force, gain
-                )
+                block = starts, *self._entries, totals, shares[rows]
+                kernels.sparse_block(*block, columns, share_slope[rows], force, gain)
             kernels.update_topics(shares, topics, gain.T.copy(), ABSENT, totals, topic_slope, force)
 
     def _blocks(self) -> Iterator[tuple[slice, Array]]:
@@ -151,5 +157,5 @@ def _matrix_weights(weights: Array) -> Array:
     return ABSENT if weights.shape[1] == 1 else _single(weights)
 
 
-def _totals(weights: Array) -> Array:
-    return _single(weights[:, 0]) if weights.shape[1] == 1 else _NO_TOTALS
+def _totals(weights: Array, alternate: bool) -> Array:
+    return _single(weights[:, 0]) if alternate and weights.shape[1] == 1 else _NO_TOTALS

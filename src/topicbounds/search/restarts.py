@@ -151,12 +151,13 @@ class _Job:
         self.options, self.target, self.seed = options, target, seed
         self.shape = (len(target.shares), *target.topics.shape)
         weights, scale = _scaled_weights(options.weights, len(target.shares), len(target.terms))
+        alternate = not options.extrapolate
         self.loss: DenseLoss | ProductLoss
         if len(target.shares) * len(target.terms) <= SMALL:
             product = target.shares @ target.topics
-            self.loss = DenseLoss(product, product if weights is None else weights)
+            self.loss = DenseLoss(product, product if weights is None else weights, alternate)
         else:
-            self.loss = ProductLoss(target.shares, target.topics, weights)
+            self.loss = ProductLoss(target.shares, target.topics, weights, alternate)
         tolerance = options.tolerance
         self.schedule = Schedule(
             tolerance / scale if tolerance else _RELATIVE_TOLERANCE * self.loss.total,
