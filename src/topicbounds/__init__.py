@@ -11,11 +11,20 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Corpus": "corpus",
+    "Custom": "statistics.custom",
+    "Entropy": "statistics.per_document",
     "Factorization": "model",
+    "GroupMeans": "statistics.groups",
+    "Herfindahl": "statistics.per_document",
     "InputError": "errors",
+    "PercentDifference": "statistics.groups",
     "Posterior": "posterior",
+    "Regression": "statistics.regression",
     "Restarts": "search.restarts",
+    "Share": "statistics.per_document",
+    "Similarity": "statistics.similarity",
     "TopicBoundsError": "errors",
+    "WordProbability": "statistics.words",
     "fit_variational": "fit.variational",
     "simulate_corpus": "simulate",
 }

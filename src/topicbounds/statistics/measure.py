@@ -49,7 +49,13 @@ class Measure(ABC):
     quadratic: bool = False  # a polynomial of degree <= 2 in the shares: solvable at K = 2
     differentiable: bool = True
     named_topics: tuple[NamedTopic, ...] = ()  # a search keeps these names where they are
+    shares_as_regressors: bool = False  # so noise in short documents' shares biases it
     notes: tuple[str, ...] = ()
+
+    @property
+    def storable(self) -> bool:
+        """Whether a run folder can evaluate it again; it cannot where a user's code is needed."""
+        return True
 
     @abstractmethod
     def values(self, shares: Array, topics: Array) -> Array:

@@ -1,0 +1,143 @@
+"""From what a user asks for to the measures of a run: merged, named apart, and with a focus."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from topicbounds.errors import InputError, listing
+from topicbounds.model import Factorization
+from topicbounds.statistics.custom import Custom, FunctionMeasure
+from topicbounds.statistics.estimates import Estimate
+from topicbounds.statistics.groups import GroupMeans, PercentDifference
+from topicbounds.statistics.language import build, document_spellings
+from topicbounds.statistics.measure import Measure, Statistic
+from topicbounds.statistics.naming import Names
+from topicbounds.statistics.regression import Regression, plain, regressor_items
+from topicbounds.statistics.storage import encode
+from topicbounds.statistics.words import WordProbability
+
+Request: TypeAlias = Statistic | Callable[[Factorization], Any] | str
+
+
+def bind(
+    statistics: Request | Iterable[Request],
+    model: Factorization,
+    focus: str | Iterable[str] | None = (),
+    *,
+    names: Names = None,
+) -> tuple[Measure, ...]:
+    """Check the statistics against a model and return their measures.
+
+    A ``focus`` replaces the statistics' own. ``names`` gives labels to those written as strings.
+    """
+    if isinstance(statistics, str) or not isinstance(statistics, Iterable):
+        statistics = [statistics]
+    families: dict[Any, list[Measure]] = {}
+    for request in statistics:
+        measures = as_statistic(request, names).measures(model)
+        estimates = [each for each in measures if isinstance(each, Estimate)]
+        singles = [[each] for each in measures if not isinstance(each, Estimate)]
+        for family in filter(None, [list(estimates), *singles]):
+            earlier = families.setdefault(key := _identity(family), family)
+            families[key] = [
+                replace(old, focus=tuple(sorted({*old.focus, *new.focus})))
+                for old, new in zip(earlier, family, strict=True)
+            ]
+    if not families:
+        raise InputError('Ask for at least one statistic, such as "herfindahl".')
+    measures = _named_apart(families.values())
+    if wanted := [focus] if isinstance(focus, str) else list(focus or ()):
+        measures = _focused(measures, wanted)
+    return tuple(_without_undefined_focus(measure, model) for measure in measures)
+
+
+def as_statistic(request: Request, names: Names = None) -> Statistic:
+    """A statistic from itself, a function, a formula, or its spelling."""
+    if isinstance(request, Statistic):
+        return request
+    if isinstance(request, type) and issubclass(request, Statistic):
+        raise InputError(f"{request.__name__} is a class. Call it: {request.__name__}(...).")
+    if callable(request):
+        return Custom(request)
+    if isinstance(request, str) and "~" in request and "regression(" not in request:
+        return Regression(request, names=names)
+    spellings = document_spellings(names) | {
+        "word_probability": partial(WordProbability, names=names),
+        "group_means": GroupMeans,
+        "percent_difference": PercentDifference,
+        "regression": partial(Regression, names=names),
+    }
+    return build(request, spellings, f"A statistic is a formula or one of {', '.join(spellings)}.")
+
+
+def _identity(family: list[Measure]) -> tuple[str, Any]:
+    stored = json.dumps(encode(replace(measure, focus=()) for measure in family)[0])
+    first = family[0]
+    if isinstance(first, FunctionMeasure) and first.code:  # equal at one model is not enough
+        return stored, id(first.code.statistic.function)
+    return stored, None
+
+
+def _named_apart(families: Iterable[list[Measure]]) -> list[Measure]:
+    """A regression's measures share a suffix, which is the regression's number."""
+    named: dict[str, Measure] = {}
+    regressions = 0
+    for family in families:
+        number = 1
+        if isinstance(family[0], Estimate):
+            number = regressions + 1
+        while any(_numbered(measure.name, number) in named for measure in family):
+            number += 1
+        if isinstance(family[0], Estimate):
+            regressions = number
+        for measure in family:
+            name = _numbered(measure.name, number)
+            named[name] = replace(measure, name=name)
+    return list(named.values())
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}_{number}"
+
+
+def _focused(measures: list[Measure], wanted: list[str]) -> list[Measure]:
+    chosen: list[set[int]] = [set() for _ in measures]
+    for name in map(str, wanted):
+        found = [
+            regressor_items(name, m.items) if isinstance(m, Estimate) else [] for m in measures
+        ]
+        if not any(found):
+            found = [_items_named(name, measure) for measure in measures]
+        if not any(found):
+            regressors = (item for m in measures if isinstance(m, Estimate) for item in m.items)
+            choices = dict.fromkeys([*regressors, *(measure.name for measure in measures)])
+            raise InputError(
+                f"There is nothing called {name!r} to focus on. Choose from "
+                f"{listing(choices, 30)}, 'all', or one item, such as "
+                f"'{measures[-1].name}:{measures[-1].items[0]}'."
+            )
+        for items, more in zip(chosen, found, strict=True):
+            items.update(more)
+    return [replace(m, focus=tuple(sorted(x))) for m, x in zip(measures, chosen, strict=True)]
+
+
+def _items_named(name: str, measure: Measure) -> list[int]:
+    """All of a measure's items, or the one in ``statistic:item``. Either part may hold a colon."""
+    own = plain(measure.name)
+    if name == "all" or plain(name) == own:
+        return list(range(len(measure.items)))
+    for colon in (at for at, character in enumerate(name) if character == ":"):
+        if plain(name[:colon]) == own and name[colon + 1 :] in measure.items:
+            return [measure.items.index(name[colon + 1 :])]
+    return []
+
+
+def _without_undefined_focus(measure: Measure, model: Factorization) -> Measure:
+    if not (measure.per_document and measure.focus):
+        return measure
+    undefined = np.isnan(measure.values(model.shares, model.topics))
+    return replace(measure, focus=tuple(item for item in measure.focus if not undefined[item]))

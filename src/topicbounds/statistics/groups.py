@@ -1,0 +1,160 @@
+"""Means of a document statistic by group or period, and the percentage between groups."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from topicbounds.arrays import Array
+from topicbounds.errors import InputError, listing, suggestion
+from topicbounds.model import Factorization
+from topicbounds.statistics.columns import cell, column, group_codes, level_name, selection
+from topicbounds.statistics.language import document_statistic
+from topicbounds.statistics.measure import Gradient, Measure, Statistic
+from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic, LogMeasure
+
+PERIODS = {"year": "Y", "quarter": "Q", "month": "M"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeansMeasure(Measure):
+    source: DocumentMeasure
+    groups: Array  # each document's item; -1 where it is in none
+
+    @cached_property
+    def _bins(self) -> tuple[Array, Array]:
+        return self.groups + 1, np.bincount(self.groups + 1)[1:]
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        bins, sizes = self._bins
+        return np.bincount(bins, self.source.values(shares, topics))[1:] / sizes
+
+    def weights(self, item: int) -> Array:
+        return (self.groups == item) / self._bins[1][item]
+
+    def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
+        return self.source.pullback(shares, topics, self.weights(item)), None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PercentMeasure(Measure):
+    """Each other group's mean, as a percentage above that of the ``base`` group."""
+
+    means: MeansMeasure
+    base: int
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        means = self.means.values(shares, topics)
+        others = np.concatenate([means[: self.base], means[self.base + 1 :]])
+        return 100 * (others / _positive(means[self.base]) - 1)
+
+    def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
+        means, group = self.means.values(shares, topics), item + (item >= self.base)
+        base = _positive(means[self.base])
+        weights = self.means.weights(group) - means[group] / base * self.means.weights(self.base)
+        return self.means.source.pullback(shares, topics, 100 / base * weights), None
+
+
+def _positive(value: float) -> float:
+    return value if value > 0 else np.nan
+
+
+@dataclass(frozen=True)
+class GroupMeans(Statistic):
+    """The mean of a document statistic for each value of the column ``by``, or over all documents.
+
+    ``period`` ("year", "quarter" or "month") groups a column of dates. ``where`` is a filter.
+    """
+
+    statistic: DocumentStatistic | str
+    _: KW_ONLY
+    by: str | None = None
+    period: str | None = None
+    where: str | None = None
+
+    def measures(self, model: Factorization) -> list[Measure]:
+        return [self.measure(model)]
+
+    def measure(self, model: Factorization) -> MeansMeasure:
+        source = document_statistic(self.statistic).measure(model)
+        keys, ids = self._keys(model), np.array(model.documents)
+        missing = keys.isna().to_numpy() | np.isnan(source.values(model.shares, model.topics))
+        kept = ~missing
+        if self.where is not None:
+            chosen, unknown = selection(model.metadata, self.where)
+            kept, missing = kept & chosen, (missing & chosen) | unknown
+        if not kept.any():
+            raise InputError(f"No document has both {source.name} and a value of {self.by!r}.")
+        groups, items = group_codes(keys.where(kept))
+        left_out = f"Missing values leave these out of the means: {listing(ids[missing])}."
+        options = {"by": self.by, "period": self.period, "where": self.where}
+        spelt = "".join(f", {key}={value}" for key, value in options.items() if value)
+        by = f" by {self.period or self.by}" if self.by else ""
+        return MeansMeasure(
+            name=f"group_means({source.name}{spelt})",
+            items=items,
+            description=f"Mean of {source.name}{by} (N = {kept.sum():,})",
+            focus=tuple(range(len(items))),
+            quadratic=source.quadratic,
+            named_topics=source.named_topics,
+            notes=(*source.notes, left_out) if missing.any() else source.notes,
+            source=source,
+            groups=groups,
+        )
+
+    def _keys(self, model: Factorization) -> pd.Series:
+        if self.period is not None and (self.by is None or str(self.period) not in PERIODS):
+            raise InputError(f"A period is one of {listing(PERIODS)}, and needs by=DATE_COLUMN.")
+        if self.by is None:
+            return pd.Series("all", index=range(len(model.documents)))
+        values = column(model.metadata, self.by)
+        if self.period is None:
+            return values
+        text = values.astype(object).map(level_name, na_action="ignore")
+        # The date as written: converting a time zone could move it into another period.
+        days = text.astype("string").str.replace(r"[T ].*", "", regex=True)
+        dates = pd.to_datetime(days, format="ISO8601", errors="coerce")
+        if (unread := values.notna() & dates.isna()).any():
+            raise InputError(f"{cell(values[unread])}, which is not a date such as 1993-11-16.")
+        return dates.dt.to_period(PERIODS[self.period])
+
+
+@dataclass(frozen=True)
+class PercentDifference(Statistic):
+    """By how many percent each group's mean of a document statistic exceeds the ``base`` group's.
+
+    The groups are the values of the column ``by``; the base is the first in order unless given.
+    """
+
+    statistic: DocumentStatistic | str
+    _: KW_ONLY
+    by: str
+    base: object = None
+    where: str | None = None
+
+    def measures(self, model: Factorization) -> list[Measure]:
+        means = GroupMeans(self.statistic, by=self.by, where=self.where).measure(model)
+        if isinstance(means.source, LogMeasure):
+            raise InputError("A percentage of a logarithm has no meaning. Leave log() out.")
+        base = means.items[0] if self.base is None else level_name(self.base)
+        if base not in means.items:
+            raise InputError(
+                f"The column {self.by!r} has no group {base!r}. {suggestion(base, means.items)}"
+            )
+        if len(means.items) < 2:
+            raise InputError(f"A difference needs two groups, but {self.by!r} has only {base!r}.")
+        items = tuple(f"{item} vs {base}" for item in means.items if item != base)
+        return [
+            PercentMeasure(
+                name=means.name.replace("group_means", "percent_difference", 1),
+                items=items,
+                description=f"{means.description}, in percent above that of {base}",
+                focus=tuple(range(len(items))),
+                signed=True,
+                named_topics=means.named_topics,
+                notes=means.notes,
+                means=means,
+                base=means.items.index(base),
+            )
+        ]

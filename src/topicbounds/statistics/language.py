@@ -1,0 +1,101 @@
+"""Short strings such as ``share(inflation, price)``. They are parsed, and never run as code."""
+
+import ast
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+from topicbounds.errors import InputError, suggestion
+from topicbounds.statistics.naming import Names
+from topicbounds.statistics.per_document import DocumentStatistic, Entropy, Herfindahl, Log, Share
+from topicbounds.statistics.similarity import Similarity
+
+Spellings: TypeAlias = Mapping[str, Callable[..., Any]]
+
+_QUOTED = r""""[^"]*"|'[^']*'|`[^`]*`"""
+_KEYWORD_ARGUMENT = rf"(?<=[(\[,=])\s*({'|'.join(keyword.kwlist)})\s*(?=[,)\]])"
+
+
+def document_spellings(names: Names = None) -> dict[str, Callable[..., Any]]:
+    return {
+        "herfindahl": Herfindahl,
+        "entropy": Entropy,
+        "share": partial(Share, names=names),
+        "similarity": Similarity,
+        "log": lambda statistic: Log(document_statistic(statistic, names)),
+    }
+
+
+def document_statistic(
+    statistic: DocumentStatistic | str, names: Names = None
+) -> DocumentStatistic:
+    """A statistic that each document has, from itself or from its spelling."""
+    advice = "Use herfindahl, entropy, similarity(...), share(...), a sum of shares, or log(...)."
+    if isinstance(statistic, str):
+        return build(statistic, document_spellings(names), advice)
+    if not isinstance(statistic, DocumentStatistic):
+        raise InputError(f"{statistic!r} is not a statistic that each document has. {advice}")
+    return statistic
+
+
+def build(text: str, spellings: Spellings, advice: str) -> Any:
+    """What ``name`` or ``name(arguments)`` stands for. Bare words among the arguments are text."""
+    try:
+        if not isinstance(text, str):
+            raise SyntaxError("it is not text")
+        source = re.sub("`([^`]*)`|" + _QUOTED, _backticks_to_quotes, quote_keywords(text.strip()))
+        return _call(ast.parse(source, mode="eval").body, spellings)
+    except SyntaxError as error:
+        raise InputError(f"Cannot read {text!r}: {error.msg.rstrip('.?')}. {advice}") from None
+
+
+def quote_keywords(text: str, within: str = r"\w+") -> str:
+    """Let ``share(yield)`` and ``share(import)`` through Python's parser."""
+
+    def quote(call: re.Match[str]) -> str:
+        pattern = f"{_QUOTED}|{_KEYWORD_ARGUMENT}"
+        return re.sub(pattern, lambda word: repr(word[1]) if word[1] else word[0], call[0])
+
+    return re.sub(rf"\b{within}\([^()]*\)", quote, text)
+
+
+def _backticks_to_quotes(match: re.Match[str]) -> str:
+    return match[0] if match[1] is None else repr(match[1])
+
+
+def _call(node: ast.expr, spellings: Spellings) -> Any:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        left, right = _call(node.left, spellings), _call(node.right, spellings)
+        if not (isinstance(left, Share) and isinstance(right, Share)):
+            raise SyntaxError("only shares can be added")
+        return left + right
+    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+    name = ast.unparse(call.func).removeprefix("np.")
+    if name == "I" and len(call.args) == 1:
+        return _call(call.args[0], spellings)
+    if name not in spellings:
+        close = suggestion(name, spellings)
+        raise SyntaxError(f"{name!r} is unknown" + (f". {close}" if close[0] == "D" else ""))
+    arguments = [_argument(each, spellings) for each in call.args]
+    options = {str(each.arg): _argument(each.value, spellings) for each in call.keywords}
+    try:
+        inspect.signature(spellings[name]).bind(*arguments, **options)
+    except TypeError as error:
+        raise SyntaxError(f"{name}: {error}") from None
+    return spellings[name](*arguments, **options)
+
+
+def _argument(node: ast.expr, spellings: Spellings) -> Any:
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_argument(each, spellings) for each in node.elts]
+    if isinstance(node, ast.Call | ast.BinOp):
+        return _call(node, spellings)
+    try:
+        return ast.literal_eval(node)
+    except (TypeError, ValueError):
+        raise SyntaxError(f"put {ast.unparse(node)} in quotes") from None

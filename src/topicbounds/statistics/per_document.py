@@ -1,0 +1,191 @@
+"""Numbers that each document has: its concentration, and its share of named topics."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from topicbounds.arrays import Array
+from topicbounds.errors import InputError
+from topicbounds.model import Factorization
+from topicbounds.statistics.measure import Gradient, Measure, Statistic
+from topicbounds.statistics.naming import Names, TopicSpec, distinct_names, name_topic, naming_note
+
+FLOOR = 1e-12  # what a smaller share counts as inside a logarithm or a root
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DocumentMeasure(Measure):
+    """One value a document. Means and regressions are built on these through ``pullback``."""
+
+    per_document: bool = True
+
+    @abstractmethod
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        """A new array: the derivative of ``weights @ values`` with respect to the shares."""
+
+    def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
+        weights = np.zeros(len(shares))
+        weights[item] = 1
+        return self.pullback(shares, topics, weights), None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowMeasure(DocumentMeasure):
+    """A document's value needs its own shares alone, so one item costs one row."""
+
+    def value(self, shares: Array, topics: Array, item: int) -> float:
+        return float(self.values(shares[item : item + 1], topics)[0])
+
+    def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
+        slopes = np.zeros(shares.shape)
+        slopes[item] = self.pullback(shares[item : item + 1], topics, np.ones(1))[0]
+        return slopes, None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HerfindahlMeasure(RowMeasure):
+    def values(self, shares: Array, topics: Array) -> Array:
+        return np.einsum("dk,dk->d", shares, shares)
+
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        return shares * (2 * weights)[:, None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EntropyMeasure(RowMeasure):
+    def values(self, shares: Array, topics: Array) -> Array:
+        kept = np.maximum(shares, 0)
+        return -np.einsum("dk,dk->d", kept, floored_log(kept))
+
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        slopes = floored_log(shares)
+        slopes += 1
+        slopes *= -weights[:, None]
+        return slopes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShareMeasure(RowMeasure):
+    """The summed shares of ``named_topics``."""
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        places = [topic.locate(topics) for topic in self.named_topics]
+        if len(set(places)) < len(places):
+            return np.full(len(shares), np.nan)
+        return sum((shares[:, place] for place in places[1:]), start=shares[:, places[0]].copy())
+
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        slopes = np.zeros(shares.shape)
+        for topic in self.named_topics:
+            slopes[:, topic.locate(topics)] = weights
+        return slopes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogMeasure(DocumentMeasure):
+    source: DocumentMeasure
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        return floored_log(self.source.values(shares, topics))
+
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        inner = self.source.values(shares, topics)
+        scaled = np.divide(weights, inner, out=np.zeros(len(inner)), where=inner > FLOOR)
+        return self.source.pullback(shares, topics, scaled)
+
+
+def floored_log(values: Array) -> Array:
+    floored = np.maximum(values, FLOOR)
+    return np.log(floored, out=floored)
+
+
+class DocumentStatistic(Statistic):
+    """A statistic that formulas, group means and differences can be built on."""
+
+    @abstractmethod
+    def measure(self, model: Factorization) -> DocumentMeasure:
+        """Bind it to the model, with no item in focus."""
+
+    def measures(self, model: Factorization) -> list[Measure]:
+        return [replace(self.measure(model), focus=tuple(range(len(model.documents))))]
+
+
+@dataclass(frozen=True)
+class Herfindahl(DocumentStatistic):
+    """Each document's sum of squared shares, from 1/K (spread evenly) to 1 (one topic)."""
+
+    def measure(self, model: Factorization) -> DocumentMeasure:
+        return HerfindahlMeasure(
+            name="herfindahl",
+            items=model.documents,
+            description="Herfindahl index of each document's shares",
+            quadratic=True,
+        )
+
+
+@dataclass(frozen=True)
+class Entropy(DocumentStatistic):
+    """Each document's entropy in nats, from 0 (one topic) to log K (spread evenly)."""
+
+    def measure(self, model: Factorization) -> DocumentMeasure:
+        description = "Entropy of each document's shares, in nats"
+        return EntropyMeasure(name="entropy", items=model.documents, description=description)
+
+
+class Share(DocumentStatistic):
+    """Each document's share of one topic: ``Share("inflation", "price")`` or ``Share(0)``.
+
+    ``names`` maps labels to keywords. Add two of these for the sum of their shares.
+    """
+
+    def __init__(self, *topic: TopicSpec, names: Names = None) -> None:
+        self._parts: list[tuple[tuple[TopicSpec, ...], Names]] = [(topic, names)]
+
+    def __add__(self, other: "Share") -> "Share":
+        if not isinstance(other, Share):
+            return NotImplemented
+        total = Share()
+        total._parts = self._parts + other._parts
+        return total
+
+    def __repr__(self) -> str:
+        return " + ".join(f"Share({', '.join(map(repr, topic))})" for topic, _ in self._parts)
+
+    def measure(self, model: Factorization) -> DocumentMeasure:
+        named = [name_topic(topic, model, names) for topic, names in self._parts]
+        name = " + ".join(f"share({topic.name})" for topic in named)
+        if len(distinct_names(named, model)) < len(named):
+            raise InputError(f"{name} counts one topic twice. Remove the repeat.")
+        return ShareMeasure(
+            name=name,
+            items=model.documents,
+            description=f"Each document's {name}",
+            quadratic=True,
+            named_topics=tuple(named),
+            notes=tuple(naming_note(topic, model) for topic in named),
+        )
+
+
+@dataclass(frozen=True)
+class Log(DocumentStatistic):
+    """``log(statistic)`` in a formula."""
+
+    statistic: DocumentStatistic
+
+    def measure(self, model: Factorization) -> DocumentMeasure:
+        if not isinstance(self.statistic, DocumentStatistic):
+            raise InputError("log() takes a statistic that each document has, such as herfindahl.")
+        source = self.statistic.measure(model)
+        note = (
+            f"log({source.name}) counts a value below {FLOOR:g} as {FLOOR:g}. Where a witness "
+            "takes a value to zero, that floor decides the end of the range."
+        )
+        return LogMeasure(
+            name=f"log({source.name})",
+            items=source.items,
+            description=f"Natural logarithm of {source.name}",
+            named_topics=source.named_topics,
+            notes=source.notes if isinstance(source, HerfindahlMeasure) else (*source.notes, note),
+            source=source,
+        )

@@ -1,0 +1,161 @@
+"""How close each document's shares are to the mean shares of its group."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from topicbounds.arrays import Array
+from topicbounds.errors import InputError, listing, suggestion
+from topicbounds.model import Factorization
+from topicbounds.statistics.columns import column, group_codes, selection
+from topicbounds.statistics.per_document import (
+    FLOOR,
+    DocumentMeasure,
+    DocumentStatistic,
+    floored_log,
+)
+
+KINDS = {"bhattacharyya": "Bhattacharyya", "dot": "Dot-product", "kl": "KL"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SimilarityMeasure(DocumentMeasure):
+    metric: str
+    groups: Array  # each document's group; -1 where it has no mean to be compared with
+    members: Array  # the documents that make up their group's mean
+
+    @cached_property
+    def _averaging(self) -> sparse.csr_array:
+        groups = self.groups[self.members]
+        sizes = np.bincount(groups)
+        shape = (len(sizes), len(self.groups))
+        return sparse.csr_array((1 / sizes[groups], (groups, self.members)), shape=shape)
+
+    @cached_property
+    def _undefined(self) -> Array:
+        return np.flatnonzero(self.groups < 0)
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        values = self._compare(shares, self._averaging @ shares, self.groups)
+        values[self._undefined] = np.nan
+        return values
+
+    def value(self, shares: Array, topics: Array, item: int) -> float:
+        if self.groups[item] < 0:
+            return np.nan
+        row = slice(item, item + 1)
+        return float(self._compare(shares[row], self._averaging @ shares, self.groups[row])[0])
+
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        means, groups = self._averaging @ shares, self.groups
+        weights = np.where(groups < 0, 0, weights)
+        if self.metric == "dot":
+            own, by_mean = means[groups], self._totals(weights, shares)
+        elif self.metric == "bhattacharyya":
+            roots, mean_roots, weights = _root(shares), _root(means), weights / 2
+            own = mean_roots[groups] / roots * (shares > FLOOR)
+            by_mean = self._totals(weights, roots) / mean_roots * (means > FLOOR)
+        else:
+            logs = floored_log(shares)
+            weights = weights * _kl_similarity(logs, means, groups)
+            own = means[groups] / np.maximum(shares, FLOOR) * (shares > FLOOR)
+            total = np.bincount(np.maximum(groups, 0), weights, len(means))[:, None]
+            by_mean = self._totals(weights, logs) - total * (floored_log(means) + 1)
+        own *= weights[:, None]
+        own += self._spreading @ by_mean
+        return own
+
+    @cached_property
+    def _spreading(self) -> sparse.csr_array:
+        return self._averaging.T.tocsr()
+
+    @cached_property
+    def _summing(self) -> sparse.csr_array:
+        known = np.flatnonzero(self.groups >= 0)
+        entries = (np.ones(len(known)), (self.groups[known], known))
+        return sparse.csr_array(entries, shape=self._averaging.shape)
+
+    def _totals(self, weights: Array, rows: Array) -> Array:
+        return self._summing @ (rows * weights[:, None])
+
+    def _compare(self, shares: Array, means: Array, groups: Array) -> Array:
+        if self.metric == "dot":
+            return np.einsum("dk,dk->d", shares, means[groups])
+        if self.metric == "bhattacharyya":
+            return np.einsum("dk,dk->d", _root(shares), _root(means)[groups])
+        return _kl_similarity(floored_log(shares), means, groups)
+
+
+def _root(values: Array) -> Array:
+    floored = np.maximum(values, FLOOR)
+    return np.sqrt(floored, out=floored)
+
+
+def _kl_similarity(logs: Array, means: Array, groups: Array) -> Array:
+    own = np.einsum("gk,gk->g", means, floored_log(means))
+    return np.exp(np.einsum("dk,dk->d", logs, means[groups]) - own[groups])
+
+
+@dataclass(frozen=True)
+class Similarity(DocumentStatistic):
+    """Each document's similarity to the mean shares of its group in the column ``by``.
+
+    ``kind`` is "bhattacharyya", "dot" or "kl", which is exp(-KL(mean || document)). Without ``by``
+    there is one group. ``to`` is a filter that picks the documents in the mean; otherwise all do.
+    """
+
+    kind: str = "bhattacharyya"
+    _: KW_ONLY
+    by: str | None = None
+    to: str | None = None
+
+    def __post_init__(self) -> None:
+        if str(self.kind) not in KINDS:
+            raise InputError(
+                f"There is no similarity {self.kind!r}. {suggestion(str(self.kind), KINDS)}"
+            )
+
+    def measure(self, model: Factorization) -> DocumentMeasure:
+        groups, members, notes = self._groups(model)
+        if self.kind == "kl":
+            notes.append(
+                "KL similarity is exp(-KL(mean || document)). It would be zero wherever a document "
+                f"has none of a topic in the mean, so a share below {FLOOR:g} counts as {FLOOR:g}. "
+                "Where a witness takes a share to zero, that floor decides the end of the range."
+            )
+        options = [f", {key}={value}" for key in ("by", "to") if (value := getattr(self, key))]
+        mean = f"the mean of its {self.by}" if self.by else "the mean"
+        return SimilarityMeasure(
+            name=f"similarity({self.kind}{''.join(options)})",
+            items=model.documents,
+            description=f"{KINDS[self.kind]} similarity of each document to {mean}"
+            + (f" where {self.to}" if self.to else ""),
+            quadratic=self.kind == "dot",
+            notes=tuple(notes),
+            metric=self.kind,
+            groups=groups,
+            members=members,
+        )
+
+    def _groups(self, model: Factorization) -> tuple[Array, Array, list[str]]:
+        ids, notes = np.array(model.documents), []
+        groups = np.zeros(len(ids), dtype=np.int64)
+        if self.by is not None:
+            groups = group_codes(column(model.metadata, self.by))[0]
+        member = groups >= 0
+        if self.to is not None:
+            chosen, unknown = selection(model.metadata, self.to)
+            member &= chosen
+            if unknown.any():
+                notes.append(f"Missing values keep these out of the mean: {listing(ids[unknown])}.")
+        if not member.any():
+            raise InputError(f"No document with a value of {self.by!r} is left to form a mean.")
+        present = np.unique(groups[member])
+        groups = np.where(np.isin(groups, present), np.searchsorted(present, groups), -1)
+        if (groups < 0).any():
+            notes.append(
+                f"These documents have no group mean, so no similarity: {listing(ids[groups < 0])}."
+            )
+        return groups, np.flatnonzero(member), notes

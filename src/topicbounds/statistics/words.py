@@ -1,0 +1,59 @@
+"""The probabilities of words in a named topic."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from topicbounds.arrays import Array
+from topicbounds.model import Factorization
+from topicbounds.statistics.measure import Gradient, Measure, Statistic
+from topicbounds.statistics.naming import Names, TopicSpec, find_terms, name_topic, naming_note
+
+TOP_WORDS = 10
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WordMeasure(Measure):
+    terms: Array  # each item's term number
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        return topics[self.named_topics[0].locate(topics), self.terms]
+
+    def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
+        slopes = np.zeros(topics.shape)
+        slopes[self.named_topics[0].locate(topics), self.terms[item]] = 1
+        return None, slopes
+
+
+class WordProbability(Statistic):
+    """The probability of each of ``words`` in one topic, which is named as for ``Share``.
+
+    Without ``words``, they are the topic's ten most probable in the model at hand.
+    """
+
+    def __init__(
+        self, *topic: TopicSpec, words: Sequence[str] | None = None, names: Names = None
+    ) -> None:
+        self._topic, self._words, self._names = topic, words, names
+
+    def __repr__(self) -> str:
+        return f"WordProbability({', '.join(map(repr, self._topic))}, words={self._words!r})"
+
+    def measures(self, model: Factorization) -> list[Measure]:
+        topic = name_topic(self._topic, model, self._names)
+        if self._words is None:
+            terms = np.argsort(-model.topics[topic.locate(model.topics)], kind="stable")[:TOP_WORDS]
+        else:
+            terms = find_terms(self._words, model.labels)
+        return [
+            WordMeasure(
+                name=f"word_probability({topic.name})",
+                items=tuple(model.terms[term] for term in terms),
+                description=f"Word probabilities in topic {topic.name!r}",
+                focus=tuple(range(len(terms))),
+                named_topics=(topic,),
+                notes=(naming_note(topic, model),),
+                terms=terms,
+            )
+        ]

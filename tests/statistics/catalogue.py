@@ -1,0 +1,80 @@
+"""A small seeded model with metadata, and one of every kind of statistic."""
+
+import numpy as np
+import pandas as pd
+
+import topicbounds as tb
+
+WORDS = ["inflation", "price", "job", "wage", "bank", "credit"]
+
+
+def small_model(documents=60, topics=4, terms=24, seed=0):
+    """A panel of six firms. Topics 0, 1 and 2 each favour two of ``WORDS``, in order."""
+    rng = np.random.default_rng(seed)
+    shares = rng.dirichlet(np.full(topics, 2.0), documents)
+    concentrations = np.full((topics, terms), 2.0)
+    for topic in range(min(topics, 3)):
+        concentrations[topic, 2 * topic : 2 * topic + 2] = 20
+    number = np.arange(documents)
+    metadata = pd.DataFrame(
+        {
+            "id": [f"d{each}" for each in number],
+            "x": rng.normal(size=documents),
+            "z": rng.normal(size=documents),
+            "treated": rng.permutation(number % 2),
+            "y": 2 * shares[:, 0] + rng.normal(size=documents),
+            "firm": [f"f{each % 6}" for each in number],
+            "year": 1990 + number // 6,
+            "date": pd.date_range("1990-01-15", periods=documents, freq="20D").astype(str),
+            "size": rng.uniform(1, 5, documents),
+        }
+    )
+    return tb.Factorization(
+        shares,
+        [rng.dirichlet(row) for row in concentrations],
+        documents=metadata["id"],
+        terms=WORDS + [f"w{each}" for each in range(terms - len(WORDS))],
+        metadata=metadata,
+    )
+
+
+def largest_share(model):
+    return model.shares.max(axis=1).mean()
+
+
+def cubes(model):
+    return (model.shares**3).sum() + (model.topics**2).sum()
+
+
+def cubes_gradient(model):
+    return 3 * model.shares**2, 2 * model.topics
+
+
+# These need at least three topics. Only the last has no gradient.
+STATISTICS = {
+    "herfindahl": tb.Herfindahl(),
+    "entropy": tb.Entropy(),
+    "bhattacharyya": tb.Similarity("bhattacharyya", by="firm"),
+    "dot": tb.Similarity("dot"),
+    "kl": tb.Similarity("kl", by="year", to="firm != 'f0'"),
+    "share": tb.Share("inflation", "price"),
+    "sum_of_shares": tb.Share(0) + tb.Share("job"),
+    "words": tb.WordProbability("inflation", words=["price", "job"]),
+    "means": tb.GroupMeans(tb.Entropy(), by="date", period="year"),
+    "percent": tb.PercentDifference("share(job)", by="treated"),
+    "slope": tb.Regression("herfindahl ~ treated + x"),
+    "hc1": tb.Regression("entropy ~ treated * x", errors="hc1", weights="size"),
+    "panel": tb.Regression("share(0) ~ x + z | firm + year", errors="cluster(firm)"),
+    "two_way": tb.Regression("y ~ herfindahl + x", errors="cluster(firm, year)"),
+    "interaction": tb.Regression(
+        "y ~ share(inflation) * treated + share(job) | firm",
+        errors="driscoll_kraay(2)",
+        time="year",
+    ),
+    "both_sides": tb.Regression(
+        "log(share(bank)) ~ entropy + x", errors="newey_west(3)", where="year > 1990"
+    ),
+    "all_shares": tb.Regression("y ~ treated + shares", errors="classical"),
+    "function_with_gradient": tb.Custom(cubes, cubes_gradient),
+    "function": tb.Custom(largest_share),
+}
