@@ -10,6 +10,13 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AnchorCheck": "fit.anchors.assumption",
+    "AnchorFit": "fit.anchors.result",
+    "Preparation": "text.preparation",
+    "count_texts": "readers.texts",
+    "import_model": "readers.libraries",
+    "read_counts": "readers.counts",
+    "read_model": "readers.models",
     "Corpus": "corpus",
     "Custom": "statistics.custom",
     "Entropy": "statistics.per_document",
@@ -24,6 +31,9 @@ _HOMES = {
     "Share": "statistics.per_document",
     "Similarity": "statistics.similarity",
     "TopicBoundsError": "errors",
+    "check_anchors": "fit.anchors.assumption",
+    "fit_anchors": "fit.anchors.estimator",
+    "separability": "fit.anchors.near_anchors",
     "WordProbability": "statistics.words",
     "fit_variational": "fit.variational",
     "simulate_corpus": "simulate",

@@ -1,7 +1,6 @@
 """Word counts, validated once."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing, require_count
-from topicbounds.labels import Labelled, Labels, join_metadata, make_labels
+from topicbounds.cells import is_blank, is_id_name
+from topicbounds.errors import InputError, require_count
+from topicbounds.labels import Labelled, Labels, join_metadata, make_labels, without_empty
 
 LARGEST_COUNT = np.iinfo(np.int32).max
 
@@ -18,7 +18,8 @@ LARGEST_COUNT = np.iinfo(np.int32).max
 class Corpus(Labelled):
     """Counts of V terms in D documents, a row a document.
 
-    ``counts`` is a dense or SciPy matrix; it is kept as an int32 CSR array with sorted indices.
+    ``counts`` is a dense or SciPy matrix, or a DataFrame with the ids in its index or in a first
+    column of text. It is kept as an int32 CSR array with sorted indices.
     Documents with no words are left out and named in ``notes``.
     """
 
@@ -31,14 +32,23 @@ class Corpus(Labelled):
         *,
         id_column: str | None = None,
     ) -> None:
-        matrix = sparse.csr_array(counts, copy=True)
+        if isinstance(counts, pd.DataFrame):
+            counts, own_documents = _split_ids(counts)
+            documents = own_documents if documents is None else documents
+            terms = counts.columns if terms is None else terms
+        values = counts if sparse.issparse(counts) else _as_matrix(counts)
+        if values.ndim != 2:
+            raise InputError(f"The counts must be documents x terms, not of shape {values.shape}.")
+        labels = make_labels(values.shape, documents, terms)
+        matrix = sparse.csr_array(_numeric(values, labels), copy=True)
         matrix.sum_duplicates()
-        labels = make_labels(matrix.shape, documents, terms)
         _require_counts(matrix, labels)
         matrix = matrix.astype(np.int32, copy=False)
         matrix.eliminate_zeros()
-        self.counts, labels = _without_empty_documents(matrix, labels)
-        self.labels = join_metadata(labels, metadata, id_column)
+        used = np.diff(matrix.indptr) > 0
+        self.labels = join_metadata(without_empty(labels, used), metadata, id_column)
+        self.counts = matrix if used.all() else matrix[used]
+        self.input_rows = np.flatnonzero(used)  # where each document was in the matrix given
 
     @property
     def lengths(self) -> Array:
@@ -60,29 +70,55 @@ class Corpus(Labelled):
         return "\n".join([size, *self.notes])
 
 
+def count_error(document: object, term: object, value: object) -> InputError:
+    shown = repr(value) if isinstance(value, str) else value
+    if is_blank(value):
+        shown = "missing (blank or NaN)"
+    return InputError(
+        f"The count of term {term!r} in document {document!r} is {shown}. Counts must be whole "
+        f"numbers from 0 to {LARGEST_COUNT:,}: write 0 for an absent term, and do not use "
+        "frequencies or tf-idf weights."
+    )
+
+
+def _split_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, Iterable[object] | None]:
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        return frame, frame.index
+    if frame.size and (frame.dtypes.iloc[0].kind in "OM" or is_id_name(frame.columns[0])):
+        return frame.iloc[:, 1:], frame.iloc[:, 0]
+    return frame, None if frame.index.equals(pd.RangeIndex(len(frame))) else frame.index
+
+
+def _as_matrix(counts: Any) -> Any:
+    kinds = counts.dtypes if isinstance(counts, pd.DataFrame) else []
+    if len(kinds) and all(getattr(kind, "fill_value", None) == 0 for kind in kinds):
+        return counts.sparse.to_coo()
+    try:
+        return np.asarray(counts)
+    except ValueError:
+        raise InputError("The rows of the counts differ in length. Give a full matrix.") from None
+
+
+def _numeric(values: Any, labels: Labels) -> Any:
+    if values.dtype.kind in "iuf" and values.dtype != np.float16:
+        return values
+    if sparse.issparse(values) or values.dtype.kind in "bf":
+        return values.astype(np.float64)
+    numbers = np.empty(values.shape)
+    for (row, column), cell in np.ndenumerate(values.astype(object)):
+        try:
+            numbers[row, column] = float(cell)
+        except (TypeError, ValueError):
+            raise count_error(labels.documents[row], labels.terms[column], cell) from None
+    return numbers
+
+
 def _require_counts(matrix: sparse.csr_array, labels: Labels) -> None:
     values = matrix.data
     wrong = np.flatnonzero(
-        ~((values >= 0) & (values <= LARGEST_COUNT) & (values == np.rint(values)))
+        ~((values >= 0) & (values < LARGEST_COUNT + 1.0) & (values == np.rint(values)))
     )
     if wrong.size:
         row = np.searchsorted(matrix.indptr, wrong[0], side="right") - 1
-        raise InputError(
-            f"The count of term {labels.terms[matrix.indices[wrong[0]]]!r} in document "
-            f"{labels.documents[row]!r} is {values[wrong[0]]}. Counts must be whole numbers, zero "
-            "or more; frequencies and tf-idf weights cannot be used."
-        )
-
-
-def _without_empty_documents(
-    matrix: sparse.csr_array, labels: Labels
-) -> tuple[sparse.csr_array, Labels]:
-    used = np.diff(matrix.indptr) > 0
-    if not used.any():
-        raise InputError("No document has any words. Check that the right file or column is used.")
-    if used.all():
-        return matrix, labels
-    ids = np.array(labels.documents, dtype=object)
-    labels = replace(labels, documents=tuple(ids[used]), dropped=tuple(ids[~used]))
-    note = f"Left out because they have no counted words: {listing(labels.dropped)}."
-    return matrix[used], labels.noting(note)
+        term = labels.terms[matrix.indices[wrong[0]]]
+        raise count_error(labels.documents[row], term, values[wrong[0]])

@@ -1,11 +1,13 @@
 """What the rows and columns of a corpus or model stand for, and the join to metadata."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from topicbounds.cells import as_text, date_readings
 from topicbounds.errors import InputError, listing, suggestion
 
 
@@ -58,55 +60,141 @@ def make_labels(
     )
 
 
+def without_empty(labels: Labels, used: Iterable[bool]) -> Labels:
+    """Leave out, and name, the documents that have no words. Do this before joining metadata."""
+    marked = list(zip(labels.documents, used, strict=True))
+    dropped = tuple(name for name, keep in marked if not keep)
+    if len(dropped) == len(marked):
+        raise InputError("No document has any words. Check that the right file or column is used.")
+    if not dropped:
+        return labels
+    labels = replace(labels, documents=tuple(n for n, keep in marked if keep), dropped=dropped)
+    return labels.noting(f"Left out because they have no counted words: {listing(dropped)}.")
+
+
 def join_metadata(labels: Labels, table: pd.DataFrame | None, id_column: str | None) -> Labels:
-    """Attach a table by id, or by position where the documents have no ids."""
+    """Attach a table by id, or by position where the documents have no ids.
+
+    The ids are in ``id_column``, or else in the table's index if that holds names, or else in its
+    first column. Documents without ids take theirs from ``id_column``.
+    """
     if table is None:
         return labels
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"The metadata must be a DataFrame, not a {type(table).__name__}.")
+    require_distinct("metadata column", [str(name) for name in table.columns])
     if labels.positional:
-        return _join_by_position(labels, table)
-    if id_column is not None and id_column not in table.columns:
+        return _join_by_position(labels, table, id_column)
+    ids = metadata_ids(table, id_column, labels.documents)
+    require_distinct("metadata id", [each for each in ids if each])
+    rows = find_ids(labels.documents, ids)
+    if missing := [each for each, row in zip(labels.documents, rows, strict=True) if row < 0]:
         raise InputError(
-            f"The metadata has no column {id_column!r}. {suggestion(id_column, table.columns)}"
+            f"The metadata has no row for {listing(missing)}; its ids are {listing(ids, 3)}. Add "
+            "the rows, or name the id column with --id."
         )
-    if id_column is None and not isinstance(table.index, pd.RangeIndex):
-        ids = [str(each) for each in table.index]
-    else:
-        ids = [str(each) for each in table[id_column or table.columns[0]]]
-    _require_distinct("metadata id", ids)
-    present = set(ids)
-    if missing := [each for each in labels.documents if each not in present]:
-        raise InputError(
-            f"The metadata has no row for {listing(missing)}. Add the rows, or name the id "
-            "column with --id."
-        )
-    joined = replace(labels, metadata=table.set_axis(ids).loc[list(labels.documents)])
-    known = {*labels.documents, *labels.dropped}
-    if extra := [each for each in ids if each not in known]:
+    joined = replace(labels, metadata=_rows_of(table, rows, labels.documents))
+    for document, row in zip(labels.documents, rows, strict=True):
+        if ids[row] != document:
+            note = f"Ids are spelled differently in the metadata: {ids[row]!r} is {document!r}."
+            joined = joined.noting(note)
+            break
+    known = {*rows, *find_ids(labels.dropped, ids)}
+    if extra := [each for row, each in enumerate(ids) if row not in known]:
         return joined.noting(f"Metadata rows without a document were ignored: {listing(extra)}.")
     return joined
 
 
-def _join_by_position(labels: Labels, table: pd.DataFrame) -> Labels:
-    rows = len(labels.documents) + len(labels.dropped)
-    if len(table) != rows:
+def metadata_ids(table: pd.DataFrame, id_column: str | None, wanted: Sequence[str]) -> list[str]:
+    """The ids of a table's rows, as text."""
+    index = [as_text(each) for each in table.index]
+    if id_column is not None:
+        if id_column == table.index.name:
+            return index
+        if id_column not in table.columns:
+            raise InputError(
+                f"The metadata has no column {id_column!r}. {suggestion(id_column, table.columns)}"
+            )
+        return [as_text(each) for each in table[id_column]]
+    if table.index.name is not None or table.index.dtype.kind not in "iu" or table.columns.empty:
+        return index
+    # Sorting or filtering leaves old row numbers in the index; those are not ids.
+    first = [as_text(each) for each in table.iloc[:, 0]]
+    row_numbers = table.index.equals(pd.RangeIndex(len(table)))
+    mostly_found = 2 * sum(row >= 0 for row in find_ids(wanted, first)) > len(wanted)
+    return first if row_numbers or mostly_found or not set(wanted) <= set(index) else index
+
+
+def find_ids(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
+    """Where each wanted id is among ``ids``, or -1.
+
+    Another spelling (18-Aug-87 for 1987-08-18, 7 for 007 or 7.0) is accepted only if it keeps the
+    ids on each side distinct and no rival reading finds as many.
+    """
+    exact = _positions(wanted, ids)
+    if -1 not in exact:
+        return exact
+    others = {
+        tuple(_positions(left, right)) for left in _spellings(wanted) for right in _spellings(ids)
+    }
+    fewest = min((each.count(-1) for each in others), default=len(wanted))
+    best = [each for each in others if each.count(-1) == fewest]
+    return list(best[0]) if len(best) == 1 and fewest < exact.count(-1) else exact
+
+
+def require_distinct(kind: str, names: Sequence[str]) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(f"Each {kind} must appear once, but these repeat: {listing(repeated)}.")
+
+
+def _positions(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
+    rows = {each: row for row, each in enumerate(ids)}
+    return [rows.get(each, -1) for each in wanted]
+
+
+def _spellings(ids: Sequence[str]) -> list[list[str]]:
+    plain = [re.sub(r"^0*(\d+)(?:[.,]0{1,2})?$", r"\1", each).casefold() for each in ids]
+    dated = [row for row, each in enumerate(ids) if re.search(r"\d\D+\d", each)]
+    spellings = [plain]
+    for reading in date_readings([ids[row] for row in dated]):
+        dates = dict(zip(dated, reading, strict=True))
+        spellings.append([dates.get(row, each) for row, each in enumerate(plain)])
+    return [each for each in spellings if len(set(each)) == len(set(ids))]
+
+
+def _join_by_position(labels: Labels, table: pd.DataFrame, id_column: str | None) -> Labels:
+    count = len(labels.documents) + len(labels.dropped)
+    if len(table) != count:
         remedy = (
             "If the documents are in the columns, use --transpose."
             if len(table) == len(labels.terms)
             else "Without ids they are joined by position, so give one row a document."
         )
-        raise InputError(f"There are {rows} documents but {len(table)} metadata rows. {remedy}")
-    kept = table.iloc[[int(each) for each in labels.documents]]
-    return replace(labels, metadata=kept.set_axis(list(labels.documents)))
+        raise InputError(f"There are {count} documents but {len(table)} metadata rows. {remedy}")
+    rows = [int(each) for each in labels.documents]
+    if id_column is not None:
+        ids = _names("metadata id", metadata_ids(table, id_column, ()), count)
+        documents = tuple(ids[row] for row in rows)
+        dropped = tuple(ids[int(row)] for row in labels.dropped)
+        labels = replace(labels, documents=documents, dropped=dropped, positional=False)
+    return replace(labels, metadata=_rows_of(table, rows, labels.documents))
+
+
+def _rows_of(table: pd.DataFrame, rows: list[int], documents: Sequence[str]) -> pd.DataFrame:
+    if table.index.name is not None and table.index.name not in table.columns:
+        table = table.reset_index()
+    return table.iloc[rows].set_axis(list(documents))
 
 
 def _names(kind: str, names: Iterable[object] | None, count: int) -> tuple[str, ...]:
-    texts = tuple(str(each) for each in (range(count) if names is None else names))
+    if names is None:
+        return tuple(map(str, range(count)))
+    if isinstance(names, str | set | dict):
+        raise InputError(f"Give the {kind}s as a list in the matrix's order.")
+    texts = tuple(map(as_text, names))
     if len(texts) != count:
         raise InputError(f"There are {len(texts):,} {kind}s for a matrix that has {count:,}.")
-    _require_distinct(kind, texts)
+    if "" in texts and kind != "term":
+        raise InputError(f"The {kind} in position {texts.index('') + 1} is blank. Fill it in.")
+    require_distinct(kind, texts)
     return texts
-
-
-def _require_distinct(kind: str, names: Sequence[str]) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise InputError(f"Each {kind} must appear once, but these repeat: {listing(repeated)}.")

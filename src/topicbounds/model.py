@@ -17,7 +17,8 @@ ROW_SUM_TOLERANCE = 0.01
 class Factorization(Labelled):
     """``shares`` (D x K) and ``topics`` (K x V), whose product is the word probabilities.
 
-    Rows within 1% of summing to one are renormalised; others are refused.
+    Rows within 1% of summing to one are renormalised; others are refused. DataFrames bring their
+    own names: the index of ``shares`` and the columns of ``topics``.
     """
 
     def __init__(
@@ -37,6 +38,10 @@ class Factorization(Labelled):
                 f"The shares have shape {self.shares.shape} and the topics {self.topics.shape}. "
                 "They must be documents x topics and topics x terms; transpose if need be."
             )
+        if documents is None and isinstance(shares, pd.DataFrame):
+            documents = None if shares.index.equals(pd.RangeIndex(len(shares))) else shares.index
+        if terms is None and isinstance(topics, pd.DataFrame):
+            terms = topics.columns
         labels = make_labels((len(self.shares), self.topics.shape[1]), documents, terms)
         self.labels = join_metadata(labels, metadata, id_column)
 
@@ -62,6 +67,7 @@ class Factorization(Labelled):
                     topics=self.topics,
                     documents=np.array(self.documents),
                     terms=np.array(self.terms),
+                    language=np.array(self.labels.language or ""),
                 )
         except FileExistsError:
             raise InputError(f"{path} exists already. Remove it or choose another name.") from None
@@ -79,8 +85,8 @@ def _probability_rows(name: str, values: ArrayLike) -> Array:
         raise InputError(f"The {name} must be a matrix of numbers: {error}.") from None
     if matrix.ndim != 2 or matrix.size == 0:
         raise InputError(f"The {name} must be a matrix with entries, not of shape {matrix.shape}.")
-    if not (matrix >= 0).all():
-        row, column = np.argwhere(~(matrix >= 0))[0]
+    if (wrong := ~(np.isfinite(matrix) & (matrix >= 0))).any():
+        row, column = np.argwhere(wrong)[0]
         raise InputError(
             f"The {name} hold {matrix[row, column]} in row {row + 1}, column {column + 1}. "
             "They must be probabilities; exponentiate them if they are logarithms."

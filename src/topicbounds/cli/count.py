@@ -1,0 +1,114 @@
+"""topicbounds count: write a count table, with its metadata and settings beside it."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from topicbounds.cli.inputs import add_text_options, read_texts
+from topicbounds.errors import InputError, listing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from topicbounds.readers.texts import CountedTexts
+
+MOST_WIDE_CELLS = 500_000_000  # a gigabyte of mostly zeros
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "input", metavar="TEXTS", help="a table with a column of texts, or a folder of .txt or .pdf"
+    )
+    add("--out", required=True, type=Path, metavar="COUNTS.csv", help="the count table to write")
+    add("--long", action="store_true", help="write a row for each document and term")
+    add("--id", metavar="COLUMN", help="the column of document ids (default: the first)")
+    add("--metadata", metavar="FILE", help="a table with more columns for each document")
+    add("--vocabulary", metavar="FILE", help="count only these terms, one a line")
+    add_text_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.spreadsheet import write_csv
+
+    out = arguments.out
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"The counts are written as CSV, so --out must end in .csv, unlike {out}.")
+    settings, metadata = out.with_suffix(".settings.json"), out.with_suffix(".metadata.csv")
+    for path in (out, settings, metadata):
+        if path.exists():
+            raise InputError(f"{path} exists already. Remove it or choose another --out.")
+    corpus = read_texts(arguments)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    _write_counts(corpus, out, arguments.long)
+    corpus.preparation.save(settings)
+    written = [out, settings]
+    if (frame := _metadata_table(corpus)).shape[1] > 1:
+        write_csv(frame, metadata)
+        written.append(metadata)
+    print("\n".join(_summary(corpus)))
+    print(f"Wrote {', '.join(map(str, written))}")
+    for note in corpus.notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def _write_counts(corpus: CountedTexts, path: Path, long: bool) -> None:
+    from topicbounds.spreadsheet import escape, write_rows
+
+    counts, width = corpus.counts, len(corpus.terms)
+    if not long and len(corpus.documents) * width > MOST_WIDE_CELLS:
+        raise InputError(
+            f"A table of {len(corpus.documents):,} documents and {width:,} terms would take over "
+            "a gigabyte. Add --long, or limit the vocabulary with --min-documents or --max-terms."
+        )
+    terms = [escape(term) for term in corpus.terms]
+
+    def rows() -> Iterator[list[object]]:
+        for at, name in enumerate(map(escape, corpus.documents)):
+            part = slice(*counts.indptr[at : at + 2])
+            pairs = zip(counts.indices[part].tolist(), counts.data[part].tolist(), strict=True)
+            if long:
+                yield from ([name, terms[column], count] for column, count in pairs)
+                continue
+            row = [name, *["0"] * width]
+            for column, count in pairs:
+                row[column + 1] = count
+            yield row
+
+    header = ["document", "term", "count"] if long else [_id_name(corpus.terms), *corpus.terms]
+    write_rows(header, rows(), path)
+
+
+def _id_name(taken: Container[str]) -> str:
+    name = "id"
+    while name in taken:
+        name = f"doc_{name}"
+    return name
+
+
+def _metadata_table(corpus: CountedTexts) -> pd.DataFrame:
+    frame = corpus.metadata.copy()
+    if frame.columns.empty or tuple(frame.iloc[:, 0].astype(str)) != corpus.documents:
+        frame.insert(0, _id_name(frame.columns), list(corpus.documents))
+    return frame
+
+
+def _summary(corpus: CountedTexts) -> Iterator[str]:
+    totals, lengths = corpus.counts.sum(axis=0), sorted(corpus.lengths)
+    yield (
+        f"Kept {len(lengths):,} documents, {len(totals):,} terms and {totals.sum():,} tokens "
+        f"({lengths[0]:,} to {lengths[-1]:,} a document, median {lengths[len(lengths) // 2]:,})."
+    )
+    top = (-totals).argsort(kind="stable")[:12]
+    yield "Most frequent: " + ", ".join(corpus.terms[at] for at in top)
+    if phrases := corpus.preparation.phrases:
+        yield f"Joined {len(phrases):,} phrases, such as " + ", ".join(map("_".join, phrases[:4]))
+    if corpus.dropped_tokens:
+        yield "Dropped tokens:"
+        yield from (f"{count:>14,}  {reason}" for reason, count in corpus.dropped_tokens.items())
+    if corpus.labels.dropped:
+        yield f"Documents left out for having no counted words: {listing(corpus.labels.dropped)}"

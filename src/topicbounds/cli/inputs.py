@@ -1,0 +1,168 @@
+"""The options that name counts, texts, a fitted model and metadata, shared by the commands."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from topicbounds.errors import InputError
+
+if TYPE_CHECKING:
+    from topicbounds.corpus import Corpus
+    from topicbounds.model import Factorization
+    from topicbounds.posterior import Posterior
+    from topicbounds.readers.texts import CountedTexts
+    from topicbounds.text.preparation import Preparation
+
+_FLAG: dict[str, Any] = {"action": "store_const", "const": True}
+_NUMBER: dict[str, Any] = {"type": int, "metavar": "N"}
+_FILE: dict[str, Any] = {"metavar": "FILE"}
+# Every default is None, so that an option that was given can be told from one that was not.
+_ROW_OPTIONS = {
+    "text": ("the column that holds the texts", {"metavar": "COLUMN"}),
+    "select": (
+        "use only the rows with this value",
+        {"metavar": "COLUMN=VALUE", "action": "append"},
+    ),
+    "merge": ("add up rows that agree in this column", {"metavar": "COLUMN", "action": "append"}),
+    "split": ("make a document of each piece", {"choices": ("paragraphs", "lines")}),
+    "settings": ("count as in an earlier .settings.json", _FILE),
+}
+_PREPARATION_OPTIONS = {
+    "language": ("of the stemmer and stop words, or none (default: english)", {"metavar": "L"}),
+    "tokenized": ("the texts are finished tokens separated by spaces", _FLAG),
+    "stop_words": ("your own stop words in place of ours, or none", _FILE),
+    "no_stem": ("keep words whole", _FLAG),
+    "keep_numbers": ("keep words with digits", _FLAG),
+    "min_length": ("drop shorter words (default: 2)", _NUMBER),
+    "bigrams": ("join the N most frequent pairs", _NUMBER),
+    "trigrams": ("join the N most frequent triples", _NUMBER),
+    "exclude": ("stems or phrases to drop", _FILE),
+    "min_count": ("drop terms with fewer tokens", _NUMBER),
+    "min_documents": ("drop terms in fewer documents", _NUMBER),
+    "max_share": ("drop terms in a larger share of documents", {"type": float, "metavar": "S"}),
+    "max_terms": ("keep the N top-ranked terms", _NUMBER),
+    "rank_by": ("(default: frequency)", {"choices": ("frequency", "documents", "tf-idf")}),
+}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What was read. If there are both, they have the same labels."""
+
+    corpus: Corpus | None
+    model: Factorization | Posterior | None
+
+
+def add_input_options(parser: argparse.ArgumentParser, *, model: bool = True) -> None:
+    parser.add_argument(
+        "input", nargs="?", metavar="INPUT", help="counts, a table of texts, or a folder of texts"
+    )
+    add = parser.add_argument_group("input").add_argument
+    if model:
+        add("--model", **_FILE, help="your fit: .npz, MALLET state, stm .rds or a table of topics")
+        add("--shares", **_FILE, help="shares for a table of topics, or MALLET's doc-topics file")
+    add("--vocabulary", **_FILE, help="the terms, one a line")
+    add("--metadata", **_FILE, help="a table with a row for each document")
+    add("--id", metavar="COLUMN", help="the column of document ids (default: the first)")
+    add("--format", help="wide, long, matrix-market, uci, ldac or numpy (default: by content)")
+    add("--transpose", action="store_true", help="the documents are in the columns")
+    add_text_options(parser)
+
+
+def add_text_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("texts")
+    for name, (summary, settings) in (_ROW_OPTIONS | _PREPARATION_OPTIONS).items():
+        group.add_argument(_option(name), help=summary, **settings)
+
+
+def read_inputs(arguments: argparse.Namespace) -> Inputs:
+    from topicbounds.readers.files import reading
+    from topicbounds.readers.fits import align
+    from topicbounds.readers.models import read_model
+
+    path, shares = getattr(arguments, "model", None), getattr(arguments, "shares", None)
+    if path is None and shares is not None:
+        raise InputError("--shares needs --model: a table of topics, or MALLET's state file.")
+    if path is None and arguments.input is None:
+        other = ", or a fitted model with --model" if hasattr(arguments, "model") else ""
+        raise InputError(f"Give a file of counts or texts{other}.")
+    if path is None:
+        return Inputs(_read_corpus(arguments), None)
+    if arguments.input is None:
+        _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS, "format", "transpose"], arguments, "a model")
+        model = read_model(
+            path,
+            shares=shares,
+            metadata=arguments.metadata,
+            vocabulary=arguments.vocabulary,
+            id_column=arguments.id,
+        )
+        return Inputs(None, model)
+    model, corpus = read_model(path, shares=shares), _read_corpus(arguments)
+    with reading(f"{arguments.input} and {path}"):
+        return Inputs(*align(corpus, model))
+
+
+def read_texts(arguments: argparse.Namespace) -> CountedTexts:
+    from topicbounds.readers.texts import count_texts
+
+    pairs = [each.split("=", 1) for each in arguments.select or ()]
+    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError("Write --select as COLUMN=VALUE, at most once for each column.")
+    return count_texts(
+        Path(arguments.input),
+        _preparation(arguments),
+        text_column=arguments.text,
+        id_column=arguments.id,
+        metadata=arguments.metadata,
+        select=dict(pairs),
+        merge=arguments.merge or (),
+        split=arguments.split,
+    )
+
+
+def _read_corpus(arguments: argparse.Namespace) -> Corpus:
+    from topicbounds.readers.counts import read_counts
+    from topicbounds.readers.documents import holds_texts
+
+    if arguments.text or (arguments.format is None and holds_texts(arguments.input)):
+        _refuse(["format", "transpose"], arguments, "texts")
+        return read_texts(arguments)
+    _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS], arguments, "counts")
+    return read_counts(
+        arguments.input,
+        metadata=arguments.metadata,
+        vocabulary=arguments.vocabulary,
+        id_column=arguments.id,
+        format=arguments.format,
+        transpose=arguments.transpose,
+    )
+
+
+def _preparation(arguments: argparse.Namespace) -> Preparation:
+    from topicbounds.readers.files import existing
+    from topicbounds.readers.vocabulary import read_words
+    from topicbounds.text.preparation import Preparation
+
+    if arguments.settings is not None:
+        _refuse([*_PREPARATION_OPTIONS, "vocabulary"], arguments, "saved --settings")
+        return Preparation.load(existing(arguments.settings))
+    values = {name: getattr(arguments, name) for name in (*_PREPARATION_OPTIONS, "vocabulary")}
+    given = {name: value for name, value in values.items() if value is not None}
+    for name in given.keys() & {"stop_words", "exclude", "vocabulary"}:
+        given[name] = () if given[name] == "none" else tuple(filter(None, read_words(given[name])))
+    stem = not given.pop("no_stem", False)
+    return Preparation(stem=stem, **given)
+
+
+def _refuse(names: list[str], arguments: argparse.Namespace, subject: str) -> None:
+    for name in names:
+        if getattr(arguments, name) not in (None, False):
+            raise InputError(f"{_option(name)} does not apply to {subject}. Leave it out.")
+
+
+def _option(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,176 @@
+"""Where texts come from: a table, a folder of text and PDF files, or a list."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topicbounds.cells import as_text, is_blank, is_id_name, is_number
+from topicbounds.errors import InputError, listing
+from topicbounds.readers import files
+from topicbounds.readers.counts import matrix_format
+from topicbounds.readers.grids import is_long
+from topicbounds.readers.metadata import is_numbering
+from topicbounds.readers.tables import Table
+
+EXCEL_CELL_LIMIT = 32_767
+_WIDEST = 300  # columns searched for texts; count tables have thousands
+_TEXT_FILES = (".txt", ".text", ".md", ".pdf")
+_TEXT_NAMES = ("text", "texts", "content", "body", "speech", "tokens", "transcript")
+
+
+@dataclass
+class Documents:
+    """Texts to be read once, each with its id (None if it has none) and its table row."""
+
+    records: Iterator[tuple[str | None, Any, list[Any]]]
+    table: Table | None = None
+    text_at: int | None = None
+    id_at: int | None = None
+    guessed_ids: bool = False  # they are given up if they repeat
+    notes: list[str] = field(default_factory=list)
+
+
+def open_documents(texts: Any, text_column: str | None, id_column: str | None) -> Documents:
+    if isinstance(texts, str) and ("\n" in texts or len(texts) > 250):
+        raise InputError("Give a list of texts, or the path of a table or folder, not one text.")
+    if isinstance(texts, str | Path) and Path(texts).expanduser().is_dir():
+        notes: list[str] = []
+        return Documents(_folder_records(Path(texts).expanduser(), notes), notes=notes)
+    if isinstance(texts, str | Path) and text_column is None and files.suffix(texts) == ".pdf":
+        records = iter([(Path(texts).stem, read_pdf(texts), [])])  # type: ignore[var-annotated]
+        return Documents(records)
+    if isinstance(texts, str | Path | pd.DataFrame):
+        return _from_table(Table(texts), text_column, id_column)
+    if isinstance(texts, pd.Series) and texts.index.equals(pd.RangeIndex(len(texts))):
+        texts = texts.tolist()
+    if isinstance(texts, Mapping | pd.Series):
+        return Documents((as_text(name), text, []) for name, text in texts.items())
+    if not isinstance(texts, Iterable):
+        raise InputError(f"Texts must be a path, a DataFrame or a list, not {texts!r}.")
+    return Documents((None, text, []) for text in texts)
+
+
+def holds_texts(path: str | Path) -> bool:
+    """Whether a path is for counting, as opposed to counts."""
+    if Path(path).expanduser().is_dir() or files.suffix(path) == ".pdf":
+        return True
+    with files.reading(path):
+        if matrix_format(path) is not None:
+            return False
+        table = Table(path)
+    # A count table may have long titles as its ids.
+    found = [
+        name for name in _text_columns(table) if name != table.header[0] or name in _TEXT_NAMES
+    ]
+    return bool(found) and not (is_long(table) and found[0].lower() not in _TEXT_NAMES)
+
+
+def _text_columns(table: Table) -> list[str]:
+    """The columns that look like running text."""
+
+    def words(at: int) -> float:
+        cells = [row[at] for row in table.sample if not is_blank(row[at])]
+        return float(np.mean([_length(cell) for cell in cells])) if cells else 0
+
+    named = [(at, name) for at, name in enumerate(table.header[:_WIDEST]) if name]
+    known = [name for at, name in named if name.lower() in _TEXT_NAMES and words(at) > 1]
+    return known or [name for at, name in named if words(at) >= 4]
+
+
+def _length(cell: object) -> int:
+    if isinstance(cell, str):
+        return 0 if is_number(cell) else len(cell.split(maxsplit=50))
+    return len(cell) if isinstance(cell, list | tuple | np.ndarray) else 0
+
+
+def _from_table(table: Table, text_column: str | None, id_column: str | None) -> Documents:
+    if text_column is None:
+        found = _text_columns(table) or [n for n in table.header if n.lower() in _TEXT_NAMES]
+        if len(found) != 1:
+            choices = listing(found or filter(None, table.header))
+            raise InputError(f"Name the column of texts with --text: one of {choices}.")
+        text_column = found[0]
+        if text_column.lower() != "text":
+            table.note(f"The texts are those in column {text_column!r}.")
+    text_at = table.position(text_column, "--text")
+    id_at = _default_id(table, text_at) if id_column is None else table.position(id_column, "--id")
+    guessed = id_column is None and not (id_at is not None and is_id_name(table.header[id_at]))
+    records = _table_records(table, text_at, id_at)
+    return Documents(records, table, text_at, id_at, guessed, table.notes)
+
+
+def _default_id(table: Table, text_at: int) -> int | None:
+    others = [at for at in range(len(table.header)) if at != text_at]
+    if not table.header[0] and is_numbering([as_text(row[0]) for row in table.sample]):
+        others = others[1:]
+    if others and is_id_name(table.header[others[0]]):
+        return others[0]
+    named = [at for at in others if table.header[at].lower() in ("id", "doc_id")]
+    return next(iter(named + [at for at in others[:1] if at < text_at]), None)
+
+
+def _table_records(
+    table: Table, text_at: int, id_at: int | None
+) -> Iterator[tuple[str | None, Any, list[Any]]]:
+    for line, cells in table.rows():
+        text, cells[text_at] = cells[text_at], None
+        # Excel counts UTF-16 units; the cut survives an export to any other format.
+        near = isinstance(text, str) and EXCEL_CELL_LIMIT // 2 <= len(text) <= EXCEL_CELL_LIMIT
+        if near and len(text.encode("utf-16-le", "replace")) == 2 * EXCEL_CELL_LIMIT:
+            raise InputError(
+                f"The text in line {line} has exactly {EXCEL_CELL_LIMIT:,} characters, where Excel "
+                "cuts a cell off. Export the texts without going through Excel, or give a folder "
+                "of text files. If it is whole, add a space to it."
+            )
+        if isinstance(text, str) and table.delimiter and text in ("NA", "NULL", "NaN", "#N/A"):
+            text = ""
+        yield (None if id_at is None else table.name_in(cells[id_at])), text, cells
+
+
+def _folder_records(folder: Path, notes: list[str]) -> Iterator[tuple[str, str, list[Any]]]:
+    found = sorted(each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
+    found = [each for each in found if not any(part.startswith(".") for part in each.parts)]
+    readable = [each for each in found if files.suffix(each) in _TEXT_FILES]
+    others = [each.as_posix() for each in found if files.suffix(each) not in _TEXT_FILES]
+    if not readable:
+        raise InputError(
+            f"The folder has no .txt or .pdf files; it has {listing(others) or 'none'}."
+        )
+    if others:
+        notes.append(f"Files that are neither text nor PDF were skipped: {listing(others)}.")
+    recoded: dict[str, list[str]] = {}
+    for relative in readable:
+        name, path, kind = relative.as_posix(), folder / relative, files.suffix(relative)
+        if kind == ".pdf":
+            text = read_pdf(path, notes)
+        else:
+            with files.reading(path):
+                encoding = files.encoding_of(path)
+                with files.open_text(path, encoding) as file:
+                    text = file.read()
+            recoded.setdefault(encoding, []).append(name)
+        yield as_text(name[: name.lower().rindex(kind)]), text, []
+    for encoding, names in recoded.items():
+        notes.extend(files.encoding_notes(listing(names, 3), encoding))
+
+
+def read_pdf(path: str | Path, notes: list[str] | None = None) -> str:
+    """The text layer, with words that were hyphenated at the end of a line made whole."""
+    import pypdfium2
+
+    with files.reading(path), files.open_bytes(path) as file:
+        with files.parsing("a PDF"), pypdfium2.PdfDocument(file.read()) as pdf:
+            pages = [page.get_textpage().get_text_range() for page in pdf]
+        blank = [number for number, text in enumerate(pages, 1) if not text.strip()]
+        if 2 * len(blank) > len(pages):
+            raise InputError(
+                f"{len(blank)} of its {len(pages)} pages have no text, so this looks like a scan. "
+                "Add a text layer with an OCR program such as ocrmypdf, or remove the file."
+            )
+    if blank and notes is not None:
+        notes.append(f"Pages of {path} without text, perhaps scanned: {listing(blank)}.")
+    return "\n".join(pages).replace("\r\n", "\n").replace("\ufffe", "")

@@ -1,0 +1,104 @@
+"""The settings that turn texts into counts."""
+
+import json
+from dataclasses import asdict, dataclass
+from numbers import Real
+from pathlib import Path
+
+import Stemmer
+
+from topicbounds.errors import InputError, require_count, suggestion
+
+RANKINGS = ("frequency", "documents", "tf-idf")
+_FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    """How texts are counted; the steps run in the order of these fields.
+
+    A counted corpus has these settings as ``preparation``, with ``phrases`` and ``vocabulary``
+    filled in. Those two then replace the choices above them, so new texts are counted alike.
+    """
+
+    tokenized: bool = False  # split at white space and take the tokens as they are
+    language: str | None = "english"  # a Snowball stemmer; None for no stems or stop words
+    keep_numbers: bool = False  # words with a digit in them
+    min_length: int = 2
+    stop_words: tuple[str, ...] | None = None  # None: ours for English, otherwise none
+    stem: bool = True
+    bigrams: int = 0  # how many of the most frequent to join
+    trigrams: int = 0
+    exclude: tuple[str, ...] = ()  # stems or phrases
+    min_count: int = 1
+    min_documents: int = 1
+    max_share: float = 1.0  # of the documents, that a term may be in
+    max_terms: int | None = None
+    rank_by: str = "frequency"
+    phrases: tuple[tuple[str, ...], ...] | None = None
+    vocabulary: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        language = str(self.language).lower()
+        known = [*Stemmer.algorithms(), "none"]
+        if language not in known:
+            raise InputError(
+                f"There is no stemmer for {self.language!r}. Choose from {', '.join(known)}."
+            )
+        object.__setattr__(self, "language", None if language == "none" else language)
+        for name in ("stop_words", "exclude", "vocabulary"):
+            if (words := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _words(name, words))
+        if self.phrases is not None:
+            phrases = tuple(_words("phrases", each) for each in self.phrases)
+            if not all(len(each) in (2, 3) for each in phrases):
+                raise InputError("Each phrase must be a list of two or three terms.")
+            object.__setattr__(self, "phrases", phrases)
+        self._check_numbers()
+        if self.rank_by not in RANKINGS:
+            hint = suggestion(str(self.rank_by), RANKINGS)
+            raise InputError(f"Terms cannot be ranked by {self.rank_by!r}. {hint}")
+
+    def _check_numbers(self) -> None:
+        for name in ("bigrams", "trigrams"):
+            require_count(name, getattr(self, name), least=0)
+        for name in ("min_length", "min_count", "min_documents"):
+            require_count(name, getattr(self, name))
+        if self.max_terms is not None:
+            require_count("max_terms", self.max_terms)
+        if not isinstance(self.max_share, Real) or not 0 < self.max_share <= 1:
+            raise InputError(f"max_share must be above 0 and at most 1, not {self.max_share!r}.")
+
+    @property
+    def stemmer(self) -> str | None:
+        """The language that terms are stemmed in, if they are."""
+        return self.language if self.stem and not self.tokenized else None
+
+    def save(self, path: str | Path) -> None:
+        """Write the settings as JSON, never over an existing file."""
+        text = json.dumps({"format": _FORMAT, **asdict(self)}, indent=1, default=lambda n: n.item())
+        try:
+            with Path(path).open("x", encoding="utf-8") as file:
+                file.write(text + "\n")
+        except FileExistsError:
+            raise InputError(f"{path} exists already. Remove it or choose another name.") from None
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Preparation":
+        try:
+            settings = json.loads(Path(path).read_bytes())
+            if settings.pop("format", None) != _FORMAT:
+                raise ValueError(f"its format is not {_FORMAT}")
+            return cls(**settings)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{path} does not hold text settings ({str(error).rstrip('.')}). Give the "
+                ".settings.json file that `topicbounds count` wrote."
+            ) from None
+
+
+def _words(name: str, words: object) -> tuple[str, ...]:
+    if isinstance(words, str | Path) or not hasattr(words, "__iter__"):
+        raise InputError(f"{name} must be a list of words, not {words!r}.")
+    texts = map(str, words)
+    return tuple(sorted(texts) if isinstance(words, set | frozenset) else texts)

@@ -1,0 +1,98 @@
+"""From a text to the numbers of its terms."""
+
+import unicodedata
+from array import array
+from collections.abc import Iterable
+
+import regex
+import Stemmer
+
+from topicbounds.cells import as_text
+from topicbounds.text.preparation import Preparation
+from topicbounds.text.stop_words import ENGLISH
+
+# Dropped words keep a place in the stream under a negative number, so that they can be tallied.
+DROPPED = {-1: "stop words", -2: "short words", -3: "words with digits"}
+_STOP, _SHORT, _DIGITS = DROPPED
+
+_LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
+_WORD = regex.compile(rf"{_LETTERS}(?:['_]{_LETTERS})*")
+_DIGIT = regex.compile(r"\p{N}")
+_WHOLE_SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}]")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{M}]{12}")
+_SPELLINGS = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u00ad": None, "\ufffe": None})
+_TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
+_ELIDING = ("french", "italian", "catalan")  # l'économie is two words
+_MOST_CACHED = 1 << 18
+
+
+class Tokenizer(dict[str, bytes]):
+    """Maps each run of characters between spaces to its term numbers, packed as int32.
+
+    Such runs repeat, so the pattern, stop list and stemmer see each one once, and a text costs
+    only a split, dictionary look-ups and a join.
+    """
+
+    def __init__(self, preparation: Preparation) -> None:
+        self.numbers: dict[str, int] = {}  # by term, in order of first use
+        self._settings = preparation
+        self._english = preparation.language in ("english", "porter")
+        self._stemmer = Stemmer.Stemmer(preparation.stemmer, 0) if preparation.stemmer else None
+        stop_words: Iterable[str] | None = preparation.stop_words
+        if stop_words is None:
+            stop_words = ENGLISH if self._english and not preparation.tokenized else ()
+        self._stop = frozenset(map(self._folded, stop_words))
+        self._by_word: dict[str, int] = {}
+
+    def encode(self, text: str | Iterable[str]) -> bytes:
+        return b"".join(map(self.__getitem__, text.split() if isinstance(text, str) else text))
+
+    def number(self, term: str) -> int:
+        return self.numbers.setdefault(term, len(self.numbers))
+
+    def term_for(self, word: str) -> str:
+        """A word as it would be counted."""
+        word = self._folded(word)
+        return self._stemmer.stemWord(word) if self._stemmer else word
+
+    def __missing__(self, run: str) -> bytes:
+        if len(self) >= _MOST_CACHED:
+            self.clear()
+            self._by_word.clear()
+        text = self._folded(run)
+        if self._settings.tokenized:
+            numbers = [_STOP if text in self._stop else self.number(text)] if text else []
+        else:
+            if self._settings.language in _ELIDING:
+                text = text.replace("'", " ")
+            words = [text] if text.isalpha() else _WORD.findall(text)
+            numbers = [self._word_number(word) for word in words]
+        packed = self[run] = array("i", numbers).tobytes()
+        return packed
+
+    def _folded(self, text: str) -> str:
+        if self._settings.tokenized:
+            return as_text(text)
+        if not text.isascii():
+            text = unicodedata.normalize("NFKC", text.translate(_SPELLINGS))
+        return (text.translate(_TURKISH) if self._settings.language == "turkish" else text).lower()
+
+    def _word_number(self, word: str) -> int:
+        if (number := self._by_word.get(word)) is None:
+            number = self._by_word[word] = self._classify(word)
+        return number
+
+    def _classify(self, word: str) -> int:
+        plain = word.removesuffix("'s") if self._english else word
+        if word in self._stop or plain in self._stop:
+            return _STOP
+        if not (self._settings.keep_numbers or plain.isalpha()) and _DIGIT.search(plain):
+            return _DIGITS
+        if len(plain) < self._settings.min_length and not _WHOLE_SYLLABLE.match(plain):
+            return _SHORT
+        return self.number((self._stemmer and self._stemmer.stemWord(plain)) or plain)
+
+
+def looks_unsegmented(term: str) -> bool:
+    """Whether a term is a whole clause of a script that puts no spaces between words."""
+    return not term.isascii() and _UNSPACED.search(term) is not None
