@@ -1,0 +1,15 @@
+"""Cut kernel calls short, so that Ctrl-C is answered."""
+
+from collections.abc import Iterator
+
+from topicbounds.tasks import checkpoint
+
+OPERATIONS = 2**28  # under a second
+
+
+def row_blocks(rows: int, operations: float) -> Iterator[slice]:
+    """Consecutive slices of rows that together take about this many operations."""
+    size = max(1, int(rows * OPERATIONS / max(operations, 1)))
+    for start in range(0, rows, size):
+        checkpoint()
+        yield slice(start, min(start + size, rows))
