@@ -1,22 +1,24 @@
 """The sample method (the paper's Algorithm 2): maximum likelihood, one start at a time."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.arrays import Array, normalize_rows
 from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError
 from topicbounds.model import Factorization
-from topicbounds.search.multiplicative import Descent, Schedule, descend
+from topicbounds.search.multiplicative import Descent, Loss, Schedule, descend
 from topicbounds.search.multiplicative_losses import SMALL, DenseLoss, SparseLoss
 from topicbounds.search.restarts import Restarts, draw_start
 from topicbounds.witness import Witness
 
-TOLERANCE = 1e-10  # nats a token an iteration
-MAX_ITERATIONS = 20_000
+_TOLERANCE = 5e-10  # nats a token an iteration
+_MAX_ITERATIONS = 20_000
 _DENSE_ENOUGH = 0.15  # the share of non-zero counts above which matrix products are faster
-_LIFT = 1e-3  # of an even share; an entry far below this takes long to grow back
+_SHAKE = 0.25  # a lift large enough to slide off a plateau
+_SHAKE_ITERATIONS = 300
 
 
 class Likelihood:
@@ -58,20 +60,41 @@ def maximize_likelihood(
         factors = draw_start(options.starts, shape, rng)
     else:
         _require_shape(start, shape)
-        factors = lifted(start.shares), lifted(start.topics)
+        factors = lifted(start.shares, start.topics)
     likelihood = Likelihood(corpus, alternate=not options.extrapolate)
     schedule = Schedule(
-        (options.tolerance or TOLERANCE) * likelihood.loss.total,
-        options.max_iterations or MAX_ITERATIONS,
+        (options.tolerance or _TOLERANCE) * likelihood.loss.total,
+        options.max_iterations or _MAX_ITERATIONS,
         options.extrapolate,
     )
-    return likelihood.witness(descend(likelihood.loss, *factors, schedule))
+    climb = _descend_with_shakes if start is None and options.extrapolate else descend
+    return likelihood.witness(climb(likelihood.loss, *factors, schedule))
 
 
-def lifted(factor: Array) -> Array:
-    """Raise the smallest entries, which multiplicative updates would otherwise leave there."""
-    raised = np.maximum(factor, _LIFT / factor.shape[1])
-    return raised / raised.sum(axis=1, keepdims=True)
+def lifted(shares: Array, topics: Array, part: float = 1e-3) -> tuple[Array, Array]:
+    """Raise entries to a part of their usual size; from near zero they take long to grow back."""
+    return (
+        normalize_rows(np.maximum(shares, part / len(topics))),
+        normalize_rows(np.maximum(topics, part * topics.mean(axis=0))),
+    )
+
+
+def _descend_with_shakes(loss: Loss, shares: Array, topics: Array, schedule: Schedule) -> Descent:
+    """Take short descents, lifting after each, for as long as they gain; then converge."""
+    short = replace(schedule, tolerance=10 * schedule.tolerance, max_iterations=_SHAKE_ITERATIONS)
+    best, start, lowest, spent = (shares, topics), (shares, topics), math.inf, 0
+    while spent + _SHAKE_ITERATIONS <= 0.75 * schedule.max_iterations:
+        descent = descend(loss, *start, short)
+        spent += descent.iterations
+        gain = lowest - descent.loss
+        if gain > 0:
+            best, lowest = (descent.shares, descent.topics), descent.loss
+        if gain <= 5 * schedule.tolerance * descent.iterations:
+            break
+        start = lifted(*best, _SHAKE)
+    rest = replace(schedule, max_iterations=schedule.max_iterations - spent)
+    last = descend(loss, *lifted(*best), rest)
+    return replace(last, iterations=spent + last.iterations)
 
 
 def _require_shape(start: Factorization, shape: tuple[int, int, int]) -> None:

@@ -47,6 +47,7 @@ class Descent:
 
     shares: Array
     topics: Array
+    loss: float
     iterations: int
     converged: bool
 
@@ -85,7 +86,7 @@ def descend(loss: Loss, shares: Array, topics: Array, schedule: Schedule) -> Des
         else:  # rounding has the last word, or else the loss is undefined one step away
             converged = value - lowest <= schedule.tolerance
             break
-    return Descent(best.shares, best.topics, done, converged)
+    return Descent(best.shares, best.topics, lowest, done, converged)
 
 
 def _momenta(age: int, steps: int) -> Array:

@@ -119,7 +119,7 @@ class _Path:
             near, far, step = (point, far, step - part) if miss(point) < 0 else (near, point, part)
 
     def _compliance(self, point: _Point) -> float:
-        factors = lifted(point.witness.shares), lifted(point.witness.topics)
+        factors = lifted(point.witness.shares, point.witness.topics)
         return compliance(self.goal, *factors, self.lengths)
 
     def _step(self, point: _Point, step: float) -> _Point:
@@ -132,7 +132,7 @@ class _Path:
     def _settle(self, start: Witness, stiffness: float, anchor: float) -> _Point:
         """The best fit near ``start`` under a spring; its value is NaN if it cannot be used."""
         spring = Spring(self.likelihood.loss, self.goal, self.owners, stiffness, anchor)
-        factors = lifted(start.shares), lifted(start.topics)
+        factors = lifted(start.shares, start.topics)
         witness = self.likelihood.witness(descend(spring, *factors, self.schedule))
         if name_owners(self.goal, witness.topics) != self.owners:
             return _Point(witness, math.nan)
