@@ -35,6 +35,7 @@ _HOMES = {
     "fit_anchors": "fit.anchors.estimator",
     "separability": "fit.anchors.near_anchors",
     "WordProbability": "statistics.words",
+    "fit_gibbs": "fit.gibbs",
     "fit_variational": "fit.variational",
     "simulate_corpus": "simulate",
 }

@@ -13,6 +13,7 @@ from topicbounds.errors import InputError, require_count, require_positive
 from topicbounds.posterior import DirichletFit
 from topicbounds.tasks import Progress, run_tasks, worker_count
 
+MOST_TOPICS = 2048  # the kernels are unrolled over topics
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form
 
 Run: TypeAlias = tuple[DirichletFit, ...]  # one variational fit, or the kept states of one chain
@@ -28,10 +29,8 @@ def require_model(corpus: Corpus, topics: int, alpha: float, eta: float) -> None
             "topicbounds.Corpus, or read a file with topicbounds.read_counts."
         )
     corpus.require_room_for(topics)
-    require_priors(alpha, eta)
-
-
-def require_priors(alpha: float, eta: float) -> None:
+    if topics > MOST_TOPICS:
+        raise InputError(f"At most {MOST_TOPICS:,} topics can be fitted, not {topics:,}.")
     least, most = PRIOR_LIMITS
     for name, value in (("alpha", alpha), ("eta", eta)):
         require_positive(name, value)

@@ -1,30 +1,27 @@
 """Variational Bayes for LDA: independent fits, from which posterior draws are made."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from topicbounds.arrays import Array
 from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError, require_count, require_fraction
 from topicbounds.fit.runs import (
     Finished,
-    Report,
-    Run,
     require_draws,
     require_memory,
     require_model,
     run_all,
 )
 from topicbounds.fit.variational_blocks import cut_into_blocks
-from topicbounds.fit.variational_schedules import ROUND, ascend, step_online
-from topicbounds.fit.variational_steps import State, Updates
+from topicbounds.fit.variational_job import Job, Options
 from topicbounds.model import Factorization
 from topicbounds.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
-from topicbounds.tasks import Progress, Stream, no_progress, task_rng, worker_count
+from topicbounds.tasks import Progress, no_progress, worker_count
 
 
 def fit_variational(
@@ -62,20 +59,21 @@ def fit_variational(
     _require_schedule(tolerance, max_iterations, online_steps, batch_size)
     count = min(fits, draws)
     _require_room(corpus, topics, count, worker_count(workers))
-    job = _Job(
-        corpus.counts,
+    expected = None if start is None else _expected_counts(start, corpus, topics)
+    options = Options(
         int(topics),
         float(alpha),
         float(eta),
         int(seed),
+        int(fits),
         float(tolerance),
         int(max_iterations),
         None if online_steps is None else int(online_steps),
         None if batch_size is None else int(batch_size),
-        None if start is None else _expected_counts(start, corpus, topics),
+        None if expected is None else hashlib.sha256(expected.tobytes()).hexdigest(),
     )
     runs = run_all(
-        job.fit,
+        Job(corpus.counts, cut_into_blocks(corpus.counts, topics), options, expected).fit,
         count,
         length=1,
         stage="Fitting",
@@ -85,96 +83,9 @@ def fit_variational(
         finished=finished,
     )
     made = tuple(run[0] for run in runs)
-    summary = _summary(made)
-    settings = {**job.settings(), "fits": int(fits)}
-    return Posterior(made, corpus.labels, draws, seed, settings, summary, job.warnings(summary))
-
-
-@dataclass(frozen=True, eq=False)
-class _Job:
-    counts: sparse.csr_array
-    topics: int
-    alpha: float
-    eta: float
-    seed: int
-    tolerance: float
-    max_iterations: int
-    online_steps: int | None
-    batch_size: int | None
-    start: Array | None  # expected counts, V x K
-
-    def fit(self, index: int, threads: int, report: Report) -> Run:
-        rng = task_rng(self.seed, index, Stream.FIT)
-        updates = Updates(cut_into_blocks(self.counts, self.topics), self.alpha, self.eta, threads)
-        state = self._first_state(updates, rng)
-        if self.online_steps is None:
-            outcome = ascend(updates, state, self.tolerance, self.max_iterations, report)
-        else:
-            outcome = step_online(
-                updates,
-                self.counts,
-                state,
-                steps=self.online_steps,
-                batch_size=self.batch_size or len(state.documents),
-                tolerance=self.tolerance,
-                rng=rng,
-                report=report,
-            )
-        diagnostics = {
-            "bound": outcome.bound,
-            "relative_change": outcome.change,
-            "iterations": float(outcome.iterations),
-            "converged": float(outcome.converged),
-        }
-        documents, terms = outcome.state
-        return (DirichletFit(documents, np.ascontiguousarray(terms.T), index, diagnostics),)
-
-    def _first_state(self, updates: Updates, rng: np.random.Generator) -> State:
-        lengths = np.concatenate([block.lengths for block in updates.blocks])
-        even = np.repeat(self.alpha + lengths[:, None] / self.topics, self.topics, axis=1)
-        noise = rng.gamma(100, 0.01, (self.counts.shape[1], self.topics))
-        if self.start is None:
-            return State(even, noise)
-        state = State(even, self.eta + self.start * noise)
-        updates.local_step(state)  # a sweep from even shares would blur the topics
-        return state
-
-    def settings(self) -> dict[str, object]:
-        start = None if self.start is None else hashlib.sha256(self.start.tobytes()).hexdigest()
-        names = ["topics", "alpha", "eta", "seed", "tolerance", "max_iterations", "online_steps", "batch_size"]
-        options = {name: getattr(self, name) for name in names}
-        return {"method": "variational", **options, "start": start}
-
-    def warnings(self, summary: dict[str, float]) -> tuple[str, ...]:
-        found = []
-        if summary["unconverged_fits"]:
-            found.append(self._unconverged(summary))
-        if self.start is not None and summary["fits"] > 1:
-            found.append(
-                "Every fit began near the supplied model, so their agreement is no evidence that "
-                "other starts would agree. Fit without a start to check."
-            )
-        return tuple(found)
-
-    def _unconverged(self, summary: dict[str, float]) -> str:
-        which = f"{summary['unconverged_fits']:.0f} of {summary['fits']:.0f} variational fits"
-        figure = f"{summary['relative_change']:.1e} of itself (tolerance {self.tolerance:g})"
-        if self.online_steps is None:
-            cause = (
-                f"max_iterations = {self.max_iterations:,}: the last {ROUND} iterations or fewer "
-                f"changed the bound by up to {figure}"
-            )
-            remedy = "Raise max_iterations."
-        else:
-            cause = (
-                f"online_steps = {self.online_steps:,}: one batch iteration would change the "
-                f"bound by up to {figure}"
-            )
-            remedy = "Leave online_steps out to fit until convergence."
-        return (
-            f"{which} had not converged at {cause}. An unconverged fit tends to give too wide a "
-            f"range. {remedy}"
-        )
+    settings, summary = {"method": "variational", **asdict(options)}, _summary(made)
+    warnings = tuple(_warnings(options, summary))
+    return Posterior(made, corpus.labels, int(draws), int(seed), settings, summary, warnings)
 
 
 def _summary(fits: tuple[DirichletFit, ...]) -> dict[str, float]:
@@ -187,6 +98,28 @@ def _summary(fits: tuple[DirichletFit, ...]) -> dict[str, float]:
         "best_bound": max(bounds),
         "worst_bound": min(bounds),
     }
+
+
+def _warnings(options: Options, summary: dict[str, float]) -> Iterator[str]:
+    which = f"{summary['unconverged_fits']:.0f} of {summary['fits']:.0f} variational fits"
+    figure = f"the bound by up to {summary['relative_change']:.1e} of itself"
+    risk = "An unconverged fit tends to give too wide a range."
+    if options.online_steps is not None:
+        yield (
+            f"{which} stopped at online_steps = {options.online_steps:,}, not at convergence: one "
+            f"more iteration would change {figure}. {risk} Leave online_steps out to converge."
+        )
+    elif summary["unconverged_fits"]:
+        yield (
+            f"{which} had not converged at max_iterations = {options.max_iterations:,}: the last "
+            f"round of iterations changed {figure}, and two in a row must change it by less than "
+            f"{options.tolerance:g}. {risk} Raise max_iterations."
+        )
+    if options.start is not None and summary["fits"] > 1:
+        yield (
+            "Every fit began near the supplied model, so their agreement is no evidence that "
+            "other starts would agree. Fit without a start to check."
+        )
 
 
 def _require_schedule(
@@ -206,7 +139,7 @@ def _require_room(corpus: Corpus, topics: int, fits: int, workers: int) -> None:
     documents, terms = corpus.counts.shape
     kept, working = fits * (documents + terms), min(fits, workers) * (2 * documents + 8 * terms)
     require_memory(
-        8.0 * topics * (kept + working),
+        8.0 * topics * (kept + working) + 12.0 * corpus.counts.nnz,
         f"{fits:,} fits of {topics} topics to {documents:,} documents and {terms:,} terms",
         "Ask for fewer fits, topics or workers.",
     )

@@ -11,55 +11,85 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.arrays import Array
-from topicbounds.kernels.variational import add_sums, fill_products
+from topicbounds.kernels.variational import (
+    LANES,
+    add_sums,
+    converge_documents,
+    fill_products,
+    unroll_for,
+)
+from topicbounds.tasks import checkpoint
 
 LARGEST_DENSE = 2**24  # cells
-LEAST_DENSITY = 0.15  # above this, BLAS on every cell beats loops over the counted ones
+LEAST_DENSITY = 0.25  # above this, BLAS on every cell beats loops over the counted ones
+TILE = 2**16  # document weights that, with their sums, stay in a core's own cache
+LOCAL_TOLERANCE = 1e-3  # mean change in a document's parameters, as in Hoffman's algorithm
+MOST_LOCAL_UPDATES = 2000
 
 
 class Block:
     """Consecutive documents, with products taken on their counted cells alone."""
 
-    def __init__(self, counts: sparse.csr_array, rows: slice) -> None:
-        self.rows = rows
-        starts = counts.indptr[rows.start : rows.stop + 1].astype(np.int64)
-        self._starts, cells = starts - starts[0], slice(starts[0], starts[-1])
-        self._terms = counts.indices[cells].astype(np.int32, copy=False)
-        self._counts = counts.data[cells]
-        self.lengths = np.add.reduceat(self._counts, self._starts[:-1], dtype=np.float64)
-        self.frequencies = np.bincount(self._terms, self._counts, counts.shape[1])
+    def __init__(self, counts: sparse.csr_array, rows: slice, topics: int) -> None:
+        self.rows, self._corpus, self._topics = rows, counts, topics
+        own = counts[rows]
+        self.lengths = own.sum(axis=1, dtype=np.float64)
+        self.frequencies = own.sum(axis=0, dtype=np.float64)
+        self._counts = self._arrange(own)
 
-    def sums(
-        self, document_weights: Array, term_weights: Array, *, terms: bool
-    ) -> tuple[Array, Array]:
-        """The document sums and the term sums, which are empty unless ``terms`` is set."""
-        sums = np.zeros_like(document_weights), np.zeros_like(term_weights[: None if terms else 0])
-        add_sums(self._starts, self._terms, self._counts, document_weights, term_weights, *sums)
+    def _arrange(self, counts: sparse.csr_array) -> Array:
+        """Cells by term within tiles of documents, so that memory is read in order or cached."""
+        size = math.ceil(TILE / _width(self._topics))
+        tiles = []
+        for first in range(0, counts.shape[0], size):
+            tile = counts[first : first + size].tocsc().tocoo()
+            tiles.append(np.stack([first + tile.row, tile.col, tile.data], axis=1, dtype=np.int32))
+        return np.concatenate(tiles)
+
+    def sums(self, document_weights: Array, term_weights: Array) -> tuple[Array, Array]:
+        sums = padded_zeros(*document_weights.shape), padded_zeros(*term_weights.shape)
+        add_sums(self._counts, document_weights, term_weights, *sums, unroll_for(term_weights))
         return sums
 
     def log_likelihood(self, left: Array, right: Array) -> float:
         """The sum of counts times ``log(left @ right.T)``."""
-        products = np.empty(len(self._terms))
-        fill_products(self._starts, self._terms, left, right, products)
-        return float(self._counts @ np.log(products, out=products))
+        products = np.empty(len(self._counts))
+        fill_products(self._counts, left, right, products)
+        return float(self._counts[:, 2] @ np.log(products, out=products))
+
+    def converge(self, parameters: Array, term_weights: Array, alpha: float) -> None:
+        """Update each document's parameters in place until they settle, with the topics fixed."""
+        own = self._corpus[self.rows]
+        starts, terms = own.indptr.astype(np.int64), own.indices.astype(np.int32)
+        for first, last in _spans(starts, 2**32 // (MOST_LOCAL_UPDATES * _width(self._topics))):
+            checkpoint()
+            converge_documents(
+                starts[first : last + 1],
+                terms,
+                own.data,
+                term_weights,
+                alpha,
+                LOCAL_TOLERANCE,
+                MOST_LOCAL_UPDATES,
+                parameters[first:last],
+                unroll_for(term_weights),
+            )
 
 
 class DenseBlock(Block):
     """The same products through BLAS."""
 
-    def __init__(self, counts: sparse.csr_array, rows: slice) -> None:
-        super().__init__(counts, rows)
-        self._matrix = counts[rows].astype(np.float32).toarray()
+    def _arrange(self, counts: sparse.csr_array) -> Array:
+        return counts.astype(np.float32).toarray()
 
-    def sums(
-        self, document_weights: Array, term_weights: Array, *, terms: bool
-    ) -> tuple[Array, Array]:
-        ratios = document_weights @ term_weights.T
-        np.divide(self._matrix, ratios, out=ratios)
-        return ratios @ term_weights, ratios.T @ document_weights if terms else term_weights[:0]
+    def sums(self, document_weights: Array, term_weights: Array) -> tuple[Array, Array]:
+        left, right = document_weights[:, : self._topics], term_weights[:, : self._topics]
+        ratios = left @ right.T
+        np.divide(self._counts, ratios, out=ratios)
+        return ratios @ right, ratios.T @ left
 
     def log_likelihood(self, left: Array, right: Array) -> float:
-        return float(np.vdot(self._matrix, np.log(left @ right.T)))
+        return float(np.vdot(self._counts, np.log(left @ right.T)))
 
 
 def cut_into_blocks(counts: sparse.csr_array, topics: int) -> list[Block]:
@@ -67,8 +97,24 @@ def cut_into_blocks(counts: sparse.csr_array, topics: int) -> list[Block]:
     documents, terms = counts.shape
     dense = documents * terms <= min(LARGEST_DENSE, counts.nnz / LEAST_DENSITY)
     # Enough cells to outweigh a block's own term sums, and few enough to take under a second.
-    cells = min(max(2**17, 32 * terms), 2**29 // topics)
-    marks = np.linspace(0, counts.nnz, math.ceil(counts.nnz / cells) + 1)
-    edges = np.unique(np.searchsorted(counts.indptr, marks)).tolist()
+    cells = min(max(2**17, 64 * terms), 2**30 // _width(topics))
     kind = DenseBlock if dense else Block
-    return [kind(counts, slice(start, stop)) for start, stop in pairwise(edges)]
+    return [kind(counts, slice(*span), topics) for span in _spans(counts.indptr, cells)]
+
+
+def padded_zeros(rows: int, topics: int) -> Array:
+    """Float32 rows of whole vectors, none of which straddles two cache lines."""
+    size = rows * _width(topics)
+    spare = np.zeros(size + LANES, np.float32)
+    skip = -(spare.__array_interface__["data"][0] // spare.itemsize) % LANES
+    return spare[skip : skip + size].reshape(rows, -1)
+
+
+def _width(topics: int) -> int:
+    return LANES * math.ceil(topics / LANES)
+
+
+def _spans(starts: Array, cells: int) -> list[tuple[int, int]]:
+    """Runs of rows with about equal numbers of cells, and not many more than ``cells``."""
+    marks = np.linspace(0, starts[-1], math.ceil(starts[-1] / cells) + 1)
+    return list(pairwise(np.unique(np.searchsorted(starts, marks)).tolist()))

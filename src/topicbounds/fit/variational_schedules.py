@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
 from topicbounds.fit.runs import Report
 from topicbounds.fit.variational_blocks import cut_into_blocks
 from topicbounds.fit.variational_steps import State, Updates
 
+WARM_UP = 100  # sweeps
+WARM_UP_SHARE = 0.3  # of a typical fit's time
 ROUND = 20  # sweeps between evaluations of the bound, which cost several sweeps each
 QUIET_ROUNDS = 2  # one is not enough: with momentum, a rise and a fall can cancel
 DELAY, FORGETTING = 1024, 0.7  # online step t has size (DELAY + t) ** -FORGETTING
@@ -25,8 +26,22 @@ class Outcome(NamedTuple):
     converged: bool
 
 
+def warm_up(updates: Updates, state: State, sweeps: int, report: Report) -> State:
+    """Let topics form from a random start under soft sweeps.
+
+    exp(digamma) all but zeroes a small count, so true sweeps would hand each rare term to some
+    topic for good before the topics mean anything, and end at a far lower bound.
+    """
+    current, previous = state, state.copy()
+    for step in range(sweeps):
+        updates.sweep(current, previous, _momentum(step), soft=True)
+        current, previous = previous, current
+        report(WARM_UP_SHARE * step / sweeps)
+    return current
+
+
 def ascend(
-    updates: Updates, state: State, tolerance: float, max_iterations: int, report: Report
+    updates: Updates, state: State, tolerance: float, done: int, limit: int, report: Report
 ) -> Outcome:
     """Sweep with Nesterov's momentum until whole rounds leave the bound within the tolerance.
 
@@ -35,12 +50,12 @@ def ascend(
     """
     bound, change = updates.bound(state), math.inf
     current, previous = state.copy(), state.copy()
-    done = age = quiet = 0
+    age = quiet = 0
     plain = False
-    while done < max_iterations and quiet < QUIET_ROUNDS:
-        sweeps = min(ROUND, max_iterations - done)
+    while done < limit and quiet < QUIET_ROUNDS:
+        sweeps = min(ROUND, limit - done)
         for step in range(age, age + sweeps):
-            updates.sweep(current, previous, 0.0 if plain else step / (step + 3))
+            updates.sweep(current, previous, 0.0 if plain else _momentum(step))
             current, previous = previous, current
         done += sweeps
         reached = updates.bound(current)
@@ -53,7 +68,7 @@ def ascend(
         else:
             _copy(state, current)
             age, plain = 0, age == 0
-        report(max(done / max_iterations, _fraction_converged(change, tolerance)))
+        report(max(done / limit, _fraction_converged(change, tolerance)))
     return Outcome(state, bound, change, done, quiet == QUIET_ROUNDS)
 
 
@@ -61,28 +76,36 @@ def step_online(
     updates: Updates,
     counts: sparse.csr_array,
     state: State,
-    *,
     steps: int,
     batch_size: int,
-    tolerance: float,
     rng: np.random.Generator,
     report: Report,
 ) -> Outcome:
-    """Hoffman, Blei and Bach's algorithm, then the local step for every document."""
+    """Hoffman, Blei and Bach's algorithm, whose shares are those of the last local step.
+
+    With batches, a local step for every document follows.
+    """
     documents, topics = state.documents.shape
     for step in range(1, steps + 1):
-        batch, rows = updates, np.arange(documents)
         if batch_size < documents:
             rows = np.sort(rng.choice(documents, batch_size, replace=False))
             batch = replace(updates, blocks=cut_into_blocks(counts[rows], topics))
-        expected = batch.local_step(State(state.documents[rows], state.terms)) - updates.eta
-        target: Array = updates.eta + expected * (documents / len(rows))
-        state.terms[:] += (DELAY + step) ** -FORGETTING * (target - state.terms)
-        report(step / (steps + documents / len(rows)))
-    following = State(state.documents, updates.local_step(state))
+            part = State(state.documents[rows], state.terms)
+            expected = batch.local_step(part) * (documents / batch_size)
+        else:
+            expected = updates.local_step(state)
+        state.terms[:] += (DELAY + step) ** -FORGETTING * (updates.eta + expected - state.terms)
+        report(step / (steps + documents / batch_size))
+    if batch_size < documents:
+        updates.local_step(state)
+    following = state.copy()
+    updates.sweep(state, following, 0.0)
     bound = updates.bound(state)
-    change = _relative_change(bound, updates.bound(following))
-    return Outcome(state, bound, change, steps, change < tolerance)
+    return Outcome(state, bound, _relative_change(bound, updates.bound(following)), steps, False)
+
+
+def _momentum(step: int) -> float:
+    return step / (step + 3)
 
 
 def _relative_change(before: float, after: float) -> float:
@@ -92,7 +115,7 @@ def _relative_change(before: float, after: float) -> float:
 def _fraction_converged(change: float, tolerance: float) -> float:
     """A guide to the time left: each further digit of the bound takes longer than the last."""
     digits = math.log(min(max(change, tolerance), 1.0)) / math.log(tolerance)
-    return 0.9 * digits**3
+    return WARM_UP_SHARE + (0.9 - WARM_UP_SHARE) * digits**3
 
 
 def _copy(source: State, target: State) -> None:

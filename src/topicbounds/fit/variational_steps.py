@@ -8,12 +8,9 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from topicbounds.arrays import Array
-from topicbounds.fit.variational_blocks import Block
+from topicbounds.fit.variational_blocks import Block, padded_zeros
 from topicbounds.kernels.variational import extrapolate, fill_parameters, fill_weights
 from topicbounds.tasks import checkpoint, run_tasks
-
-LOCAL_TOLERANCE = 1e-3  # mean change in a document's parameters, as in Hoffman's algorithm
-MOST_LOCAL_UPDATES = 1000
 
 Result = TypeVar("Result")
 
@@ -37,37 +34,40 @@ class Updates:
     eta: float
     threads: int = 1
 
-    def sweep(self, current: State, previous: State, momentum: float) -> None:
+    def sweep(
+        self, current: State, previous: State, momentum: float, *, soft: bool = False
+    ) -> None:
         """Overwrite ``previous`` with an update of every parameter, made from beyond ``current``.
 
-        With no momentum this is a step of coordinate ascent, which cannot lower the bound.
+        With no momentum this is a step of coordinate ascent, which cannot lower the bound. A
+        ``soft`` sweep weights topics by their posterior means instead of exp(expected log).
         """
-        extrapolate(current.terms, previous.terms, momentum, self.eta)
-        term_weights = _weights(previous.terms, previous.terms.sum(axis=0))
+        extrapolate(current.terms.ravel(), previous.terms.ravel(), momentum, self.eta)
+        term_weights = _term_weights(previous.terms, soft=soft)
 
         def update(block: Block) -> Array:
-            parameters = previous.documents[block.rows]
-            extrapolate(current.documents[block.rows], parameters, momentum, self.alpha)
-            return self._update_documents(block, parameters, term_weights, terms=True)
+            checkpoint()
+            now, parameters = current.documents[block.rows], previous.documents[block.rows]
+            extrapolate(now.ravel(), parameters.ravel(), momentum, self.alpha)
+            weights = _document_weights(parameters, soft=soft)
+            document_sums, term_sums = block.sums(weights, term_weights)
+            fill_parameters(weights, document_sums, self.alpha, parameters)
+            return term_sums
 
-        self._update_terms(update, term_weights, previous.terms)
+        fill_parameters(term_weights, self._total(update), self.eta, previous.terms)
 
     def local_step(self, state: State) -> Array:
-        """Converge the documents' parameters in place, and return the terms' next parameters."""
-        term_weights = _weights(state.terms, state.terms.sum(axis=0))
+        """Converge the documents' parameters in place; return the terms' expected counts, V x K."""
+        term_weights = _term_weights(state.terms)
 
         def update(block: Block) -> Array:
             parameters = state.documents[block.rows]
-            for _ in range(MOST_LOCAL_UPDATES):
-                before = parameters.copy()
-                self._update_documents(block, parameters, term_weights, terms=False)
-                if np.abs(parameters - before).mean(axis=1).max() < LOCAL_TOLERANCE:
-                    break
-            return self._update_documents(block, parameters, term_weights, terms=True)
+            block.converge(parameters, term_weights, self.alpha)
+            return block.sums(_document_weights(parameters), term_weights)[1]
 
-        updated = np.empty_like(state.terms)
-        self._update_terms(update, term_weights, updated)
-        return updated
+        expected = np.empty_like(state.terms)
+        fill_parameters(term_weights, self._total(update), 0.0, expected)
+        return expected
 
     def bound(self, state: State) -> float:
         """The evidence lower bound, in float64, with the words' topics at their optimum."""
@@ -82,21 +82,12 @@ class Updates:
 
         return float(sum(self._over_blocks(part)) - divergence)
 
-    def _update_documents(
-        self, block: Block, parameters: Array, term_weights: Array, *, terms: bool
-    ) -> Array:
-        checkpoint()
-        weights = _weights(parameters, np.ones(parameters.shape[1]))
-        document_sums, term_sums = block.sums(weights, term_weights, terms=terms)
-        fill_parameters(weights, document_sums, self.alpha, parameters)
-        return term_sums
-
-    def _update_terms(self, update: Callable[[Block], Array], weights: Array, out: Array) -> None:
-        parts = self._over_blocks(update)
-        sums = next(parts)
+    def _total(self, work: Callable[[Block], Array]) -> Array:
+        parts = self._over_blocks(work)
+        total = next(parts)
         for part in parts:
-            sums += part
-        fill_parameters(weights, sums, self.eta, out)
+            total += part
+        return total
 
     def _over_blocks(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         """Each block's result, in the blocks' order."""
@@ -113,9 +104,30 @@ class Updates:
         return (result for _, result in results)
 
 
-def _weights(parameters: Array, totals: Array) -> Array:
-    weights = np.empty(parameters.shape, np.float32)
-    fill_weights(parameters, totals, weights)
+def _document_weights(parameters: Array, *, soft: bool = False) -> Array:
+    return _scaled(parameters, 1.0) if soft else _weights(parameters, 1.0, 0.0)
+
+
+def _term_weights(parameters: Array, *, soft: bool = False) -> Array:
+    totals = np.ones(len(parameters)) @ parameters
+    if soft:
+        return _scaled(parameters, 1 / totals)
+    tame = totals + 3.5  # splits exp(-digamma(totals)), which can overflow, as the kernel does
+    return _weights(parameters, 1 / tame, np.log(tame) - digamma(totals))
+
+
+def _scaled(parameters: Array, scales: Array | float) -> Array:
+    weights = padded_zeros(*parameters.shape)
+    np.multiply(parameters, scales, out=weights[:, : parameters.shape[1]])
+    return weights
+
+
+def _weights(parameters: Array, scales: Array | float, offsets: Array | float) -> Array:
+    rows, topics = parameters.shape
+    weights = padded_zeros(rows, topics)
+    columns = np.zeros((2, weights.shape[1]), np.float32)
+    columns[0, :topics], columns[1, :topics] = scales, offsets
+    fill_weights(parameters, columns[0], columns[1], weights)
     return weights
 
 

@@ -1,71 +1,123 @@
 """The loops of variational Bayes. Every matrix has a column a topic.
 
 A word's topic has probabilities proportional to its document's weights times its term's weights,
-so any row of weights may be rescaled. That keeps them within the range of float32.
+so any row of weights may be rescaled. That keeps them within the range of float32. Rows of weights
+and sums are padded to whole vectors of ``LANES``; the padding of weights is negligibly small.
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from topicbounds.arrays import Array
 from topicbounds.kernels.compiler import kernel
 
-SMALLEST_WEIGHT = 1e-18  # the product of two is still a normal float32
+LANES = 16
+SMALLEST_WEIGHT = np.float32(1e-18)  # the product of two is still a normal float32
+f32 = np.float32
+
+# Rows are a few vectors long, and the compiler's own loops over them spend most of their time on
+# overlap checks and remainders. So the two that matter are unrolled, in portable LLVM vectors.
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_FLAGS = ("reassoc", "contract", "nsz")
+Unroll: TypeAlias = tuple[int, ...]  # an entry for each vector in a row: its length is in its type
+
+
+def unroll_for(weights: Array) -> Unroll:
+    return (0,) * (weights.shape[1] // LANES)
+
+
+def _vectors(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, count: int) -> list[Any]:
+    """Pointers to the vectors in a row of a C-ordered float32 matrix."""
+    data = context.make_array(kind)(context, builder, matrix).data
+    vectors = builder.bitcast(data, _VECTOR.as_pointer())
+    first = builder.gep(vectors, [builder.mul(row, row.type(count))])
+    return [builder.gep(first, [row.type(index)]) for index in range(count)]
+
+
+@intrinsic
+def _dot(typing: Any, left: Any, i: Any, right: Any, j: Any, unroll: Any) -> Any:
+    """``left[i] @ right[j]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lefts = _vectors(context, builder, left, values[0], values[1], len(unroll))
+        rights = _vectors(context, builder, right, values[2], values[3], len(unroll))
+        total = _VECTOR(None)
+        for a, b in zip(lefts, rights, strict=True):
+            product = builder.fmul(builder.load(a, align=4), builder.load(b, align=4), flags=_FLAGS)
+            total = builder.fadd(total, product, flags=_FLAGS)
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
+        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [ir.FloatType()(0), total], fastmath=_FLAGS)
+
+    return types.float32(left, types.intp, right, types.intp, unroll), emit
+
+
+@intrinsic
+def _add(typing: Any, target: Any, i: Any, source: Any, j: Any, scale: Any, unroll: Any) -> Any:
+    """``target[i] += source[j] * scale``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        targets = _vectors(context, builder, target, values[0], values[1], len(unroll))
+        sources = _vectors(context, builder, source, values[2], values[3], len(unroll))
+        first = builder.insert_element(_VECTOR(None), values[4], cgutils.int32_t(0))
+        scales = builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, LANES)(None))
+        for a, b in zip(targets, sources, strict=True):
+            product = builder.fmul(scales, builder.load(b, align=4), flags=_FLAGS)
+            builder.store(builder.fadd(builder.load(a, align=4), product, flags=_FLAGS), a, align=4)
+
+    return types.void(target, types.intp, source, types.intp, types.float32, unroll), emit
 
 
 @kernel
-def _split_digamma(x: float) -> tuple[float, float]:
-    """``factor`` and ``pole`` with ``digamma(x) = log(factor) - pole``, to 2e-7.
+def fill_weights(parameters: Array, scales: Array, offsets: Array, weights: Array) -> None:
+    """Make each row proportional to ``scales * exp(digamma(parameters) + offsets)``, to 1e-6.
 
-    Four steps of the recurrence, then the asymptotic series of exp(digamma), which needs no log.
+    Four steps of the recurrence leave ``exp(digamma(x)) = series * exp(-pole)``, with no log. The
+    offsets may not exceed the poles. The exponential is written out so that it vectorises.
     """
-    y, u = x + 3.5, x * (x + 3.0)
-    inverse = 1.0 / (y * u * (u + 2.0))
-    r = inverse * u * (u + 2.0)
-    factor = y + r * (1 / 24 + r * r * (-37 / 5760 + r * r * (10313 / 2903040)))
-    return factor, (2.0 * x + 3.0) * (2.0 * u + 2.0) * y * inverse
-
-
-@kernel
-def _exp(x: float) -> float:
-    """exp(x) for x <= 0, levelling off at e^-64. Unlike the C library's, it vectorises."""
-    z = (x if x > -64.0 else -64.0) / 256
-    y = 1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120 + z * (1 / 720))))))
-    for _ in range(8):
-        y *= y
-    return y
-
-
-@kernel
-def fill_weights(parameters: Array, totals: Array, weights: Array) -> None:
-    """Make each row of weights proportional to ``exp(digamma(parameters) - digamma(totals))``."""
-    rows, topics = parameters.shape
-    scratch = np.empty((4, topics))
-    scales, offsets, factors, exponents = scratch[0], scratch[1], scratch[2], scratch[3]
-    for k in range(topics):
-        factor, offsets[k] = _split_digamma(totals[k])
-        scales[k] = 1.0 / factor
-    for row in range(rows):
-        for k in range(topics):
-            factor, pole = _split_digamma(parameters[row, k])
-            factors[k], exponents[k] = factor * scales[k], offsets[k] - pole
-        largest = -math.inf
-        for k in range(topics):
-            largest = exponents[k] if exponents[k] > largest else largest
-        for k in range(topics):
-            weight = factors[k] * _exp(exponents[k] - largest)
+    width = weights.shape[1]
+    poles = np.empty(width, np.float32)
+    bits = poles.view(np.int32)  # positive floats order as their bits do, which vectorises
+    for row in range(len(parameters)):
+        for k in range(width):
+            weights[row, k] = 1e-9
+        for k in range(parameters.shape[1]):
+            weights[row, k] = parameters[row, k]
+        for k in range(width):
+            x = weights[row, k]
+            y, u = x + f32(3.5), x * (x + f32(3))
+            r = f32(1) / y
+            series = y + r * (f32(1 / 24) + r * r * (f32(-37 / 5760) + r * r * f32(0.00335)))
+            weights[row, k] = series * scales[k]
+            poles[k] = (x + x + f32(3)) * (f32(1) / u + f32(1) / (u + f32(2))) - offsets[k]
+        least_bits = bits[0]
+        for k in range(width):
+            least_bits = min(least_bits, bits[k])
+        least = np.int32(least_bits).view(np.float32)
+        for k in range(width):
+            t = (poles[k] - least) * f32(1 / math.log(2))
+            t = t if t < f32(80) else f32(80)
+            whole = np.int32(t + f32(0.5))
+            z = (f32(whole) - t) * f32(math.log(2))
+            tail = f32(1 / 6) + z * (f32(1 / 24) + z * (f32(1 / 120) + z * f32(1 / 720)))
+            power = np.int32((127 - whole) << 23).view(np.float32)
+            weight = weights[row, k] * power * (f32(1) + z * (f32(1) + z * (f32(0.5) + z * tail)))
             weights[row, k] = weight if weight > SMALLEST_WEIGHT else SMALLEST_WEIGHT
 
 
 @kernel
 def extrapolate(current: Array, previous: Array, momentum: float, prior: float) -> None:
     """Overwrite ``previous`` with a point beyond ``current``, at most half way to the prior."""
-    for row in range(current.shape[0]):
-        for k in range(current.shape[1]):
-            now = current[row, k]
-            ahead, least = now + momentum * (now - previous[row, k]), 0.5 * (now + prior)
-            previous[row, k] = ahead if ahead > least else least
+    for i in range(len(current)):
+        ahead, least = current[i] + momentum * (current[i] - previous[i]), (current[i] + prior) / 2
+        previous[i] = ahead if ahead > least else least
 
 
 @kernel
@@ -78,39 +130,65 @@ def fill_parameters(weights: Array, sums: Array, prior: float, parameters: Array
 
 @kernel
 def add_sums(
-    starts: Array,
-    terms: Array,
-    counts: Array,
+    cells: Array,
     document_weights: Array,
     term_weights: Array,
     document_sums: Array,
     term_sums: Array,
+    unroll: Unroll,
 ) -> None:
-    """With R = counts / (document_weights @ term_weights.T) on the cells of a CSR matrix, add
-    R @ term_weights to the document sums and, unless those are empty, R.T @ document_weights to
-    the term sums."""
-    topics = term_weights.shape[1]
-    for document in range(len(starts) - 1):
-        for cell in range(starts[document], starts[document + 1]):
-            term = np.uint32(terms[cell])
-            total = np.float32(0)
-            for k in range(topics):
-                total += document_weights[document, k] * term_weights[term, k]
-            ratio = np.float32(counts[cell]) / total
-            for k in range(topics):
-                document_sums[document, k] += ratio * term_weights[term, k]
-            if len(term_sums):
-                for k in range(topics):
-                    term_sums[term, k] += ratio * document_weights[document, k]
+    """Add R @ term_weights and R.T @ document_weights to the sums.
+
+    R is counts / (document_weights @ term_weights.T). A row of cells is a document, term and count.
+    """
+    for cell in range(len(cells)):
+        document, term = cells[cell, 0], cells[cell, 1]
+        ratio = f32(cells[cell, 2]) / _dot(document_weights, document, term_weights, term, unroll)
+        _add(document_sums, document, term_weights, term, ratio, unroll)
+        _add(term_sums, term, document_weights, document, ratio, unroll)
 
 
 @kernel
-def fill_products(starts: Array, terms: Array, left: Array, right: Array, products: Array) -> None:
-    """``left @ right.T`` on the cells of a CSR matrix."""
-    for document in range(len(starts) - 1):
-        for cell in range(starts[document], starts[document + 1]):
-            term = np.uint32(terms[cell])
-            total = 0.0
-            for k in range(right.shape[1]):
-                total += left[document, k] * right[term, k]
-            products[cell] = total
+def fill_products(cells: Array, left: Array, right: Array, products: Array) -> None:
+    """``left @ right.T`` on the cells."""
+    for cell in range(len(cells)):
+        document, term = np.uint32(cells[cell, 0]), np.uint32(cells[cell, 1])
+        total = 0.0
+        for k in range(right.shape[1]):
+            total += left[document, k] * right[term, k]
+        products[cell] = total
+
+
+@kernel
+def converge_documents(
+    starts: Array,
+    terms: Array,
+    counts: Array,
+    term_weights: Array,
+    alpha: float,
+    tolerance: float,
+    most_updates: int,
+    parameters: Array,
+    unroll: Unroll,
+) -> None:
+    """Update each row of a CSR matrix until its parameters' mean change is within tolerance."""
+    topics, width = parameters.shape[1], term_weights.shape[1]
+    weights, sums = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
+    ones, zeros = np.empty(width, np.float32), np.empty(width, np.float32)
+    for k in range(width):
+        ones[k], zeros[k] = 1, 0
+    for document in range(len(parameters)):
+        for _ in range(most_updates):
+            fill_weights(parameters[document : document + 1], ones, zeros, weights)
+            for k in range(width):
+                sums[0, k] = 0
+            for cell in range(starts[document], starts[document + 1]):
+                ratio = f32(counts[cell]) / _dot(weights, 0, term_weights, terms[cell], unroll)
+                _add(sums, 0, term_weights, terms[cell], ratio, unroll)
+            change = 0.0
+            for k in range(topics):
+                updated = alpha + np.float64(weights[0, k]) * sums[0, k]
+                change += abs(updated - parameters[document, k])
+                parameters[document, k] = updated
+            if change < tolerance * topics:
+                break
