@@ -12,7 +12,7 @@ updates use one product: that is EM, and it is right for any one weight a docume
 import numpy as np
 
 from topicbounds.arrays import Array
-from topicbounds.kernels.compiler import kernel
+from topicbounds.kernels.compiler import kernel, part
 
 FLOOR = np.float32(1e-12)  # no entry is trapped at zero, and no product of two is denormal
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -44,7 +44,7 @@ def inner(left: Array, right: Array) -> float:
 
 
 @kernel
-def _reweigh(factor: Array, gain: Array, slope: Array, force: float, sums: Array) -> None:
+def reweigh(factor: Array, gain: Array, slope: Array, force: float, sums: Array) -> None:
     """Multiply by the gain and normalise each row, keeping its sum in ``sums``."""
     pull = np.float32(force)
     for i in range(factor.shape[0]):
@@ -64,7 +64,7 @@ def _reweigh(factor: Array, gain: Array, slope: Array, force: float, sums: Array
             factor[i, j] = max(factor[i, j] * gain[i, j] * scale, FLOOR)
 
 
-@kernel
+@part
 def _divide(top: Array, bottom: Array) -> None:
     """Replace ``bottom`` by the ratio."""
     above, below = top.reshape(-1), bottom.reshape(-1)
@@ -72,9 +72,9 @@ def _divide(top: Array, bottom: Array) -> None:
         below[i] = above[i] / below[i]
 
 
-@kernel
-def _add(total: Array, part: Array) -> None:
-    into, values = total.reshape(-1), part.reshape(-1)
+@part
+def _add(total: Array, more: Array) -> None:
+    into, values = total.reshape(-1), more.reshape(-1)
     for i in range(into.size):
         into[i] += values[i]
 
@@ -92,95 +92,28 @@ def dense_block(
     cost: Array,
 ) -> None:
     """Update these documents' shares, and add their part of the topics' gain and cost."""
-    ratio, own, part = np.empty_like(counts), np.empty_like(shares), np.empty_like(topics)
+    ratio, own, more = np.empty_like(counts), np.empty_like(shares), np.empty_like(topics)
     np.dot(shares, topics, ratio)
     _divide(counts, ratio)
     np.dot(ratio, topics.T, own)
     alternate = weights.size > 0 or totals.size > 0
     if not alternate:
-        np.dot(shares.T, ratio, part)
+        np.dot(shares.T, ratio, more)
     if weights.size:
         spent = np.empty_like(shares)
         np.dot(weights, topics.T, spent)
         for d in range(shares.shape[0]):
             for k in range(shares.shape[1]):
                 shares[d, k] = max(shares[d, k] * (own[d, k] / spent[d, k]), FLOOR)
-        np.dot(shares.T, weights, part)
-        _add(cost, part)
+        np.dot(shares.T, weights, more)
+        _add(cost, more)
     else:
-        _reweigh(shares, own, slope, force, np.empty(len(shares), np.float32))
+        reweigh(shares, own, slope, force, np.empty(len(shares), np.float32))
     if alternate:
         np.dot(shares, topics, ratio)
         _divide(counts, ratio)
-        np.dot(shares.T, ratio, part)
-    _add(gain, part)
-
-
-@kernel
-def sparse_block(
-    starts: Array,
-    terms: Array,
-    counts: Array,
-    totals: Array,
-    shares: Array,
-    columns: Array,
-    slope: Array,
-    force: float,
-    gain: Array,
-) -> None:
-    """``dense_block`` for rows of a CSR matrix. ``columns`` and ``gain`` are terms x topics."""
-    own, sums = np.empty_like(shares[:1]), np.empty(1, np.float32)
-    for d in range(len(shares)):
-        entries, row = slice(starts[d], starts[d + 1]), shares[d : d + 1]
-        document = terms[entries], counts[entries], row[0]
-        own.fill(_ZERO)
-        _sparse_gains(document, columns, own[0], gain[:0] if totals.size else gain)
-        _reweigh(row, own, slope[d : d + 1], force, sums)
-        if totals.size:
-            _sparse_gains(document, columns, own[0], gain)
-
-
-@kernel
-def _sparse_gains(
-    document: tuple[Array, Array, Array], columns: Array, own: Array, gain: Array
-) -> None:
-    terms, counts, shares = document
-    for first in range(0, len(terms), 4):
-        # Four terms at a time share the loads, and hide the wait for each sum and division.
-        last = len(terms) - 1
-        a, b = terms[first], terms[min(first + 1, last)]
-        c, d = terms[min(first + 2, last)], terms[min(first + 3, last)]
-        p = q = r = s = _ZERO
-        for k in range(len(shares)):
-            p += shares[k] * columns[a, k]
-            q += shares[k] * columns[b, k]
-            r += shares[k] * columns[c, k]
-            s += shares[k] * columns[d, k]
-        p = np.float32(counts[first]) / p
-        q = np.float32(counts[first + 1]) / q if first + 1 <= last else _ZERO
-        r = np.float32(counts[first + 2]) / r if first + 2 <= last else _ZERO
-        s = np.float32(counts[first + 3]) / s if first + 3 <= last else _ZERO
-        for k in range(len(shares)):
-            own[k] += p * columns[a, k] + q * columns[b, k] + r * columns[c, k] + s * columns[d, k]
-        if gain.size:
-            for term, ratio in ((a, p), (b, q), (c, r), (d, s)):
-                for k in range(len(shares)):
-                    gain[term, k] += ratio * shares[k]
-
-
-@kernel
-def sparse_loglik(
-    starts: Array, terms: Array, counts: Array, shares: Array, columns: Array
-) -> float:
-    """The sum of count x log probability, for factors in double precision."""
-    loglik = 0.0
-    for d in range(len(shares)):
-        for n in range(starts[d], starts[d + 1]):
-            v, total = terms[n], 0.0
-            for k in range(shares.shape[1]):
-                total += shares[d, k] * columns[v, k]
-            loglik += counts[n] * np.log(total)
-    return loglik
+        np.dot(shares.T, ratio, more)
+    _add(gain, more)
 
 
 @kernel
@@ -198,7 +131,7 @@ def update_topics(
     if cost.size:
         _divide(gain, cost)
         gain = cost
-    _reweigh(topics, gain, slope, force, sums)
+    reweigh(topics, gain, slope, force, sums)
     if totals.size:
         mass = np.empty_like(sums)
         np.dot(totals, shares, mass)
@@ -230,14 +163,14 @@ def dense_steps(
         gain = np.zeros_like(topics)
         cost = np.zeros_like(topics if weights.size else weights)
         for first in range(0, len(shares), rows):
-            part = slice(first, first + rows)
+            block = slice(first, first + rows)
             dense_block(
-                counts[part],
-                weights[part],
+                counts[block],
+                weights[block],
                 totals,
-                shares[part],
+                shares[block],
                 topics,
-                share_slope[part],
+                share_slope[block],
                 force,
                 gain,
                 cost,

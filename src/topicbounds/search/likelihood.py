@@ -24,8 +24,8 @@ _SHAKE_ITERATIONS = 300
 class Likelihood:
     """The log-likelihood of a corpus, and the loss whose updates raise it."""
 
-    def __init__(self, corpus: Corpus, alternate: bool = False) -> None:
-        self._sparse = SparseLoss(corpus.counts, alternate)
+    def __init__(self, corpus: Corpus, topics: int, alternate: bool = False) -> None:
+        self._sparse = SparseLoss(corpus.counts, topics, alternate)
         self.loss: DenseLoss | SparseLoss = self._sparse
         size = corpus.counts.shape[0] * corpus.counts.shape[1]
         if size <= SMALL and corpus.counts.nnz >= _DENSE_ENOUGH * size:
@@ -61,7 +61,7 @@ def maximize_likelihood(
     else:
         _require_shape(start, shape)
         factors = lifted(start.shares, start.topics)
-    likelihood = Likelihood(corpus, alternate=not options.extrapolate)
+    likelihood = Likelihood(corpus, topics, alternate=not options.extrapolate)
     schedule = Schedule(
         (options.tolerance or _TOLERANCE) * likelihood.loss.total,
         options.max_iterations or _MAX_ITERATIONS,

@@ -6,20 +6,22 @@ weight a document, both factors are updated from one product, which saves a thir
 
 import math
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from topicbounds.arrays import Array
+from topicbounds.fit.variational_blocks import Block, cut_into_blocks, padded_zeros
 from topicbounds.kernels import multiplicative as kernels
 from topicbounds.search.multiplicative import Iterate
 from topicbounds.tasks import checkpoint
 
 SMALL = 2**20  # the most entries of a documents x terms matrix that is ever held
 _SMALL_PRODUCT = 10**6  # OpenBLAS skips its packing step for up to this many multiplications
-_SPARSE_BLOCK = 2**19  # counts between checkpoints
-_NEGLIGIBLE = 1e-18  # keeps products with a factor's entries clear of denormals
+_NEGLIGIBLE = 1e-15  # keeps products of two clear of denormals
 ABSENT = np.empty((0, 0), np.float32)
 _NO_TOTALS = np.empty(0, np.float32)
 
@@ -45,7 +47,7 @@ class DenseLoss:
     def __init__(self, target: Array, weights: Array, alternate: bool) -> None:
         self._counts, self._weights = target * weights, weights
         self.total = float(self._counts.sum())
-        self._single = _single(self._counts), _matrix_weights(weights)
+        self._single = _kernel_target(target, weights)
         self._totals = _totals(weights, alternate)
 
     def value(self, shares: Array, topics: Array) -> float:
@@ -63,18 +65,20 @@ class DenseLoss:
 class ProductLoss:
     """The product of two factors, made a block at a time. No ``weights`` means the product."""
 
-    def __init__(self, shares: Array, topics: Array, weights: Array | None, alternate: bool) -> None:
+    def __init__(
+        self, shares: Array, topics: Array, weights: Array | None, alternate: bool
+    ) -> None:
         self._factors, self._weights = (shares, topics), weights
         self._single = _single(shares), _single(topics)
         self._by_entry = weights is None or weights.shape[1] > 1
         self._totals = _NO_TOTALS if weights is None else _totals(weights, alternate)
-        self.total = sum(float(counts.sum()) for _, counts, _ in self._blocks(*self._factors))
+        self.total = sum(float((p * w).sum()) for _, p, w in self._blocks(*self._factors))
 
     def value(self, shares: Array, topics: Array) -> float:
         topics = topics.astype(np.float64)
         return sum(
-            _divergence(counts, weights, shares[rows], topics)
-            for rows, counts, weights in self._blocks(*self._factors)
+            _divergence(target * weights, weights, shares[rows], topics)
+            for rows, target, weights in self._blocks(*self._factors)
         )
 
     def advance(self, iterate: Iterate, momenta: Array) -> None:
@@ -83,25 +87,22 @@ class ProductLoss:
             _extrapolate(iterate, momentum)
             gain = np.zeros_like(topics)
             cost = np.zeros_like(topics) if self._by_entry else ABSENT
-            for rows, counts, weights in self._blocks(*self._single):
-                block = _single(counts), _matrix_weights(weights), self._totals
+            for rows, target, weights in self._blocks(*self._single):
+                block = *_kernel_target(target, weights), self._totals
                 kernels.dense_block(*block, shares[rows], topics, ABSENT, 0.0, gain, cost)
             kernels.update_topics(shares, topics, gain, cost, self._totals, ABSENT, 0.0)
 
     def _blocks(self, shares: Array, topics: Array) -> Iterator[tuple[slice, Array, Array]]:
         for rows in row_blocks(len(shares), topics.shape[1]):
             target = shares[rows] @ topics
-            weights = target if self._weights is None else self._weights[rows]
-            yield rows, target * weights.astype(target.dtype, copy=False), weights
+            yield rows, target, target if self._weights is None else self._weights[rows]
 
 
 class SparseLoss:
     """Word frequencies weighted by document length: minus the log-likelihood."""
 
-    def __init__(self, counts: sparse.csr_array, alternate: bool) -> None:
-        # Unsigned indices spare the kernels a test for negative ones.
-        self._starts = counts.indptr.astype(np.int64)
-        self._entries = counts.indices.astype(np.int32, copy=False).view(np.uint32), counts.data
+    def __init__(self, counts: sparse.csr_array, topics: int, alternate: bool) -> None:
+        self._blocks = cut_into_blocks(counts, topics)
         self._lengths = np.asarray(counts.sum(axis=1, dtype=np.float64))
         self._totals = _totals(self._lengths[:, None], alternate)
         self.total = float(self._lengths.sum())
@@ -109,8 +110,8 @@ class SparseLoss:
     def loglik(self, shares: Array, topics: Array) -> float:
         columns = np.ascontiguousarray(topics.T, np.float64)
         return sum(
-            kernels.sparse_loglik(starts, *self._entries, shares[rows].astype(np.float64), columns)
-            for rows, starts in self._blocks()
+            block.log_likelihood(shares[block.rows].astype(np.float64), columns)
+            for block in self._blocks
         )
 
     def value(self, shares: Array, topics: Array) -> float:
@@ -118,24 +119,38 @@ class SparseLoss:
         return float(expected) - self.loglik(shares, topics)
 
     def advance(self, iterate: Iterate, momenta: Array, pull: Pull | None = None) -> None:
-        shares, topics, totals = iterate.shares, iterate.topics, self._totals
+        shares, topics = iterate.shares, iterate.topics
         share_slope, topic_slope, stretch = pull or Pull()
         for momentum in momenta:
             _extrapolate(iterate, momentum)
-            moved = kernels.inner(share_slope, shares) + kernels.inner(topic_slope, topics)
-            force, columns = stretch - moved, topics.T.copy()
-            gain = np.zeros_like(columns)
-            for rows, starts in self._blocks():
-                block = starts, *self._entries, totals, shares[rows]
-                kernels.sparse_block(*block, columns, share_slope[rows], force, gain)
-            kernels.update_topics(shares, topics, gain.T.copy(), ABSENT, totals, topic_slope, force)
+            force = (
+                stretch - kernels.inner(share_slope, shares) - kernels.inner(topic_slope, topics)
+            )
+            columns = _padded(topics.T)
+            parts = (
+                self._update(block, shares[block.rows], columns, share_slope, force)
+                for block in self._blocks
+            )
+            gain = reduce(iadd, parts)[:, : len(topics)].T.copy()
+            kernels.update_topics(shares, topics, gain, ABSENT, self._totals, topic_slope, force)
 
-    def _blocks(self) -> Iterator[tuple[slice, Array]]:
-        documents = len(self._lengths)
-        rows = max(1, documents * _SPARSE_BLOCK // int(self._starts[-1]))
-        for first in range(0, documents, rows):
-            checkpoint()
-            yield slice(first, first + rows), self._starts[first : first + rows + 1]
+    def _update(
+        self, block: Block, shares: Array, columns: Array, slope: Array, force: float
+    ) -> Array:
+        """Update one block's shares, and return its part of the topics' gain."""
+        checkpoint()
+        own, gain = block.sums(_padded(shares), columns)
+        own, sums = own[:, : shares.shape[1]].copy(), np.empty(len(shares), np.float32)
+        kernels.reweigh(shares, own, slope[block.rows], force, sums)
+        if self._totals.size:
+            _, gain = block.sums(_padded(shares), columns)
+        return gain
+
+
+def _padded(factor: Array) -> Array:
+    wide = padded_zeros(*factor.shape)
+    wide[:, : factor.shape[1]] = factor
+    return wide
 
 
 def _extrapolate(iterate: Iterate, momentum: float) -> None:
@@ -153,8 +168,11 @@ def _single(values: Array) -> Array:
     return np.maximum(values, _NEGLIGIBLE, dtype=np.float32, order="C")
 
 
-def _matrix_weights(weights: Array) -> Array:
-    return ABSENT if weights.shape[1] == 1 else _single(weights)
+def _kernel_target(target: Array, weights: Array) -> tuple[Array, Array]:
+    """The counts and weights. Flooring them after multiplying would change their ratio."""
+    counts, single = _single(target), _single(weights)
+    counts *= single
+    return counts, ABSENT if weights.shape[1] == 1 else single
 
 
 def _totals(weights: Array, alternate: bool) -> Array:

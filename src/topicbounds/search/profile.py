@@ -53,7 +53,7 @@ def trace_profile(corpus: Corpus, start: Witness, goal: Goal, loss: float) -> It
 class _Path:
     def __init__(self, corpus: Corpus, start: Witness, goal: Goal, loss: float) -> None:
         self.start, self.goal, self.loss = start, goal, loss
-        self.likelihood, self.lengths = Likelihood(corpus), corpus.lengths
+        self.likelihood, self.lengths = Likelihood(corpus, len(start.topics)), corpus.lengths
         self.owners = name_owners(goal, start.topics)
         self.schedule = Schedule(_TOLERANCE * loss, _MAX_ITERATIONS)
         self.rise = math.sqrt(2 * loss) / _PLANNED_STEPS  # in the root of the loss, each step
