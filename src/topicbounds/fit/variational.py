@@ -57,7 +57,7 @@ def fit_variational(
     require_draws(draws, seed)
     require_count("The number of fits", fits)
     _require_schedule(tolerance, max_iterations, online_steps, batch_size)
-    count = min(fits, draws)
+    count = int(min(fits, draws))
     _require_room(corpus, topics, count, worker_count(workers))
     expected = None if start is None else _expected_counts(start, corpus, topics)
     options = Options(

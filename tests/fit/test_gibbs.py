@@ -1,0 +1,136 @@
+import itertools
+import json
+from collections import Counter
+
+import cloudpickle
+import numpy as np
+import pytest
+from scipy.special import softmax
+from scipy.stats import chisquare
+
+import topicbounds as tb
+from topicbounds.fit.gibbs import _judge
+from topicbounds.fit.gibbs_chain import MONITORED, Chain, Tokens
+from topicbounds.posterior import DirichletFit
+
+TINY = tb.Corpus([[2, 1, 0], [0, 1, 2]])
+SMALL = tb.Corpus(np.random.default_rng(0).poisson(1, (12, 15)))
+
+
+def sample(corpus=SMALL, topics=3, **options):
+    defaults = {"draws": 8, "chains": 2, "burn_in": 5, "thin": 2, "workers": 1}
+    return tb.fit_gibbs(corpus, topics, **{**defaults, **options})
+
+
+def parameters(posterior):
+    return [(f.share_parameters.tolist(), f.topic_parameters.tolist()) for f in posterior.fits]
+
+
+def enumerate_states(tokens, topics, alpha, eta):
+    """Every assignment's log joint probability, as a product of Polya urn draws."""
+    for assignment in itertools.product(range(topics), repeat=len(tokens.terms)):
+        by_document = np.full((tokens.shape[0], topics), alpha)
+        by_topic = np.full((topics, tokens.shape[1]), eta)
+        log_joint = 0.0
+        for d, v, k in zip(tokens.documents, tokens.terms, assignment, strict=True):
+            log_joint += np.log(by_document[d, k] / by_document[d].sum())
+            log_joint += np.log(by_topic[k, v] / by_topic[k].sum())
+            by_document[d, k] += 1
+            by_topic[k, v] += 1
+        yield assignment, log_joint, by_document
+
+
+@pytest.mark.parametrize(
+    ("counts", "topics"), [([[2, 1, 0], [0, 1, 2]], 2), ([[2, 0], [1, 1]], 3), ([[1, 1]], 35)]
+)
+def test_assignments_follow_the_enumerated_posterior(counts, topics):
+    tokens = Tokens.of(tb.Corpus(counts).counts)
+    states, log_joints, _ = zip(*enumerate_states(tokens, topics, 0.7, 0.4), strict=True)
+    chain, seen = Chain(tokens, topics, 0.7, 0.4, np.random.default_rng(0)), Counter()
+    for _ in range(15_000):
+        for _ in range(5):
+            chain.sweep()
+        seen[tuple(chain.assigned.tolist())] += 1
+    assert chisquare([seen[state] for state in states], 15_000 * softmax(log_joints)).pvalue > 1e-3
+    exact = log_joints[states.index(tuple(chain.assigned.tolist()))]
+    assert chain.state(0).diagnostics["log_joint"] == pytest.approx(exact)
+
+
+def test_draws_have_the_exact_posterior_mean():
+    _, log_joints, shares = zip(*enumerate_states(Tokens.of(TINY.counts), 2, 0.3, 0.2), strict=True)
+    overlaps = [a @ b / (a.sum() * b.sum()) for a, b in shares]
+    posterior = sample(TINY, 2, alpha=0.3, eta=0.2, draws=4000, chains=4, thin=5)
+    drawn = [np.dot(*posterior.draw(j).shares) for j in range(4000)]
+    assert np.mean(drawn) == pytest.approx(softmax(log_joints) @ overlaps, abs=0.015)
+    assert posterior.warnings == ()
+    assert posterior.diagnostics["r_hat"] < 1.01
+    assert posterior.diagnostics["converged"] == 1
+
+
+def test_states_are_counts_plus_the_prior():
+    for state in sample(alpha=0.5, eta=0.25).fits:
+        by_document, by_topic = state.share_parameters - 0.5, state.topic_parameters - 0.25
+        np.testing.assert_array_equal(by_document.sum(axis=1), SMALL.lengths)
+        np.testing.assert_array_equal(by_topic.sum(axis=0), SMALL.counts.sum(axis=0))
+        np.testing.assert_array_equal(by_document.sum(axis=0), by_topic.sum(axis=1))
+
+
+def test_more_draws_or_workers_keep_the_earlier_draws():
+    posterior = sample(draws=11, chains=3)
+    assert [posterior.group(j) for j in range(5)] == [0, 1, 2, 0, 1]
+    assert parameters(sample(draws=11, chains=3, workers=3)) == parameters(posterior)
+    for draws in (2, 7):
+        assert parameters(sample(draws=draws, chains=3)) == parameters(posterior)[:draws]
+    assert parameters(sample(draws=11, chains=3, seed=1)) != parameters(posterior)
+    assert parameters(cloudpickle.loads(cloudpickle.dumps(posterior))) == parameters(posterior)
+    assert json.loads(json.dumps(posterior.settings))["thin"] == 2
+
+
+def test_stored_chains_are_used_unless_too_short():
+    finished = {}
+    sample(draws=4, finished=finished)
+    longer = sample(draws=12, finished=finished)
+    assert parameters(longer) == parameters(sample(draws=12))
+    shorter, fresh = sample(finished=finished), sample()
+    assert shorter.fits[0] is longer.fits[0]
+    assert (shorter.diagnostics, shorter.warnings) == (fresh.diagnostics, fresh.warnings)
+    assert len(finished[0]) == 6
+
+
+def test_chains_that_have_not_burnt_in_say_so():
+    corpus = tb.Corpus(np.kron(np.eye(3), np.full((10, 10), 5)))
+    posterior = sample(corpus, draws=40, burn_in=0, thin=1)
+    assert f"R-hat is {posterior.diagnostics['r_hat']:.2f}" in posterior.warnings[0]
+    assert posterior.diagnostics["converged"] == 0
+
+
+def test_chains_that_agree_but_move_slowly_say_so():
+    wave = np.sin(np.arange(400) * 2 * np.pi / 100)
+    run = tuple(DirichletFit(None, None, 0, dict.fromkeys(MONITORED, x)) for x in wave)
+    assert "Raise thin" in _judge([run, run])[1][0]
+
+
+def test_too_few_draws_to_judge_is_not_convergence():
+    posterior = sample(draws=3)
+    assert "cannot be judged" in posterior.warnings[0]
+    assert posterior.diagnostics == {"converged": 0}
+
+
+def test_one_topic_has_nothing_to_mix():
+    assert sample(topics=1).diagnostics["converged"] == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"chains": 0}, "chains"),
+        ({"burn_in": -1}, "burn_in"),
+        ({"thin": 0}, "thin"),
+        ({"topics": 13}, "too many"),
+        ({"draws": 10**13}, r"about [\d,.]+ GB.*fewer draws"),
+        ({"corpus": tb.Corpus(np.full((3, 3), 2**30))}, "at most 2,147,483,647 tokens"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(options, message):
+    with pytest.raises(tb.InputError, match=message):
+        sample(progress=lambda *_: pytest.fail("work began"), **options)
