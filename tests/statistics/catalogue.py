@@ -1,5 +1,7 @@
 """A small seeded model with metadata, and one of every kind of statistic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -36,6 +38,21 @@ def small_model(documents=60, topics=4, terms=24, seed=0):
         terms=WORDS + [f"w{each}" for each in range(terms - len(WORDS))],
         metadata=metadata,
     )
+
+
+def with_columns(model, **columns):
+    """The same model with these metadata columns added or replaced."""
+    labels = replace(model.labels, metadata=model.metadata.assign(**columns))
+    return tb.Factorization.trusted(model.shares, model.topics, labels)
+
+
+def mixed(model, seed=0):
+    """Another factorization of the same product, near enough to keep every name in place."""
+    count = len(model.topics)
+    noise = 0.02 / count * np.random.default_rng(seed).uniform(-0.1, 1, (count, count))
+    mixing = np.eye(count) + noise - np.diag(noise.sum(axis=1))
+    shares = model.shares @ np.linalg.inv(mixing)
+    return tb.Factorization.trusted(shares, mixing @ model.topics, model.labels)
 
 
 def largest_share(model):

@@ -13,7 +13,7 @@ from topicbounds.model import Factorization
 from topicbounds.statistics.custom import Custom, FunctionMeasure
 from topicbounds.statistics.estimates import Estimate
 from topicbounds.statistics.groups import GroupMeans, PercentDifference
-from topicbounds.statistics.language import build, document_spellings
+from topicbounds.statistics.language import Spellings, build, document_spellings
 from topicbounds.statistics.measure import Measure, Statistic
 from topicbounds.statistics.naming import Names
 from topicbounds.statistics.regression import Regression, plain, regressor_items
@@ -39,9 +39,9 @@ def bind(
     families: dict[Any, list[Measure]] = {}
     for request in statistics:
         measures = as_statistic(request, names).measures(model)
-        estimates = [each for each in measures if isinstance(each, Estimate)]
+        estimates: list[Measure] = [each for each in measures if isinstance(each, Estimate)]
         singles = [[each] for each in measures if not isinstance(each, Estimate)]
-        for family in filter(None, [list(estimates), *singles]):
+        for family in [estimates, *singles] if estimates else singles:
             earlier = families.setdefault(key := _identity(family), family)
             families[key] = [
                 replace(old, focus=tuple(sorted({*old.focus, *new.focus})))
@@ -65,7 +65,8 @@ def as_statistic(request: Request, names: Names = None) -> Statistic:
         return Custom(request)
     if isinstance(request, str) and "~" in request and "regression(" not in request:
         return Regression(request, names=names)
-    spellings = document_spellings(names) | {
+    spellings: Spellings = {
+        **document_spellings(names),
         "word_probability": partial(WordProbability, names=names),
         "group_means": GroupMeans,
         "percent_difference": PercentDifference,

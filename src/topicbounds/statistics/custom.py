@@ -171,7 +171,7 @@ def _check_gradient(measure: Measure, model: Factorization) -> None:
             ends = []
             for moved in (factor + step, factor - step):
                 point = (factors[0], moved) if side else (moved, factors[1])
-                ends.append(measure.value(*point, item))
+                ends.append(measure.value(point[0], point[1], item))
             found = (ends[0] - ends[1]) / 2
             claimed = 0.0 if given is None else float(np.vdot(given, step))
             if not abs(claimed - found) <= 1e-3 * abs(found) + 1e-13 * abs(ends[0]) + 1e-16:

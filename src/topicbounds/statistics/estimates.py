@@ -27,7 +27,12 @@ class Coefficients(Estimate):
         return float(solution.influence(item) @ solution.outcome)
 
     def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
-        solution = Solution(self.design, shares, topics)
+        design = self.design
+        if design.linear and len(design.sources) == 1:  # the usual case needs no solution
+            weights = np.zeros(len(shares))
+            weights[design.rows] = design.influence[item] * design.data[0] * design.root
+            return design.sources[0].pullback(shares, topics, weights), None
+        solution = Solution(design, shares, topics)
         return solution.gradient(solution.influence(item), 1.0), None
 
 

@@ -1,27 +1,31 @@
 """A formula's terms, split into statistics and the metadata that formulaic turns into columns."""
 
 import re
+import warnings
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
-from formulaic.errors import FormulaicError
+from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import Factor, Term
-from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_datetime64_any_dtype, is_float_dtype, is_numeric_dtype
 
 from topicbounds.arrays import Array
 from topicbounds.errors import InputError
 from topicbounds.statistics.columns import column, typed
+from topicbounds.statistics.expressions import Expression
+from topicbounds.statistics.filters import compared_with_text
 from topicbounds.statistics.language import quote_keywords
 
 MOST_DUMMIES = 500
 MOST_ENTRIES = 10**8
 _INTERCEPT = Term([Factor("1", eval_method="literal")])
 _BARE = ("herfindahl", "entropy", "similarity", "shares")
-_CALLED = ("herfindahl", "entropy", "similarity", "share")
+_CALLED = {"herfindahl", "entropy", "similarity", "share"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class Terms:
         factors = [factor for term in (self._outcome, *self._regressors) for factor in term.factors]
         self.statistics = list(dict.fromkeys(f.expr for f in factors if self._is_statistic(f)))
         self._data_factors = [factor for factor in factors if factor.expr not in self.statistics]
+        self._uses: dict[str, bool] = {}  # each column, and whether it is only ever inside C()
+        for factor in self._data_factors:
+            for name in _columns_in(factor):
+                self._uses[name] = self._uses.get(name, True) and _is_categorical(factor)
+        if not self.statistics:
+            raise self._nothing_moves()
         self.all_shares = "shares" in self.statistics
         if self.all_shares:
             self.statistics.remove("shares")
@@ -57,26 +67,26 @@ class Terms:
 
     def columns(self) -> dict[str, pd.Series]:
         """The metadata that the outcome and regressors use. What is inside C() stays as it is."""
-        table: dict[str, pd.Series] = {}
-        for factor in sorted(self._data_factors, key=_is_categorical, reverse=True):
-            for name in _columns_in(factor):
-                values = column(self._metadata, name)
-                table[name] = values if _is_categorical(factor) else typed(values)
-                if factor.expr == name and is_datetime64_any_dtype(values):
-                    raise InputError(
-                        f"The column {name!r} holds dates. Add a column of numbers for a trend, "
-                        f"or write | {name} for fixed effects."
-                    )
+        table = {name: column(self._metadata, name) for name in self._uses}
+        for name in (factor.expr for factor in self._data_factors if factor.expr in table):
+            if is_datetime64_any_dtype(table[name]):
+                raise InputError(
+                    f"The column {name!r} holds dates. Add a column of numbers for a trend, or "
+                    f"write | {name} for fixed effects."
+                )
+        table |= {name: typed(table[name]) for name, raw in self._uses.items() if not raw}
+        for factor in self._data_factors:
+            if factor.eval_method is Factor.EvalMethod.PYTHON:
+                table |= compared_with_text(table, Expression(factor.expr))
         return table
 
     def variables(self, sample: pd.DataFrame) -> tuple[Variable, list[list[Variable]]]:
         """The outcome, and each regressor term's columns in the order written."""
-        used = {name for factor in self._data_factors for name in _columns_in(factor)}
-        data = {name: _for_formulaic(sample[name]) for name in sorted(used)}
+        data = {name: _for_formulaic(sample[name], raw) for name, raw in self._uses.items()}
         table = pd.DataFrame(data | dict.fromkeys(self.statistics, 1.0), index=sample.index)
         self._require_few_dummies(table)
         outcome = self._expand([self._outcome], table, intercept=False)[0]
-        if len(outcome) != 1 or outcome[0].name.endswith("]"):
+        if len(outcome) != 1 or outcome[0].name != ":".join(f.expr for f in self._outcome.factors):
             raise InputError(f"The outcome {str(self._outcome)!r} must be one column of numbers.")
         return outcome[0], self._expand(self._regressors, table, self.intercept)
 
@@ -88,16 +98,18 @@ class Terms:
         plain = [Term([self._as_data(factor) for factor in term.factors]) for term in terms]
         formula = SimpleFormula([_INTERCEPT] * intercept + plain, _ordering="degree")
         try:
-            with np.errstate(all="ignore"):  # what is not finite is named below
+            with np.errstate(all="ignore"), warnings.catch_warnings():  # NaN is named below
+                warnings.simplefilter("error", DataMismatchWarning)  # levels=[...] omits some
                 matrix = formula.get_model_matrix(table, context={}, na_action="ignore")
                 values = matrix.to_numpy(dtype=np.float64)
-        except (FormulaicError, TypeError, ValueError) as error:
+        except (DataMismatchWarning, FormulaicError, TypeError, ValueError) as error:
             raise InputError(f"The formula {self.text!r} cannot be computed: {error}") from None
         if not np.isfinite(values).all():
             row, at = np.argwhere(~np.isfinite(values))[0]
             raise InputError(
                 f"{matrix.columns[at]} is {values[row, at]} for document {table.index[row]!r}. "
-                "Correct the metadata, or leave such documents out with a filter (where)."
+                "Correct the metadata, or leave such documents out with a filter (where). A lag "
+                "must be a metadata column of its own."
             )
         expanded = []
         for term in plain:
@@ -117,9 +129,8 @@ class Terms:
         )
 
     def _is_statistic(self, factor: Factor) -> bool:
-        if factor.eval_method is Factor.EvalMethod.PYTHON and re.search(
-            rf"(?<![\w.`'\"])({'|'.join(_CALLED)})\(", factor.expr
-        ):
+        is_code = factor.eval_method is Factor.EvalMethod.PYTHON
+        if is_code and Expression(factor.expr).functions() & _CALLED:
             return True
         for name in (name for name in _columns_in(factor) if name in _BARE):
             if name not in self._metadata.columns:
@@ -131,6 +142,15 @@ class Terms:
                     f"backticks for the column, or {statistic} for the statistic."
                 )
         return False
+
+    def _nothing_moves(self) -> InputError:
+        unknown = [name for name in self._uses if name not in self._metadata.columns]
+        close = [match for name in unknown for match in get_close_matches(name.lower(), _BARE, 1)]
+        return InputError(
+            f"Nothing in {self.text!r} comes from the topic model. "
+            + (f"Did you mean {close[0]!r}? " if close else "")
+            + "Put a statistic on either side, such as herfindahl, entropy or share(KEYWORD)."
+        )
 
     def _require_few_dummies(self, table: pd.DataFrame) -> None:
         for term in (self._outcome, *self._regressors):
@@ -180,8 +200,9 @@ def _refuse_powers(text: str) -> None:
 
 
 def _columns_in(factor: Factor) -> list[str]:
-    found = factor.required_variables
-    return sorted(str(name) for name in found if name.Role.CALLABLE not in name.roles)
+    if factor.eval_method is Factor.EvalMethod.PYTHON:
+        return Expression(factor.expr).columns()
+    return [factor.expr] if factor.eval_method is Factor.EvalMethod.LOOKUP else []
 
 
 def _is_categorical(factor: Factor) -> bool:
@@ -195,8 +216,11 @@ def _effect_column(factor: Factor) -> str:
     return names[0]
 
 
-def _for_formulaic(values: pd.Series) -> pd.Series:
-    """Words become categories, and only those in the sample."""
-    if is_numeric_dtype(values) or is_datetime64_any_dtype(values):
-        return values
-    return values.astype("category").cat.remove_unused_categories()
+def _for_formulaic(values: pd.Series, as_categories: bool) -> pd.Series:
+    """Only the sample's categories, and 1993 for 1993.0 in their names."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.remove_unused_categories()
+    if is_float_dtype(values) and as_categories and values.mod(1).eq(0).all():
+        return values.astype("int64")
+    known = is_numeric_dtype(values) or is_datetime64_any_dtype(values)
+    return values if known else values.astype(str).astype(object)

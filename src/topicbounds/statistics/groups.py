@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.arrays import Array
+from topicbounds.cells import as_text
 from topicbounds.errors import InputError, listing, suggestion
 from topicbounds.model import Factorization
-from topicbounds.statistics.columns import cell, column, group_codes, level_name, selection
+from topicbounds.statistics.columns import column, dates, group_codes
+from topicbounds.statistics.filters import selection
 from topicbounds.statistics.language import document_statistic
 from topicbounds.statistics.measure import Gradient, Measure, Statistic
 from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic, LogMeasure
@@ -111,13 +113,12 @@ class GroupMeans(Statistic):
         values = column(model.metadata, self.by)
         if self.period is None:
             return values
-        text = values.astype(object).map(level_name, na_action="ignore")
-        # The date as written: converting a time zone could move it into another period.
-        days = text.astype("string").str.replace(r"[T ].*", "", regex=True)
-        dates = pd.to_datetime(days, format="ISO8601", errors="coerce")
-        if (unread := values.notna() & dates.isna()).any():
-            raise InputError(f"{cell(values[unread])}, which is not a date such as 1993-11-16.")
-        return dates.dt.to_period(PERIODS[self.period])
+        if (parsed := dates(values)) is None:
+            raise InputError(
+                f"The metadata column {self.by!r} is not a date throughout, or leaves open which "
+                "is the day and which the month. Write each like 1993-11-16."
+            )
+        return parsed.dt.tz_localize(None).dt.to_period(PERIODS[self.period])
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class PercentDifference(Statistic):
         means = GroupMeans(self.statistic, by=self.by, where=self.where).measure(model)
         if isinstance(means.source, LogMeasure):
             raise InputError("A percentage of a logarithm has no meaning. Leave log() out.")
-        base = means.items[0] if self.base is None else level_name(self.base)
+        base = means.items[0] if self.base is None else as_text(self.base)
         if base not in means.items:
             raise InputError(
                 f"The column {self.by!r} has no group {base!r}. {suggestion(base, means.items)}"

@@ -93,7 +93,7 @@ def _argument(node: ast.expr, spellings: Spellings) -> Any:
         return node.id
     if isinstance(node, ast.List | ast.Tuple):
         return [_argument(each, spellings) for each in node.elts]
-    if isinstance(node, ast.Call | ast.BinOp):
+    if isinstance(node, ast.Call) or isinstance(getattr(node, "right", None), ast.Call):
         return _call(node, spellings)
     try:
         return ast.literal_eval(node)

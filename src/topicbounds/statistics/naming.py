@@ -1,6 +1,5 @@
 """From a user's keywords, label or topic number to a name that follows its topic."""
 
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ import numpy as np
 import Stemmer
 
 from topicbounds.arrays import Array
+from topicbounds.cells import as_text
 from topicbounds.errors import InputError, listing, suggestion
 from topicbounds.labels import Labels
 from topicbounds.model import Factorization
@@ -26,7 +26,7 @@ def find_terms(words: Iterable[str], labels: Labels) -> Array:
     words = _flattened(words)
     if not words or not all(isinstance(word, str) for word in words):
         raise InputError(f"Keywords must be one or more strings, not {words!r}.")
-    numbers = {_composed(term): number for number, term in enumerate(labels.terms)}
+    numbers = {as_text(term): number for number, term in enumerate(labels.terms)}
     found = [numbers[_find_term(word, numbers, labels.language)] for word in words]
     return np.array(list(dict.fromkeys(found)), dtype=np.int64)
 
@@ -35,6 +35,8 @@ def name_topic(
     spec: TopicSpec | Sequence[TopicSpec], model: Factorization, names: Names = None
 ) -> NamedTopic:
     """Name a topic by keywords, by a label in ``names``, or by its number in this model."""
+    if not isinstance(names, Mapping | None):
+        raise InputError("names maps labels to keywords, as in {'prices': ['inflation', 'cpi']}.")
     parts = _flattened(spec)
     label = parts[0] if len(parts) == 1 else None
     if isinstance(label, str) and names and label in names:
@@ -103,9 +105,9 @@ def _distinctive_terms(number: int, model: Factorization) -> Array:
 
 
 def _find_term(word: str, known: Mapping[str, int], language: str | None) -> str:
-    folded = _composed(word.casefold())
-    spellings = [_composed(word), folded, "_".join(folded.split())]
-    if language in Stemmer.algorithms():
+    folded = as_text(word.lower())
+    spellings = [as_text(word), folded, "_".join(folded.split())]
+    if language and language in Stemmer.algorithms():
         spellings += _stems(folded, language)
     for spelling in spellings:
         if spelling in known:
@@ -118,7 +120,3 @@ def _find_term(word: str, known: Mapping[str, int], language: str | None) -> str
 def _stems(phrase: str, language: str) -> list[str]:
     stems = Stemmer.Stemmer(language).stemWords(phrase.replace("_", " ").split())
     return ["_".join(stems), " ".join(stems)]
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from topicbounds.arrays import Array
 from topicbounds.errors import InputError, require_fraction, suggestion
 from topicbounds.model import Factorization
 from topicbounds.statistics.columns import column, numbers
@@ -51,6 +52,9 @@ class Regression(Statistic):
     def __post_init__(self) -> None:
         split(self.formula)
         require_fraction("level", self.level)
+        for option in ("weights", "time"):
+            if not isinstance(getattr(self, option), str | None):
+                raise InputError(f"{option} must be the name of a metadata column.")
         error_type = self._error_type
         if self.time is not None and not (error_type and error_type.over_time):
             raise InputError(
@@ -68,11 +72,6 @@ class Regression(Statistic):
             spelling: document_statistic(spelling, self.names).measure(model)
             for spelling in terms.statistics
         }
-        if not sources and not terms.all_shares:
-            raise InputError(
-                f"Nothing in {self.formula!r} comes from the topic model. Put a statistic on "
-                "either side, such as herfindahl, entropy or share(KEYWORD)."
-            )
         named = distinct_names((t for s in sources.values() for t in s.named_topics), model)
         table, rows, effects, notes = self._sample(model, terms, sources)
         outcome, by_term = terms.variables(table)
@@ -104,7 +103,7 @@ class Regression(Statistic):
 
     def _sample(
         self, model: Factorization, terms: Terms, sources: dict[str, DocumentMeasure]
-    ) -> tuple[pd.DataFrame, np.ndarray, tuple[np.ndarray, ...], list[str]]:
+    ) -> tuple[pd.DataFrame, Array, tuple[Array, ...], list[str]]:
         """The sample's metadata, its rows, its fixed effects, and notes on what was left out."""
         error_type = self._error_type
         others = [name for names in terms.effects for name in names]
@@ -163,7 +162,7 @@ class Regression(Statistic):
             )
             found += self._inference(common, table, invariants, title)
         if invariants.r_squared:
-            single = common | {"items": ("r_squared",), "focus": ()}
+            single: dict[str, Any] = common | {"items": ("r_squared",), "focus": ()}
             description = f"R squared of {title}"
             found.append(
                 RSquared(name="r_squared", description=description, invariant=(0,), **single)

@@ -8,7 +8,8 @@ import pandas as pd
 from topicbounds.arrays import Array
 from topicbounds.errors import InputError, listing
 from topicbounds.model import Factorization
-from topicbounds.statistics.columns import cell, group_codes, selection
+from topicbounds.statistics.columns import cell, group_codes
+from topicbounds.statistics.filters import selection
 from topicbounds.statistics.fixed_effects import singletons
 from topicbounds.statistics.least_squares import COLLINEAR, Design
 from topicbounds.statistics.standard_errors import overlap
@@ -71,7 +72,7 @@ def require_independent(design: Design, names: Sequence[str], model: Factorizati
         np.vstack([design.data[1:][design.fixed] * design.root, moving]), axis=1
     )
     within = np.hstack([design.within, design.absorb(moving.T) if design.absorb else moving.T])
-    triangle = np.linalg.qr(within, mode="r")
+    triangle = np.asarray(np.linalg.qr(within, mode="r"))
     sizes = np.linalg.norm(triangle, axis=0)
     absorbed = "the fixed effects" if any(map(np.any, design.effects)) else "the intercept"
     for at, name in enumerate(names):

@@ -9,7 +9,8 @@ from scipy import sparse
 from topicbounds.arrays import Array
 from topicbounds.errors import InputError, listing, suggestion
 from topicbounds.model import Factorization
-from topicbounds.statistics.columns import column, group_codes, selection
+from topicbounds.statistics.columns import column, group_codes
+from topicbounds.statistics.filters import selection
 from topicbounds.statistics.per_document import (
     FLOOR,
     DocumentMeasure,
@@ -52,17 +53,23 @@ class SimilarityMeasure(DocumentMeasure):
         means, groups = self._averaging @ shares, self.groups
         weights = np.where(groups < 0, 0, weights)
         if self.metric == "dot":
-            own, by_mean = means[groups], self._totals(weights, shares)
+            own, by_mean = means[groups], self._summing @ (shares * weights[:, None])
         elif self.metric == "bhattacharyya":
             roots, mean_roots, weights = _root(shares), _root(means), weights / 2
-            own = mean_roots[groups] / roots * (shares > FLOOR)
-            by_mean = self._totals(weights, roots) / mean_roots * (means > FLOOR)
+            own = mean_roots[groups]
+            own /= roots
+            roots *= weights[:, None]
+            by_mean = self._summing @ roots / mean_roots * (means > FLOOR)
         else:
             logs = floored_log(shares)
             weights = weights * _kl_similarity(logs, means, groups)
-            own = means[groups] / np.maximum(shares, FLOOR) * (shares > FLOOR)
-            total = np.bincount(np.maximum(groups, 0), weights, len(means))[:, None]
-            by_mean = self._totals(weights, logs) - total * (floored_log(means) + 1)
+            logs *= weights[:, None]
+            totals = (self._summing @ weights)[:, None]
+            by_mean = self._summing @ logs - totals * (floored_log(means) + 1)
+            own = means[groups]
+            own /= np.maximum(shares, FLOOR, out=logs)
+        if self.metric != "dot":
+            own[shares <= FLOOR] = 0
         own *= weights[:, None]
         own += self._spreading @ by_mean
         return own
@@ -76,9 +83,6 @@ class SimilarityMeasure(DocumentMeasure):
         known = np.flatnonzero(self.groups >= 0)
         entries = (np.ones(len(known)), (self.groups[known], known))
         return sparse.csr_array(entries, shape=self._averaging.shape)
-
-    def _totals(self, weights: Array, rows: Array) -> Array:
-        return self._summing @ (rows * weights[:, None])
 
     def _compare(self, shares: Array, means: Array, groups: Array) -> Array:
         if self.metric == "dot":

@@ -9,8 +9,8 @@ from scipy.special import stdtrit
 
 from topicbounds.arrays import Array
 from topicbounds.errors import InputError, require_count
-from topicbounds.statistics.columns import cell, group_codes, period_codes
-from topicbounds.statistics.language import build
+from topicbounds.statistics.columns import cell, group_codes, in_order
+from topicbounds.statistics.language import Spellings, build
 
 SPELLINGS = "classical, hc1, cluster(firm), cluster(firm, year), newey_west(4) or driscoll_kraay(4)"
 
@@ -77,7 +77,7 @@ class ErrorType:
         def clustered(first: str, second: str | None = None) -> "ErrorType":
             return cls("Clustered", tuple(str(x) for x in (first, second) if x is not None))
 
-        spellings = {
+        spellings: Spellings = {
             "classical": lambda: cls("Classical"),
             "hc1": lambda: cls("HC1"),
             "HC1": lambda: cls("HC1"),
@@ -133,8 +133,8 @@ class ErrorType:
         )
 
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
-        code = period_codes if self.over_time else lambda values: group_codes(values)[0]
-        groups = [code(sample[name]) for name in self.columns]
+        keys = (sample[name] for name in self.columns)
+        groups = [group_codes(in_order(each) if self.over_time else each)[0] for each in keys]
         if self.kind == "Newey-West" and not groups:
             groups = [np.arange(len(sample))]
         elif self.kind == "Newey-West" and (again := pd.Index(groups[0]).duplicated()).any():

@@ -102,12 +102,20 @@ class _Encoder:
         return {"kind": _KIND_OF[type(value)], **content}
 
     def _keep(self, array: Array) -> str:
-        array = np.ascontiguousarray(array)
-        digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
-        digest.update(array.tobytes())
-        key = f"a{digest.hexdigest()[:24]}"
-        self.arrays[key] = array
+        self.arrays[key := _key(array)] = array
         return key
+
+
+def _key(array: Array) -> str:
+    digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    digest.update(array.tobytes())
+    return f"a{digest.hexdigest()[:24]}"
+
+
+def _fetch(arrays: Mapping[str, Array], key: str) -> Array:
+    if _key(array := arrays[key]) != key:
+        raise ValueError(f"the array {key} has been changed")
+    return array
 
 
 def _decode(value: Any, arrays: Mapping[str, Array], seen: dict[str, Any]) -> Any:
@@ -122,7 +130,7 @@ def _decode(value: Any, arrays: Mapping[str, Array], seen: dict[str, Any]) -> An
         content = {name: _decode(value[name], arrays, seen) for name in value if name != "kind"}
         seen[key] = KINDS[value["kind"]](**content)
     elif "tuple" in value:
-        seen[key] = tuple(arrays[value["tuple"]].tolist())
+        seen[key] = tuple(_fetch(arrays, value["tuple"]).tolist())
     else:
-        seen[key] = np.asarray(arrays[value["array"]])
+        seen[key] = _fetch(arrays, value["array"])
     return seen[key]

@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pytest
+
+import topicbounds as tb
+from tests.statistics.catalogue import STATISTICS, mixed, small_model, with_columns
+from topicbounds.statistics.binding import bind
+from topicbounds.statistics.storage import KINDS, decode, encode
+
+MODEL = small_model()
+
+
+def test_every_kind_comes_back_from_json_and_an_npz(tmp_path):
+    measures = bind(STATISTICS.values(), MODEL)
+    value, arrays = encode(measures)
+    text = json.dumps(value, allow_nan=False)
+    assert all(f'"kind": "{kind}"' in text for kind in KINDS)
+    assert '"d17"' not in text
+    np.savez(tmp_path / "arrays.npz", **arrays)
+    with np.load(tmp_path / "arrays.npz", allow_pickle=False) as stored:
+        decoded = decode(json.loads(text), stored)
+    assert encode(decoded)[0] == value
+    other = mixed(MODEL)
+    for before, after in zip(measures, decoded, strict=True):
+        assert (after.name, after.items, after.focus) == (before.name, before.items, before.focus)
+        assert after.storable == (after.name not in ("cubes", "largest_share"))
+        if after.storable:
+            expected = before.values(other.shares, other.topics)
+            np.testing.assert_array_equal(after.values(other.shares, other.topics), expected)
+        else:
+            with pytest.raises(tb.TopicBoundsError, match="holds no code"):
+                after.values(other.shares, other.topics)
+
+
+def test_the_json_alone_tells_requests_apart():
+    def stored(statistic, model=MODEL):
+        return json.dumps(encode(bind(statistic, model))[0])
+
+    def power(exponent):
+        return lambda model: (model.shares**exponent).sum()
+
+    assert stored("herfindahl ~ x") == stored("herfindahl ~ x", small_model())
+    assert stored("herfindahl ~ x") != stored("herfindahl ~ x", with_columns(MODEL, x=range(60)))
+    assert stored(power(2)) == stored(power(2)) != stored(power(3))
+    assert stored(lambda m: min(m.shares.max(), 2)) != stored(lambda m: min(m.shares.max(), 3))
+
+
+def test_damage_is_refused():
+    value, arrays = encode(bind("herfindahl ~ x", MODEL))
+    key = value[0]["design"]["data"]["array"]
+    for damaged in [
+        (value, arrays | {key: 2 * arrays[key]}),
+        (value, {}),
+        ([value[0] | {"kind": "unheard_of"}], arrays),
+        ([value[0] | {"extra": 1}], arrays),
+        ([value[0]["design"]], arrays),
+        (None, arrays),
+    ]:
+        with pytest.raises(tb.InputError, match="cannot be read"):
+            decode(*damaged)
