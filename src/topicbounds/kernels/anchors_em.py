@@ -3,7 +3,7 @@
 import numpy as np
 
 from topicbounds.arrays import Array
-from topicbounds.kernels.compiler import kernel
+from topicbounds.kernels.compiler import kernel, part
 
 SETTLED = 1e-5  # total change in a document's shares
 
@@ -29,35 +29,59 @@ def assign_words(
     topics have not seen. The terms' counts are added to ``expected`` unless it is empty.
     ``evidence`` gets each cell's leave-one-out probability, times its document's total weight.
     """
-    size = topics.shape[1]
-    weights, updated = np.empty(size, np.float32), np.empty(size, np.float32)
+    size, longest = topics.shape[1], 0
     for document in range(len(documents)):
+        longest = max(longest, indptr[document + 1] - indptr[document])
+    weights, updated = np.empty((longest, size), np.float32), np.empty(size, np.float32)
+    for document in range(len(documents)):
+        start, stop, current = indptr[document], indptr[document + 1], documents[document]
+        terms, numbers, totals = indices[start:stop], counts[start:stop], evidence[start:stop]
         for _ in range(rounds):
+            _weigh(terms, topics, one_word, alpha, eta, current, weights, totals)
             for k in range(size):
                 updated[k] = alpha
-            for cell in range(np.uint64(indptr[document]), np.uint64(indptr[document + 1])):
-                term = np.uint32(indices[cell])
-                total = np.float32(0)
-                for k in range(size):
-                    total += topics[term, k] * documents[document, k]
-                scale, total = np.float32(1) / total, np.float32(0)
-                for k in range(size):
-                    own = topics[term, k] * documents[document, k] * scale
-                    left, least = topics[term, k] - own * one_word[k], eta * one_word[k]
-                    right = documents[document, k] - own
-                    weight = (left if left > least else least) * (right if right > alpha else alpha)
-                    weights[k] = weight
-                    total += weight
-                evidence[cell] = total
-                scale = np.float32(counts[cell]) / total
-                for k in range(size):
-                    updated[k] += scale * weights[k]
+            for cell in range(len(terms)):
+                term, scale = np.uint32(terms[cell]), np.float32(numbers[cell]) / totals[cell]
                 if len(expected):
                     for k in range(size):
-                        expected[term, k] += scale * weights[k]
+                        count = scale * weights[cell, k]
+                        updated[k] += count
+                        expected[term, k] += count
+                else:
+                    for k in range(size):
+                        updated[k] += scale * weights[cell, k]
             excess = 0.0
             for k in range(size):
-                excess += abs(updated[k] - documents[document, k]) - SETTLED * updated[k]
-                documents[document, k] = updated[k]
+                excess += abs(updated[k] - current[k]) - SETTLED * updated[k]
+                current[k] = updated[k]
             if excess < 0:
                 break
+
+
+@part
+def _weigh(
+    terms: Array,
+    topics: Array,
+    one_word: Array,
+    alpha: np.float32,
+    eta: np.float32,
+    document: Array,
+    weights: Array,
+    totals: Array,
+) -> None:
+    """Two passes over a document's terms, so that no sum waits for the one before it."""
+    for cell in range(len(terms)):
+        term, total = np.uint32(terms[cell]), np.float32(0)
+        for k in range(len(document)):
+            total += topics[term, k] * document[k]
+        totals[cell] = np.float32(1) / total
+    for cell in range(len(terms)):
+        term, scale, total = np.uint32(terms[cell]), totals[cell], np.float32(0)
+        for k in range(len(document)):
+            own = topics[term, k] * document[k] * scale
+            left, least = topics[term, k] - own * one_word[k], eta * one_word[k]
+            right = document[k] - own
+            weight = (left if left > least else least) * (right if right > alpha else alpha)
+            weights[cell, k] = weight
+            total += weight
+        totals[cell] = total

@@ -10,7 +10,7 @@ from topicbounds.errors import InputError, listing, require_count, require_posit
 from topicbounds.fit.anchors.cooccurrence import topic_cooccurrence
 from topicbounds.fit.anchors.corners import find_corners
 from topicbounds.fit.anchors.embedding import Words, embed, spectrum
-from topicbounds.fit.anchors.floors import LOWEST_FLOOR, choose_floor
+from topicbounds.fit.anchors.floors import LOWER_BEFORE_EM, LOWEST_FLOOR, choose_floor
 from topicbounds.fit.anchors.gram import Gram
 from topicbounds.fit.anchors.recovery import recover_kl, recover_l2
 from topicbounds.fit.anchors.refinement import MOST_STEPS, fold_in, refine, smoothed_topics
@@ -56,16 +56,18 @@ def fit_anchors(
     eigenvalues, rows = spectrum(gram, gram.probabilities, topics, rng)
     words = embed(gram, rows if method == "low-rank" else None)
     fixed = words.rows_of(supplied)
-    floor = floor or choose_floor(corpus.counts, words, topics, fixed, alpha, rng)
+    refined = method == "low-rank" if steps is None else steps > 0
+    if floor is None:
+        floor = choose_floor(corpus.counts, words, topics, fixed, alpha, rng)
+        floor = max(floor // LOWER_BEFORE_EM, min(floor, RARE_ANCHOR)) if refined else floor
     corners = require_corners(words, floor, topics, fixed)
     expected, unconverged = _expected_counts(gram, words, corners, recovery)
     terms = words.terms[corners]
-    if steps == 0 or (steps is None and method == "gram"):
+    if refined:
+        shares, distributions, taken = refine(corpus.counts, expected, terms, alpha, steps)
+    else:
         distributions, taken = smoothed_topics(expected, terms), 0
         shares = fold_in(corpus.counts, distributions, alpha)
-    else:
-        shares, expected, taken = refine(corpus.counts, expected, terms, alpha, steps)
-        distributions = smoothed_topics(expected, terms)
     warnings = list(_data_warnings(corpus, gram, eigenvalues, terms))
     if unconverged:
         warnings.append(f"KL recovery had not converged for {unconverged:,} terms.")

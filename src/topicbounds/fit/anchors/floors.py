@@ -16,6 +16,9 @@ LOWEST_FLOOR = 2
 CELLS_A_TOPIC, LEAST_CELLS = 800, 40_000
 TRIAL_ROUNDS = 6
 PATIENCE = 2
+# EM removes an anchor's noise but cannot supply a missing topic, so it is better off with more
+# candidates than the unrefined topics are.
+LOWER_BEFORE_EM = 3
 
 
 def choose_floor(
@@ -42,7 +45,7 @@ def choose_floor(
             continue
         expected = frequencies * recover_l2(points, words.points[corners])
         assignment = Assignment(sample, topics, alpha)
-        assignment.settle(normalize_rows(expected.T + ETA).T, TRIAL_ROUNDS)
+        assignment.settle(normalize_rows(expected.T + ETA), TRIAL_ROUNDS)
         scores[floor] = assignment.log_likelihood()
         best = max(scores, key=scores.__getitem__)
         if sum(tried < best for tried in scores) == PATIENCE:

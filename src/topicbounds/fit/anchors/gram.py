@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.arrays import Array
-from topicbounds.fit.anchors.blocks import row_blocks
+from topicbounds.fit.anchors.blocks import padded, row_blocks
 from topicbounds.kernels.anchors import add_pair_product
 
 
@@ -29,14 +29,14 @@ class Gram:
         self._effective_documents = self.tokens**2 / (paired @ paired)
 
     def __matmul__(self, matrix: Array) -> Array:
-        counts, block = self._counts, np.ascontiguousarray(matrix, np.float32)
-        product = np.zeros_like(block)
+        counts, block = self._counts, padded(matrix)
+        product = padded(-self._diagonal[:, None] * matrix)
         for rows in row_blocks(counts.shape[0], counts.nnz * block.shape[1]):
             starts = counts.indptr[rows.start :]
             add_pair_product(
                 starts, counts.indices, counts.data, self._weights[rows], block, product
             )
-        return product - self._diagonal[:, None] * block
+        return product[:, : matrix.shape[1]]
 
     def dense(self, terms: Array) -> Array:
         """The rows and columns of these terms."""

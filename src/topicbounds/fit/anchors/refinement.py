@@ -9,46 +9,48 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.arrays import Array, normalize_rows
-from topicbounds.fit.anchors.blocks import row_blocks
+from topicbounds.fit.anchors.blocks import padded, row_blocks
 from topicbounds.kernels.anchors_em import assign_words
 
 ETA = 0.01
 MOMENTUM = 0.8
 WARM_ROUNDS = 2
 MOST_ROUNDS = 2_000
-MOST_STEPS = 300
-LEAST_GAIN = 1e-3  # in two steps, as a share of the lead over plain word frequencies
+LEAST_STEPS, MOST_STEPS = 6, 300  # in the first few, momentum makes the likelihood overshoot
+LEAST_GAIN = 1e-3  # in two steps, as a share of the likelihood's lead over word frequencies
 
 
 class Assignment:
-    """Each document's expected topic counts, plus alpha."""
+    """Each document's expected topic counts plus alpha, in padded rows."""
 
     def __init__(self, counts: sparse.csr_array, topics: int, alpha: float) -> None:
-        self._counts, self._alpha = counts, alpha
+        self._counts, self._topics, self._alpha = counts, topics, alpha
         self._lengths = counts.sum(axis=1, dtype=np.int64)
         self._evidence = np.empty(counts.nnz, np.float32)
-        start = (self._lengths / topics + alpha).astype(np.float32)
-        self.documents = np.repeat(start[:, None], topics, axis=1)
+        start = self._lengths[:, None] / topics + alpha
+        self.documents = padded(np.broadcast_to(start, (len(start), topics)))
+
+    def shares(self) -> Array:
+        return normalize_rows(self.documents[:, : self._topics])
 
     def settle(self, topics: Array, rounds: int) -> None:
-        """Update the documents under V x K topics that were fitted without them."""
-        weights = np.ascontiguousarray(topics, np.float32)
+        """Update the documents under K x V topics that were fitted without them."""
+        weights = padded(topics.T)
         self._run(weights, np.zeros_like(weights[0]), rounds, weights[:0])
 
     def step(self, expected: Array) -> Array:
         """Update the documents once, and return the terms' next expected counts (V x K)."""
-        weights = expected + ETA
-        one_word = (1 / weights.sum(axis=0, dtype=np.float64)).astype(np.float32)
+        weights = padded(expected + ETA)
+        one_word = padded(1 / weights[:, : self._topics].sum(axis=0, dtype=np.float64)[None])[0]
         weights *= one_word
-        updated = np.zeros_like(weights)
+        updated = padded(np.broadcast_to(np.float32(0), expected.shape))
         self._run(weights, one_word, 1, updated)
-        return updated
+        return updated[:, : self._topics]
 
     def log_likelihood(self) -> float:
         """The mean log probability of a word given the others, in the latest update."""
-        totals = self._lengths - 1 + self.documents.shape[1] * self._alpha
-        logs = np.log(self._evidence)
-        total = np.einsum("i,i", logs, self._counts.data, dtype=np.float64)
+        totals = self._lengths - 1 + self._topics * self._alpha
+        total = np.einsum("i,i", np.log(self._evidence), self._counts.data, dtype=np.float64)
         return float((total - self._lengths @ np.log(totals)) / self._lengths.sum())
 
     def _run(self, topics: Array, one_word: Array, rounds: int, expected: Array) -> None:
@@ -62,33 +64,33 @@ class Assignment:
 def fold_in(counts: sparse.csr_array, topics: Array, alpha: float) -> Array:
     """The shares of documents under K x V topics. Each depends on its own words alone."""
     assignment = Assignment(counts, len(topics), alpha)
-    assignment.settle(topics.T, MOST_ROUNDS)
-    return normalize_rows(assignment.documents)
+    assignment.settle(topics, MOST_ROUNDS)
+    return assignment.shares()
 
 
 def refine(
     counts: sparse.csr_array, expected: Array, anchors: Array, alpha: float, steps: int | None
 ) -> tuple[Array, Array, int]:
-    """The shares, the expected counts and the steps taken. Anchors stay in their own topics.
+    """The shares, topics and steps taken, from V x K counts. Anchors stay in their own topics.
 
     Without ``steps``, stop when the leave-one-out likelihood levels off or falls.
     """
     assignment = Assignment(counts, len(anchors), alpha)
-    assignment.settle(smoothed_topics(expected, anchors).T, WARM_ROUNDS)
-    frequencies = normalize_rows(counts.sum(axis=0, dtype=np.int64) + ETA)
+    assignment.settle(smoothed_topics(expected, anchors), WARM_ROUNDS)
+    (frequencies,) = word_frequencies(counts)
     baseline = frequencies @ np.log(frequencies)
     ahead = expected = expected.astype(np.float32)
     documents, leads = assignment.documents.copy(), []
-    for _ in range(steps or MOST_STEPS):
+    while True:
         previous, expected = expected, assignment.step(ahead)
         expected[anchors] = np.diag(expected[anchors].sum(axis=1))
-        earlier, documents = documents, assignment.documents
         leads.append(assignment.log_likelihood() - baseline)
-        if not steps and len(leads) > 2 and leads[-1] - leads[-3] <= LEAST_GAIN * abs(leads[-1]):
-            break
+        level = len(leads) >= LEAST_STEPS and leads[-1] - leads[-3] <= LEAST_GAIN * abs(leads[-1])
+        if len(leads) == (steps or MOST_STEPS) or (level and not steps):
+            return assignment.shares(), smoothed_topics(expected, anchors), len(leads)
+        earlier, documents = documents, assignment.documents.copy()
         ahead = _beyond(expected, previous, 0)
-        assignment.documents = _beyond(documents, earlier, alpha)
-    return normalize_rows(documents), expected, len(leads)
+        assignment.documents[:] = _beyond(documents, earlier, alpha)
 
 
 def smoothed_topics(expected: Array, anchors: Array) -> Array:
@@ -96,6 +98,11 @@ def smoothed_topics(expected: Array, anchors: Array) -> Array:
     weights = expected + ETA
     weights[anchors] = np.diag(weights[anchors].diagonal())
     return normalize_rows(weights.T)
+
+
+def word_frequencies(counts: sparse.csr_array) -> Array:
+    """The fit with one topic, as a 1 x V matrix."""
+    return normalize_rows(counts.sum(axis=0, dtype=np.int64)[None] + ETA)
 
 
 def _beyond(current: Array, previous: Array, prior: float) -> Array:
