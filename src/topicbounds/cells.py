@@ -18,8 +18,8 @@ _CURRENCY = "[$€£¥]"
 _DECORATED = re.compile(rf"([-+]?){_CURRENCY}? ?([-+]?)(.*?) ?(?:%|{_CURRENCY})?")
 _NUMBER = {
     decimal: re.compile(
-        rf"((\d+|[1-9]\d{{0,2}}((,\d\d)*[{group} '\u2019]\d{{3}})+)([{decimal}]\d*)?|[{decimal}]\d+)"
-        r"([eE][-+]?\d+)?"
+        rf"((\d+|[1-9]\d{{0,2}}([{group} '\u2019]\d{{3}})+)([{decimal}]\d*)?"
+        rf"|[{decimal}]\d+)([eE][-+]?\d+)?"
     )
     for decimal, group in (".,", ",.")
 }

@@ -20,7 +20,7 @@ _FLAG: dict[str, Any] = {"action": "store_const", "const": True}
 _NUMBER: dict[str, Any] = {"type": int, "metavar": "N"}
 _FILE: dict[str, Any] = {"metavar": "FILE"}
 # Every default is None, so that an option that was given can be told from one that was not.
-_ROW_OPTIONS = {
+_ROW_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "text": ("the column that holds the texts", {"metavar": "COLUMN"}),
     "select": (
         "use only the rows with this value",
@@ -30,7 +30,7 @@ _ROW_OPTIONS = {
     "split": ("make a document of each piece", {"choices": ("paragraphs", "lines")}),
     "settings": ("count as in an earlier .settings.json", _FILE),
 }
-_PREPARATION_OPTIONS = {
+_PREPARATION_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "language": ("of the stemmer and stop words, or none (default: english)", {"metavar": "L"}),
     "tokenized": ("the texts are finished tokens separated by spaces", _FLAG),
     "stop_words": ("your own stop words in place of ours, or none", _FILE),

@@ -127,7 +127,8 @@ def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> G
     start = side + 1 if named_rows and not bare else 0
     used = [at for at in range(start, len(table.header)) if not _is_spacer(table, at)]
     header = [table.header[at] for at in used]
-    ids, indices, ends, values = [], array("i"), [0], _Values(table, whole)
+    ids: list[str] = []
+    indices, ends, values = array("i"), [0], _Values(table, whole)
     for line, cells in chain([(table.header_line, table.header)] * headless, table.rows()):
         name = table.name_in(cells[side]) if start else str(len(ids))
         if not name:

@@ -159,10 +159,13 @@ def _parquet_rows(path: str | Path) -> Rows:
 
 
 def _stata_rows(path: str | Path) -> Rows:
-    with open_bytes(path) as file, parsing("a Stata file"):
-        # Codes, not value labels: a labelled 0/1 variable enters a regression as in Stata.
-        with pd.read_stata(file, chunksize=1024, convert_categoricals=False) as chunks:
-            yield from _chunked_rows(chunks)
+    # Codes, not value labels: a labelled 0/1 variable enters a regression as it does in Stata.
+    with (
+        open_bytes(path) as file,
+        parsing("a Stata file"),
+        pd.read_stata(file, chunksize=1024, convert_categoricals=False) as chunks,
+    ):
+        yield from _chunked_rows(chunks)
 
 
 def _json_rows(path: str | Path, encoding: str) -> Rows:

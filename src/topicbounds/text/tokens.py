@@ -1,8 +1,9 @@
 """From a text to the numbers of its terms."""
 
+import string
 import unicodedata
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import regex
 import Stemmer
@@ -24,13 +25,15 @@ _SPELLINGS = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u00ad": None, "\ufff
 _TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
 _ELIDING = ("french", "italian", "catalan")  # l'économie is two words
 _MOST_CACHED = 1 << 18
+_SLICE = 1 << 14  # characters
+_SPACE = regex.compile(r"\s")
 
 
-class Tokenizer(dict[str, bytes]):
+class Tokenizer(dict[str, str]):
     """Maps each run of characters between spaces to its term numbers, packed as int32.
 
     Such runs repeat, so the pattern, stop list and stemmer see each one once, and a text costs
-    only a split, dictionary look-ups and a join.
+    only a split, dictionary look-ups and a join. The bytes are held in a str, which joins faster.
     """
 
     def __init__(self, preparation: Preparation) -> None:
@@ -45,7 +48,8 @@ class Tokenizer(dict[str, bytes]):
         self._by_word: dict[str, int] = {}
 
     def encode(self, text: str | Iterable[str]) -> bytes:
-        return b"".join(map(self.__getitem__, text.split() if isinstance(text, str) else text))
+        parts = _slices(text) if isinstance(text, str) else [text]
+        return "".join(["".join(map(self.__getitem__, runs)) for runs in parts]).encode("latin-1")
 
     def number(self, term: str) -> int:
         return self.numbers.setdefault(term, len(self.numbers))
@@ -55,7 +59,7 @@ class Tokenizer(dict[str, bytes]):
         word = self._folded(word)
         return self._stemmer.stemWord(word) if self._stemmer else word
 
-    def __missing__(self, run: str) -> bytes:
+    def __missing__(self, run: str) -> str:
         if len(self) >= _MOST_CACHED:
             self.clear()
             self._by_word.clear()
@@ -65,9 +69,10 @@ class Tokenizer(dict[str, bytes]):
         else:
             if self._settings.language in _ELIDING:
                 text = text.replace("'", " ")
-            words = [text] if text.isalpha() else _WORD.findall(text)
-            numbers = [self._word_number(word) for word in words]
-        packed = self[run] = array("i", numbers).tobytes()
+            bare = text.strip(string.punctuation)
+            words = [bare] if bare.isalpha() else _WORD.findall(text)
+            numbers = list(map(self._word_number, words))
+        packed = self[run] = array("i", numbers).tobytes().decode("latin-1")
         return packed
 
     def _folded(self, text: str) -> str:
@@ -91,6 +96,15 @@ class Tokenizer(dict[str, bytes]):
         if len(plain) < self._settings.min_length and not _WHOLE_SYLLABLE.match(plain):
             return _SHORT
         return self.number((self._stemmer and self._stemmer.stemWord(plain)) or plain)
+
+
+def _slices(text: str) -> Iterator[list[str]]:
+    """Split a little at a time: the runs stay in the processor's cache, and memory stays small."""
+    start = 0
+    while len(text) > start + _SLICE and (space := _SPACE.search(text, start + _SLICE)):
+        yield text[start : space.start()].split()
+        start = space.start()
+    yield text[start:].split()
 
 
 def looks_unsegmented(term: str) -> bool:

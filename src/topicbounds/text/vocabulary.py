@@ -15,7 +15,7 @@ def choose_terms(
     """The kept terms in alphabetical order, and the tokens lost to each rule."""
     totals = counts.sum(axis=0, dtype=np.int64)
     spread = np.bincount(counts.indices, minlength=len(terms))
-    documents = np.count_nonzero(np.diff(counts.indptr))
+    documents = int(np.count_nonzero(np.diff(counts.indptr)))
     kept, lost = totals > 0, {}
 
     def drop(reason: str, unwanted: Array) -> None:
@@ -30,7 +30,7 @@ def choose_terms(
         ranked = sorted(np.flatnonzero(kept).tolist(), key=lambda at: (-scores[at], terms[at]))
         beyond = np.isin(np.arange(len(terms)), ranked[settings.max_terms :])
         drop(f"terms beyond the top {settings.max_terms:,} by {settings.rank_by}", beyond)
-    return sorted(terms[at] for at in np.flatnonzero(kept)), lost
+    return sorted(terms[at] for at in np.flatnonzero(kept).tolist()), lost
 
 
 def _scores(rank_by: str, totals: Array, spread: Array, documents: int) -> Array:
