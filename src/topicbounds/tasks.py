@@ -73,25 +73,22 @@ def run_tasks(
     a few tasks are under way at a time, so finished results do not pile up. Tasks may nest.
     """
     count = worker_count(workers)
+    task: Callable[..., Result] = _elsewhere
     with ExitStack() as stack:
         stack.enter_context(_blas().limit(limits=1))
         if executor is None and count == 1:
             yield from ((index, function(shared, index)) for index in indices)
             return
-        submit: Callable[[int], Future[Result]]
         if executor is None:
             stop = threading.Event()
-            pool = stack.enter_context(ThreadPoolExecutor(count))
+            executor = stack.enter_context(ThreadPoolExecutor(count))
             stack.callback(stop.set)
-            stops = (*getattr(_current, "stops", ()), stop)
-            submit = partial(pool.submit, _on_thread, stops, function, shared)
-        elif isinstance(executor, Executor):
-            submit = partial(executor.submit, _elsewhere, function, shared)
-        else:
-            count = max(1, sum(executor.nthreads().values()))
-            submit = partial(
-                _on_cluster(executor, stack), _elsewhere, function, _send(executor, shared)
-            )
+            task = partial(_on_thread, (*getattr(_current, "stops", ()), stop))
+        elif not isinstance(executor, Executor):
+            count, shared = max(1, sum(executor.nthreads().values())), _send(executor, shared)
+            executor = executor.get_executor(pure=False)
+            stack.callback(executor.shutdown, wait=False)
+        submit = partial(executor.submit, task, function, shared)
         yield from _collect(submit, iter(indices), 2 * count, ordered)
 
 
@@ -117,12 +114,6 @@ def _send(client: Any, shared: object) -> Any:
     As a task, not scattered data: the scheduler can then restore it when its workers are lost.
     """
     return client.submit(partial(_identity, shared), pure=False)
-
-
-def _on_cluster(client: Any, stack: ExitStack) -> Callable[..., Future[Any]]:
-    executor = client.get_executor(pure=False)
-    stack.callback(executor.shutdown, wait=False)
-    return executor.submit
 
 
 def _identity(value: Shared) -> Shared:

@@ -25,3 +25,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # neither the package folder nor the user's cache folder is writable
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def part(function: Function) -> Function:
+    """A piece of a kernel. Python cannot call it, which saves compiling a wrapper and a cache."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,6 +1,6 @@
 """What every search is given, and the one method that it has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from topicbounds.arrays import Array
 from topicbounds.model import Factorization
+from topicbounds.restrictions import Rule
 from topicbounds.statistics.measure import Measure
 from topicbounds.witness import Witness
 
@@ -28,6 +29,7 @@ class Goal:
 class Problem:
     measures: tuple[Measure, ...]
     goals: tuple[Goal, ...]
+    rules: tuple[Rule, ...] = ()
     threads: int = 1  # cores left over for one target; results must not depend on it
 
 
@@ -41,3 +43,14 @@ class Search(Protocol):
     ) -> Iterator[Witness]:
         """Yield factorizations of ``target.shares @ target.topics``. The caller keeps the ends."""
         ...
+
+
+def goals_of(measures: Iterable[Measure]) -> tuple[Goal, ...]:
+    """Both ends of every item in focus that can move."""
+    return tuple(
+        Goal(measure, item, sign)
+        for measure in measures
+        for item in measure.focus
+        if item not in measure.invariant
+        for sign in measure.ends
+    )

@@ -21,6 +21,10 @@ Names: TypeAlias = Mapping[str, TopicSpec] | None
 KEYWORDS_FOR_A_NUMBER = 5
 
 
+class NameClashError(InputError):
+    """Two names belong to one topic of the model at hand."""
+
+
 def find_terms(words: Iterable[str], labels: Labels) -> Array:
     """The words' distinct term numbers. They are stemmed as the terms were, where that is known."""
     words = _flattened(words)
@@ -65,7 +69,7 @@ def distinct_names(topics: Iterable[NamedTopic], model: Factorization) -> tuple[
         place = topic.locate(model.topics)
         owner = owners.setdefault(place, topic)
         if set(owner.keywords) != set(topic.keywords):
-            raise InputError(
+            raise NameClashError(
                 f"The names {owner.name!r} and {topic.name!r} both belong to topic {place} "
                 f"({', '.join(model.top_words(5)[place])}). Use one of them, or other keywords."
             )

@@ -1,0 +1,100 @@
+"""The options that say how to fit the model and search it."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from topicbounds.cli.means import given
+from topicbounds.cli.terminal import tell
+from topicbounds.errors import InputError
+
+if TYPE_CHECKING:
+    from topicbounds.corpus import Corpus
+    from topicbounds.search.restarts import Restarts
+
+_ONLY_FOR = {
+    "variational": ("tolerance", "max_iterations", "online_steps", "batch_size", "start"),
+    "gibbs": ("burn_in", "thin"),
+}
+FIT_OPTIONS = ("alpha", "eta", "sampler", "fits", *_ONLY_FOR["variational"], *_ONLY_FOR["gibbs"])
+RESTART_OPTIONS = ("restarts", "epsilon", "delta", "extrapolate", "restart_iterations")
+
+
+def add_fit_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the topic model").add_argument
+    add("--topics", type=int, metavar="K", help="the number of topics")
+    add("--alpha", type=float, metavar="A", help="the shares' Dirichlet prior (default: 1)")
+    add("--eta", type=float, metavar="E", help="the topics' Dirichlet prior (default: 0.1)")
+    add("--draws", type=int, metavar="J", help="posterior draws (default: 200; with --model, none)")
+    add("--sampler", choices=tuple(_ONLY_FOR), help="(default: variational)")
+    add("--fits", type=int, metavar="N", help="independent fits or chains (default: 8 or 4)")
+    add("--tolerance", type=float, metavar="T", help="relative change of the bound (default: 1e-7)")
+    add("--max-iterations", type=int, metavar="N", help="of a variational fit")
+    add("--online-steps", type=int, metavar="N", help="take Hoffman's online steps instead")
+    add("--batch-size", type=int, metavar="N", help="documents an online step (default: all)")
+    add("--start", metavar="FILE", help="a model, as from `anchors`, near which fits begin")
+    add("--burn-in", type=int, metavar="N", help="Gibbs sweeps to discard")
+    add("--thin", type=int, metavar="N", help="Gibbs sweeps between draws")
+
+
+def add_restart_options(parser: argparse.ArgumentParser, default: str) -> None:
+    add = parser.add_argument_group("restarts").add_argument
+    add("--restarts", type=int, metavar="M", help=f"how many (default: {default})")
+    add("--epsilon", type=float, help="the share of further restarts that may fall outside")
+    add("--delta", type=float, help="the chance that more do (both 0.0588: 120 restarts)")
+    add(
+        "--no-extrapolation",
+        dest="extrapolate",
+        action="store_const",
+        const=False,
+        help="use the paper's plain updates",
+    )
+    add("--restart-iterations", type=int, metavar="N", help="the most that a restart may take")
+
+
+def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> Restarts:
+    from topicbounds.search.restarts import Restarts
+
+    options = given(arguments, "restarts", "epsilon", "delta", "extrapolate")
+    if options.keys() & {"epsilon", "delta"}:
+        defaults.pop("restarts", None)
+    return Restarts(**defaults | options, max_iterations=arguments.restart_iterations)
+
+
+def read_fit_options(arguments: argparse.Namespace, corpus: Corpus) -> tuple[str, dict[str, Any]]:
+    """The sampler's name and its arguments."""
+    from topicbounds.readers.files import reading
+    from topicbounds.readers.fits import align
+    from topicbounds.readers.models import read_model
+
+    sampler = arguments.sampler or "variational"
+    for other in _ONLY_FOR.keys() - {sampler}:
+        if wrong := list(given(arguments, *_ONLY_FOR[other])):
+            raise InputError(f"{_flag(wrong[0])} needs --sampler {other}.")
+    options = given(arguments, "alpha", "eta", "draws", "seed", *_ONLY_FOR[sampler])
+    if arguments.fits is not None:
+        options["chains" if sampler == "gibbs" else "fits"] = arguments.fits
+    if "start" in options:
+        model = read_model(options["start"])
+        with reading(options["start"]):
+            aligned, model = align(corpus, model)
+        if (aligned.documents, aligned.terms) != (corpus.documents, corpus.terms):
+            raise InputError(f"{options['start']} is not a fit to these counts. Leave out --start.")
+        options["start"] = getattr(model, "own_fit", model)
+    return sampler, options | {"topics": required_topics(arguments)}
+
+
+def required_topics(arguments: argparse.Namespace) -> int:
+    if arguments.topics is None:
+        raise InputError("Give the number of topics with --topics, or your own fit with --model.")
+    return arguments.topics
+
+
+def note_ignored(arguments: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
+    if flags := [_flag(name) for name in given(arguments, *names)]:
+        tell("Note", [f"{reason}, so these have no effect: {', '.join(flags)}."])
+
+
+def _flag(name: str) -> str:
+    return "--no-extrapolation" if name == "extrapolate" else "--" + name.replace("_", "-")

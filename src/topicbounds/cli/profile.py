@@ -1,0 +1,72 @@
+"""``topicbounds profile``: the best likelihood against the value of a statistic."""
+
+import argparse
+
+import topicbounds as tb
+from topicbounds.cli.inputs import add_input_options, read_inputs
+from topicbounds.cli.means import add_means_options, open_means, show
+from topicbounds.cli.modelling import (
+    FIT_OPTIONS,
+    add_fit_options,
+    add_restart_options,
+    note_ignored,
+    read_restarts,
+    required_topics,
+)
+from topicbounds.cli.question import add_question_options, read_statistics
+from topicbounds.cli.terminal import tell
+from topicbounds.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--loss",
+        type=float,
+        default=10.0,
+        metavar="NATS",
+        help="the log-likelihood that a fit in the range may lose (default: 10)",
+    )
+    add_means_options(parser)
+    add_question_options(parser)
+    add_restart_options(parser, "8, or only your --model")
+    add_fit_options(parser)
+    add_input_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.run.fitting import rehearse
+    from topicbounds.run.likelihood import PROFILE_RESTARTS
+
+    statistics, inputs = read_statistics(arguments), read_inputs(arguments)
+    if inputs.corpus is None:
+        raise InputError("The profile measures the fit to the counts, so it needs them as INPUT.")
+    if not (arguments.regress or arguments.statistic or arguments.focus):
+        raise InputError("Say what to profile, with --regress, --statistic or --focus.")
+    tell("Note", inputs.corpus.notes)
+    note_ignored(arguments, (*FIT_OPTIONS, "draws"), "The likelihood has no prior and no draws")
+    search = read_restarts(arguments, restarts=1 if inputs.model else PROFILE_RESTARTS)
+    question = {"focus": arguments.focus, "search": search}
+    with open_means(arguments) as means:
+        if inputs.model is None:
+            rehearse(
+                inputs.corpus,
+                required_topics(arguments),
+                statistics,
+                **question,
+                restrictions=(),
+                draws=1,
+                workers=means.workers,
+            )
+        result = tb.profile(
+            inputs.corpus,
+            statistics,
+            topics=arguments.topics,
+            start=inputs.model,
+            loss=arguments.loss,
+            seed=arguments.seed,
+            out=arguments.out,
+            **question,
+            **vars(means),
+        )
+    show(result, arguments.out)
+    print(f"The curve is in {arguments.out / 'profile.csv'}.")

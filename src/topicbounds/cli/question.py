@@ -1,0 +1,112 @@
+"""The options that say what to bound: statistics, regressions, names and restrictions."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from topicbounds.errors import InputError
+
+if TYPE_CHECKING:
+    from topicbounds.restrictions import Restriction
+    from topicbounds.statistics.binding import Request
+
+
+def add_question_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to bound").add_argument
+    add("--regress", action="append", metavar="FORMULA", help='such as "herfindahl ~ x + z | firm"')
+    add("--statistic", action="append", metavar="S", help='such as entropy or "share(inflation)"')
+    add(
+        "--focus",
+        action="append",
+        metavar="NAME",
+        help="what to optimise: a regressor, a statistic, STATISTIC:ITEM or all (default: the "
+        "first regressor); other rows are pooled",
+    )
+    add("--name", action="append", metavar="LABEL=WORD,WORD", help="name a topic by keywords")
+    add(
+        "--errors",
+        metavar="TYPE",
+        help='adds t and confidence intervals: classical, hc1, "cluster(A)", "cluster(A, B)", '
+        '"newey_west(4)" or "driscoll_kraay(4)"',
+    )
+    add("--time", metavar="COLUMN", help="orders the documents for newey_west and driscoll_kraay")
+    add("--weights", metavar="COLUMN", help="regression weights")
+    add("--where", metavar="FILTER", help='the regression\'s sample, such as "year >= 1990"')
+    add("--level", type=float, default=0.95, help="of intervals (default: 0.95)")
+
+
+def add_restriction_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("restrictions (each may be repeated)").add_argument
+    add(
+        "--keywords",
+        action="append",
+        metavar="WORD,WORD",
+        help="each is most probable in one and the same topic",
+    )
+    add(
+        "--dominant",
+        action="append",
+        metavar="WORD[,WORD]",
+        help="each has a topic of its own that holds 90%% of it",
+    )
+    add(
+        "--share-bound",
+        action="append",
+        nargs=4,
+        metavar=("DOCUMENT", "TOPIC", "LOWER", "UPPER"),
+        help="limits on one document's share of a named topic",
+    )
+
+
+def read_statistics(arguments: argparse.Namespace) -> list[Request]:
+    """Herfindahl's index, where nothing else is asked for."""
+    from topicbounds.statistics.binding import as_statistic
+    from topicbounds.statistics.regression import Regression
+
+    options = {name: getattr(arguments, name) for name in ("errors", "time", "weights", "where")}
+    if not arguments.regress and (given := [name for name, value in options.items() if value]):
+        raise InputError(f"--{given[0]} belongs to a regression. Give one with --regress.")
+    names = _names(arguments)
+    statistics: list[Request] = [
+        Regression(formula, level=arguments.level, names=names, **options)
+        for formula in arguments.regress or ()
+    ]
+    statistics += [as_statistic(spelling, names) for spelling in arguments.statistic or ()]
+    return statistics or ["herfindahl"]
+
+
+def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:
+    from topicbounds.restrictions import DominantWords, Keywords, ShareBound
+
+    restrictions: list[Restriction] = [
+        Keywords(words_in(each)) for each in arguments.keywords or ()
+    ]
+    restrictions += [DominantWords(words_in(each)) for each in arguments.dominant or ()]
+    for document, topic, lower, upper in arguments.share_bound or ():
+        try:
+            limits = {"lower": float(lower), "upper": float(upper)}
+        except ValueError:
+            raise InputError(
+                f"--share-bound needs two numbers from 0 to 1, not {lower!r} and {upper!r}."
+            ) from None
+        restrictions.append(
+            ShareBound(document, _names(arguments).get(topic, _topic(topic)), **limits)
+        )
+    return restrictions
+
+
+def words_in(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def _names(arguments: argparse.Namespace) -> dict[str, Any]:
+    pairs = [each.partition("=") for each in arguments.name or ()]
+    names = {label.strip(): _topic(words) for label, _, words in pairs}
+    if len(names) < len(pairs) or not all(label.strip() and words for label, _, words in pairs):
+        raise InputError("Write --name as LABEL=WORD,WORD, once for each label.")
+    return names
+
+
+def _topic(text: str) -> Any:
+    return int(text) if text.strip().isdecimal() else words_in(text)

@@ -1,0 +1,48 @@
+"""``topicbounds witness``: write the model that attains one end of a range."""
+
+import argparse
+from pathlib import Path
+
+import topicbounds as tb
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a finished run")
+    add("--statistic", required=True, metavar="S", help="as in ranges.csv, such as coefficient")
+    add("--item", required=True, metavar="I", help="as in ranges.csv, such as a regressor")
+    add("--end", required=True, choices=("lower", "upper"))
+    add(
+        "--draw",
+        type=int,
+        metavar="J",
+        help=(
+            "from 0 (default: the first); after a profile or the sample method, any witness's "
+            "number"
+        ),
+    )
+    add("--out", required=True, type=Path, metavar="FILE.npz", help="a new model file")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.results.bounds import findings_of
+    from topicbounds.spreadsheet import unescape
+
+    result, item = tb.read_run(arguments.folder), unescape(arguments.item)
+    findings = findings_of(result)
+    draw = findings.draw_for(arguments.statistic, item, arguments.end, arguments.draw)
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    result.witness(arguments.statistic, item, arguments.end, draw).save(arguments.out)
+    values = result.by_draw(arguments.statistic, item)
+    place = (
+        f"witness {draw}"
+        if findings.run.by_likelihood
+        else f"the {arguments.end} end at draw {draw}"
+    )
+    value = values["value" if findings.run.by_likelihood else arguments.end][draw]
+    print(f"Wrote {arguments.out}: {place}, where {arguments.statistic} {item} is {value:.8g}.")
+    if not findings.run.by_likelihood and len(values) > 1:
+        print(
+            f"The end in ranges.csv is the mean over {len(values)} draws, each with its own "
+            "witness."
+        )

@@ -1,0 +1,221 @@
+"""Checking a run from its stored witnesses alone. Nothing here uses the code that searched."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from topicbounds.arrays import Array
+from topicbounds.errors import listing
+from topicbounds.results.bounds import CORE_COLUMNS, Bounds
+from topicbounds.results.wording import counted
+from topicbounds.spreadsheet import unescape
+from topicbounds.statistics.storage import encode
+from topicbounds.store.files import DamagedError
+from topicbounds.store.records import TARGET, Record
+from topicbounds.store.stored_run import StoredRun, counts_fingerprint
+from topicbounds.tasks import Progress, no_progress
+from topicbounds.witness import Witness
+
+EXACT_WITHIN = 1e-8
+_BLOCK = 2_000_000  # entries of the product held at a time
+
+
+@dataclass
+class Verification:
+    """True if every check passed; ``problems`` lists those that did not."""
+
+    witnesses: int = 0
+    largest_error: float = 0.0  # in any word probability, among the exact witnesses
+    approximate: int = 0
+    problems: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # statistics that need the user's code
+
+    def __bool__(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        if self.problems:
+            more = [f"... and {len(self.problems) - 12:,} more"] * (len(self.problems) > 12)
+            return "\n  ".join(["FAILED", *self.problems[:12], *more])
+        lines = [f"Verified: the ranges follow from {self.witnesses:,} stored factorizations."]
+        if self.witnesses > self.approximate:
+            lines.append(
+                "The exact ones reproduce their word probabilities within "
+                f"{self.largest_error:.1e}."
+            )
+        if self.approximate:
+            lines.append(
+                f"{counted(self.approximate, 'approximate one')} had the residual or likelihood on "
+                "record."
+            )
+        if self.unchecked:
+            lines.append(
+                f"Not recomputed, because a run holds no code: {listing(self.unchecked)}. Call the "
+                "function on the witnesses."
+            )
+        return "\n".join(lines)
+
+
+def verify(folder: str | Path, *, progress: Progress = no_progress) -> Verification:
+    """Multiply out every stored witness, and recompute each bound from it."""
+    outcome = Verification()
+    _verify_run(StoredRun.open(Path(folder)), outcome, progress)
+    return outcome
+
+
+def _verify_run(run: StoredRun, outcome: Verification, progress: Progress) -> None:
+    tasks, place = run.result["tasks"], run.path / "inputs.npz"
+    try:
+        outcome.problems += [f"{place}: {fault}" for fault in _check_inputs(run)]
+        outcome.unchecked = [measure.name for measure in run.measures if not measure.storable]
+        check = _check_fits if run.by_likelihood else _check_draw
+        for number, task in enumerate(tasks):
+            place = run.path / f"{task}.npz"
+            faults = dict.fromkeys(check(run, run.record(number), outcome))
+            outcome.problems += [f"{place}: {fault}" for fault in faults]
+            progress("Verifying", number + 1, len(tasks))
+        result = Bounds(run)
+        tables = {
+            "ranges": result.tidy(),
+            "profile": result.curve(),
+            "restrictions": result.narrowing(),
+        }
+        for name, table in tables.items():
+            place = run.path / f"{name}.csv"
+            outcome.problems += [f"{place}: {fault}" for fault in _check_table(place, table)]
+        for other in run.comparisons().values():
+            _verify_run(other, outcome, progress)
+    except DamagedError as error:
+        outcome.problems.append(str(error))
+    except (OSError, KeyError, IndexError, ValueError) as error:  # includes a singular mixing
+        outcome.problems.append(f"{place} cannot be checked: {type(error).__name__}: {error}")
+
+
+def _check_inputs(run: StoredRun) -> Iterator[str]:
+    if any(name not in run.inputs for name in encode(run.measures)[1]):  # named by their hashes
+        yield "the statistics' data are not those that the run was made with"
+    if run.by_likelihood and counts_fingerprint(run.counts) != run.request["counts"]:
+        yield "the counts are not those that the run was made with"
+
+
+def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterator[str]:
+    target = record.witness(TARGET)
+    if not _same(_values(run, target, record["estimate"]), record["estimate"]).all():
+        yield "the estimates are not the statistics of the draw"
+    ends = {end: record[end] for end in ("lower", "upper")}
+    attained = {end: np.isnan(values) for end, values in ends.items()}
+    exact_rows = run.request["search"] != "restarts"
+    for number, witness in [(TARGET, target), *record.witnesses()]:
+        yield from _check_factors(witness)
+        yield from _check_product(target, witness, record, exact_rows, outcome)
+        if not all(rule.holds(witness.shares, witness.topics) for rule in run.rules):
+            continue  # so it attains nothing; the draw itself need not meet the restrictions
+        values = _values(run, witness, np.full_like(ends["lower"], np.nan))
+        slack = 1e-6 * np.abs(values) + 1e-9
+        if ((values < ends["lower"] - slack) | (values > ends["upper"] + slack)).any():
+            yield "a stored witness lies outside the recorded range"
+        for end, recorded in ends.items():
+            claimed = record[f"{end}_witness"] == number
+            attained[end] |= (
+                claimed & _same(_values(run, witness, recorded), recorded)
+                if claimed.any()
+                else False
+            )
+    for end, done in attained.items():
+        if not done.all():
+            yield f"{counted(int((~done).sum()), f'{end} end')} not attained by the stored witness"
+
+
+def _check_product(
+    target: Witness, witness: Witness, record: Record, exact: bool, outcome: Verification
+) -> Iterator[str]:
+    outcome.witnesses += 1
+    if witness is target:
+        return
+    largest = total = 0.0
+    step = max(1, _BLOCK // target.topics.shape[1])
+    for first in range(0, len(target.shares), step):
+        rows = slice(first, first + step)
+        gaps = np.abs(witness.shares[rows] @ witness.topics - target.shares[rows] @ target.topics)
+        largest, total = max(largest, np.nan_to_num(gaps.max(), nan=np.inf)), total + gaps.sum()
+    if exact or witness.mixing is not None:
+        outcome.largest_error = max(outcome.largest_error, float(largest))
+        if largest > EXACT_WITHIN:
+            yield f"a witness misses the word probabilities by {largest:.2g}"
+    else:
+        outcome.approximate += 1
+        accepted = record.attempts["residual"][record.attempts["accepted"] == 1]
+        if not _same(accepted, total / 2 / len(target.shares)).any():
+            yield "a restart's residual is not on record"
+
+
+def _check_fits(run: StoredRun, record: Record, outcome: Verification) -> Iterator[str]:
+    if len(record.arrays.get("witness_shares", ())) != len(record["values"]):
+        yield "some values have no witness"
+    for number, witness in record.witnesses():
+        outcome.witnesses, outcome.approximate = outcome.witnesses + 1, outcome.approximate + 1
+        yield from _check_factors(witness)
+        recorded = record["values"][number]
+        if not _same(_values(run, witness, recorded), recorded).all():
+            yield "the values are not the statistics of their witness"
+        loglik = _loglik(run.counts, witness)
+        if not abs(loglik - record.attempts["loglik"][number]) <= 1e-10 * abs(loglik) + 1e-6:
+            yield f"a witness has log-likelihood {loglik:,.3f}, which is not the one on record"
+
+
+def _loglik(counts: sparse.csr_array, witness: Witness) -> float:
+    cells, by_term, total = counts.tocoo(), np.ascontiguousarray(witness.topics.T), 0.0
+    step = max(1, _BLOCK // len(witness.topics))
+    for first in range(0, cells.nnz, step):
+        part = slice(first, first + step)
+        chances = np.einsum("nk,nk->n", witness.shares[cells.row[part]], by_term[cells.col[part]])
+        total += cells.data[part] @ np.log(chances)
+    return float(total)
+
+
+def _check_factors(witness: Witness) -> Iterator[str]:
+    for factor in witness.shares, witness.topics:
+        if not (factor.min() >= 0 and np.abs(factor.sum(axis=1) - 1).max() <= 1e-9):
+            yield "a witness's rows are not probabilities"
+
+
+def _values(run: StoredRun, witness: Witness, otherwise: Array) -> Array:
+    """Every row's value; rows that need the user's code keep those in ``otherwise``."""
+    values = otherwise.copy()
+    for measure in run.measures:
+        if measure.storable:
+            first = run.offsets[measure.name]
+            values[first : first + len(measure.items)] = measure.values(
+                witness.shares, witness.topics
+            )
+    return values
+
+
+def _check_table(path: Path, expected: pd.DataFrame) -> Iterator[str]:
+    if expected.empty:
+        return
+    stored = pd.read_csv(path, dtype=str, keep_default_na=False)
+    required = [name for name in CORE_COLUMNS if name in expected]
+    if len(stored) != len(expected) or not set(required) <= set(stored.columns):
+        yield "rows or columns were added or removed"
+        return
+    for name in expected.columns.intersection(stored.columns):
+        if pd.api.types.is_numeric_dtype(expected[name]):
+            figures = stored[name].replace("", "nan").astype(float)
+            agree = _same(figures.to_numpy(), expected[name].to_numpy(dtype=float))
+        else:
+            agree = (stored[name].map(unescape) == expected[name]).to_numpy()
+        for row in np.flatnonzero(~agree)[:3]:
+            yield (
+                f"{name} of {expected['statistic'][row]} {expected['item'][row]} is "
+                f"{stored[name][row] or 'blank'}, but the witnesses give {expected[name][row]}"
+            )
+
+
+def _same(first: Array, second: Array | float) -> Array:
+    """Equal but for rounding, which differs between machines."""
+    return np.isclose(first, second, rtol=1e-8, atol=1e-13, equal_nan=True)

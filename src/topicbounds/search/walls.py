@@ -1,0 +1,117 @@
+"""Conditions on a factorization beyond non-negativity, in the form that the barrier takes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from topicbounds.arrays import Array
+from topicbounds.restrictions import Rule, keyword_groups
+from topicbounds.statistics.measure import NamedTopic
+
+_MARGIN = 1e-12  # lets a search start from a tie
+
+
+@dataclass(frozen=True, eq=False)
+class TermWall:
+    """``weights @ p >= 0``, where p holds each topic's total probability of some terms."""
+
+    weights: Array  # n x K
+    terms: Array
+
+    def profile(self, shares: Array, topics: Array) -> Array:
+        return topics[:, self.terms].sum(axis=1)
+
+    def sides(self, profile: Array) -> tuple[Array, Array]:
+        return self.weights, np.broadcast_to(profile, self.weights.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class DocumentWall:
+    """``weights @ s >= 0``, where s holds one document's shares."""
+
+    weights: Array  # n x K
+    document: int
+
+    def profile(self, shares: Array, topics: Array) -> Array:
+        return shares[self.document]
+
+    def sides(self, profile: Array) -> tuple[Array, Array]:
+        return np.broadcast_to(-profile, self.weights.shape), self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Walls:
+    parts: tuple[TermWall | DocumentWall, ...] = ()
+
+    def __add__(self, other: "Walls") -> "Walls":
+        return Walls(self.parts + other.parts)
+
+    def slacks(self, shares: Array, topics: Array) -> Array:
+        """Positive where the conditions hold."""
+        each = [part.weights @ part.profile(shares, topics) for part in self.parts]
+        return np.concatenate(each) + _MARGIN if each else np.empty(0)
+
+    def scales(self, shares: Array, topics: Array) -> Array:
+        """What each slack is a part of, so that rare and common words count alike."""
+        totals = [part.profile(shares, topics).sum() + _MARGIN for part in self.parts]
+        return np.repeat(totals, [len(part.weights) for part in self.parts])
+
+    def sides(self, shares: Array, topics: Array) -> tuple[Array, Array]:
+        """Rows such that a small move E changes slack n by ``left[n] @ E @ right[n]``."""
+        if not self.parts:
+            return np.empty((0, len(topics))), np.empty((0, len(topics)))
+        left, right = zip(*(p.sides(p.profile(shares, topics)) for p in self.parts), strict=True)
+        return np.ascontiguousarray(np.vstack(left)), np.ascontiguousarray(np.vstack(right))
+
+
+def most_probable_in(topic: int, terms: Array, size: int) -> TermWall:
+    """The terms, together, are more probable in one topic than in any other."""
+    identity = np.eye(size)
+    return TermWall(identity[topic] - np.delete(identity, topic, axis=0), terms)
+
+
+def holding_names(names: Iterable[NamedTopic], topics: Array) -> Walls:
+    """Keep each name with the topic that has it now."""
+    size = len(topics)
+    return Walls(tuple(most_probable_in(n.locate(topics), n.keywords, size) for n in names))
+
+
+def enforcing(rules: Sequence[Rule], topics: Array) -> Walls:
+    """The rules' walls, with each assigned to the topics that come nearest to meeting it."""
+    size, identity = len(topics), np.eye(len(topics))
+    homes: dict[int, int] = {}
+    parts: list[TermWall | DocumentWall] = []
+    for group in map(sorted, keyword_groups(rules)):
+        topic = int(_concentration(topics, group).sum(axis=1).argmax())
+        homes |= dict.fromkeys(group, topic)
+        parts += [most_probable_in(topic, np.array([term]), size) for term in group]
+    for rule in rules:
+        if rule.kind == "dominant":
+            fit = _concentration(topics, rule.terms)
+            for column, term in enumerate(rule.terms):
+                if term in homes:
+                    fit[homes[term], column] += size
+            for topic, column in zip(*linear_sum_assignment(fit, maximize=True), strict=True):
+                homes[rule.terms[column]] = topic
+                parts.append(
+                    TermWall(identity[[topic]] - rule.lower, np.array([rule.terms[column]]))
+                )
+    for rule in rules:
+        if rule.kind == "share":
+            terms = np.array(rule.terms)
+            topic = int(topics[:, terms].sum(axis=1).argmax())
+            topic = homes.get(rule.terms[0], topic) if len(terms) == 1 else topic
+            limits = np.array([identity[topic] - rule.lower, rule.upper - identity[topic]])
+            binding = [rule.lower > 0, rule.upper < 1]
+            parts += [
+                most_probable_in(topic, terms, size),
+                DocumentWall(limits[binding], rule.document),
+            ]
+    return Walls(tuple(parts))
+
+
+def _concentration(topics: Array, terms: Sequence[int]) -> Array:
+    columns = topics[:, list(terms)]
+    return columns / (columns.sum(axis=0) + _MARGIN)
