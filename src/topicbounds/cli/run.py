@@ -48,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--search", choices=("direct", "restarts", "walk"), help="(default: direct)")
     add("--starts", choices=("random", "posterior"), help="of the sample method (default: random)")
+    add("--device", default="cpu", metavar="cpu|cuda", help="where to search (default: cpu)")
     add("--prior", action="store_true", help="add the range under the prior alone")
     add_restart_options(parser, "120")
     add_restriction_options(parser)
@@ -76,15 +77,18 @@ def _posterior_method(
 ) -> Bounds:
     from topicbounds.run.engine import require_usable
     from topicbounds.run.fitting import fit_in, rehearse
+    from topicbounds.run.resources import require_device
     from topicbounds.store.folder import open_folder
 
     search = _search(arguments)
+    require_device(arguments.device, search, means.executor)
     question = {"focus": arguments.focus, "restrictions": restrictions, "search": search}
     options = {
         **question,
         "seed": arguments.seed,
         "prior": arguments.prior,
         "level": arguments.level,
+        "device": arguments.device,
     }
     note_ignored(arguments, ("starts",), "The method is not sample")
     if inputs.model is not None:
@@ -108,11 +112,13 @@ def _sample_method(
     arguments: argparse.Namespace, inputs: Inputs, statistics: Any, means: Means
 ) -> Bounds:
     from topicbounds.run.fitting import fit_in, rehearse
+    from topicbounds.run.resources import require_device
     from topicbounds.store.folder import open_folder
 
     corpus, start, search = inputs.corpus, inputs.model, read_restarts(arguments)
     if corpus is None:
         raise InputError("The sample method fits the counts, so it needs them as INPUT.")
+    require_device(arguments.device, search, means.executor)
     fitting = start is None and arguments.starts == "posterior"
     note_ignored(
         arguments,
@@ -144,6 +150,7 @@ def _sample_method(
             search=search,
             seed=arguments.seed,
             focus=arguments.focus,
+            device=arguments.device,
             out=folder,
             **vars(means),
         )

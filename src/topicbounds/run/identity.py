@@ -31,10 +31,15 @@ def source_identity(source: Posterior | Factorization) -> dict[str, Any]:
     }
 
 
-def search_options(search: Search) -> dict[str, Any]:
+def search_options(search: Search, seed: int, device: str) -> dict[str, Any]:
     names: list[str] = [field.name for field in fields(search)] if is_dataclass(search) else []
     options = {f"{search.name} option {name}": _plain(getattr(search, name)) for name in names}
-    return {"search": search.name, **options}
+    return {
+        "search": search.name,
+        **options,
+        "search seed": int(seed),
+        "device": device.split(":")[0],
+    }
 
 
 def _plain(value: object) -> object:

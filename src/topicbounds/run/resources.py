@@ -60,6 +60,13 @@ class Footprint:
             )
 
 
+def require_device(device: str, search: Search, executor: Any) -> None:
+    if device != "cpu":
+        from topicbounds.run import batched
+
+        batched.require_device(device, search, executor)
+
+
 def footprint_of(
     model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
 ) -> Footprint:

@@ -2,8 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from topicbounds import __version__
 from topicbounds.errors import InputError, listing
 from topicbounds.store.files import DamagedError, read_arrays, read_json, write_arrays, write_text
-from topicbounds.store.records import Record
+from topicbounds.store.records import BULK, Record
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -94,8 +94,28 @@ class RunFolder:
         except DamagedError:
             return None
 
+    def pending(self, tasks: Sequence[str]) -> list[int]:
+        return [index for index, task in enumerate(tasks) if self.finished(task) is None]
+
+    def summary(self, task: str) -> Record:
+        return Record(read_arrays(self.path / f"{task}.npz", skip=BULK))
+
     def keep(self, task: str, arrays: Mapping[str, Any]) -> None:
         write_arrays(self.path / f"{task}.npz", arrays)
+
+    def keep_all(
+        self,
+        tasks: Sequence[str],
+        missing: int,
+        made: Iterator[tuple[int, Mapping[str, Any]]],
+        progress: Callable[[float, float], None],
+    ) -> None:
+        """Write the missing tasks as they finish. If that fails, those under way are stopped."""
+        progress(len(tasks) - missing, len(tasks))
+        with closing(made):  # type: ignore[type-var]
+            for done, (index, arrays) in enumerate(made, start=len(tasks) - missing + 1):
+                self.keep(tasks[index], arrays)
+                progress(done, len(tasks))
 
 
 @contextmanager
