@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from sklearn import config_context
 from sklearn.decomposition import LatentDirichletAllocation
 
 import topicbounds as tb
@@ -29,7 +30,8 @@ def race(name, corpus, topics, alpha, eta, peer_iterations):
         max_iter=peer_iterations,
         random_state=0,
     )
-    fitting, _ = cpu_seconds(partial(peer.fit, corpus.counts))
+    with config_context(skip_parameter_validation=True):  # it refuses an alpha above 1
+        fitting, _ = cpu_seconds(partial(peer.fit, corpus.counts))
     scoring, target = cpu_seconds(partial(peer.score, corpus.counts))
     peer_seconds = fitting - scoring  # its fit ends by scoring itself
     fit = partial(tb.fit_variational, corpus, topics, alpha=alpha, eta=eta, fits=1, workers=1)

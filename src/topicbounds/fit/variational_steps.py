@@ -75,6 +75,7 @@ class Updates:
         right, term_shifts = _shifted_exp(logs.T)
 
         def part(block: Block) -> float:
+            checkpoint()
             logs, divergence = _logs_and_divergence(state.documents[block.rows], self.alpha)
             left, shifts = _shifted_exp(logs)
             shifted = block.lengths @ shifts + block.frequencies @ term_shifts
