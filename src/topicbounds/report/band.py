@@ -1,0 +1,121 @@
+"""The plot of a statistic's range over time."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from topicbounds.errors import InputError, suggestion
+from topicbounds.report import timeline
+from topicbounds.report.figures import INK, LOOKS, annotate, literal, new_figure, short
+from topicbounds.results.bounds import Bounds, findings_of
+from topicbounds.statistics.groups import MeansMeasure
+from topicbounds.statistics.measure import Measure
+from topicbounds.store.stored_run import StoredRun
+
+MOST_POINTS = 300
+FEW_POINTS = 12
+POINTWISE = "The band is pointwise: no one model need attain a whole edge."
+_VALUES = ["time", "estimate", "lower", "upper"]
+
+
+def plot_band(result: Bounds, statistic: str | None = None, *, time: str | None = None) -> Figure:
+    """The estimate and range over time of a statistic of each document, or of means by period.
+
+    ``statistic`` is its name in ``tidy()``; the default is the first such. ``time`` is a metadata
+    column of dates or numbers. Without it, documents go by their ids if those are dates, or by a
+    column with a name like "date" or "year", or else in order. Periods are their own time.
+    """
+    findings = findings_of(result)
+    measure = _choose(findings.run, statistic)
+    line = (
+        timeline.of_documents(findings.run.labels, time)
+        if measure.per_document
+        else timeline.of_names(measure.items)
+    )
+    assert line is not None
+    rows = findings.table[findings.table["statistic"] == measure.name].assign(time=line.positions)
+    known = rows.dropna(subset=["time", "lower"])
+    places, averaged = _places(known["time"])
+    figure, (axes,) = new_figure(4.1)
+    searches = known["search"].value_counts()
+    for search, count in searches.items():
+        chosen = known["search"] == search
+        points = known.loc[chosen, _VALUES].groupby(places[chosen]).mean()
+        _draw(axes, points, search, filled=count > len(known) / 2 and len(points) > FEW_POINTS)
+    centre = known[_VALUES].groupby(places).mean()
+    marker = "o" if len(centre) <= FEW_POINTS else ""
+    axes.plot(
+        centre["time"], centre["estimate"], color=INK, lw=0.9, marker=marker, ms=4, label="estimate"
+    )
+    _time_axis(axes, line)
+    source = measure.source if isinstance(measure, MeansMeasure) else measure
+    axes.set_ylabel(short(source.name, 36), fontsize=9, **literal())
+    remarks = [POINTWISE, *averaged]
+    if left_out := len(rows) - len(known):
+        remarks.append(f"Left out for want of a time or a value: {left_out:,} of {len(rows):,}.")
+    annotate(figure, measure.description or measure.name, remarks)
+    return figure
+
+
+def banded(run: StoredRun) -> list[Measure]:
+    """The measures that can be drawn over time, those in focus first."""
+    found = (
+        measure
+        for measure in run.measures
+        if measure.per_document
+        or (isinstance(measure, MeansMeasure) and timeline.of_names(measure.items))
+    )
+    return sorted(found, key=lambda measure: not measure.focus)
+
+
+def _choose(run: StoredRun, statistic: str | None) -> Measure:
+    measures = {measure.name: measure for measure in banded(run)}
+    if not measures:
+        raise InputError(
+            "This run has no statistic of each document and no means by period, so it has no "
+            "band. Use plot_ranges."
+        )
+    if statistic is not None and statistic not in measures:
+        raise InputError(f"There is no band of {statistic!r}. {suggestion(statistic, measures)}")
+    return measures[statistic or next(iter(measures))]
+
+
+def _places(times: pd.Series) -> tuple[pd.Series, list[str]]:
+    """Each row's point on the plot, and a remark where rows share one."""
+    places = times.rank(method="dense")
+    if places.nunique() > MOST_POINTS:
+        places = (times.rank(method="min") - 1) * MOST_POINTS // len(times)
+    if (count := places.nunique()) == len(times):
+        return places, []
+    return places, [f"Neighbours in time are averaged: {len(times):,} rows make {count} points."]
+
+
+def _draw(axes: Axes, points: pd.DataFrame, search: str, filled: bool) -> None:
+    look, ends = LOOKS[search], (points["time"], points["lower"], points["upper"])
+    if filled:
+        axes.fill_between(
+            *ends,
+            facecolor=to_rgba(look.colour, 0.12 if look.hatch else 0.3),
+            edgecolor=to_rgba(look.colour, 0.7),
+            hatch=look.hatch,
+            linewidth=0.4,
+            label=look.label,
+        )
+    else:
+        style = "dotted" if look.hatch else "solid"
+        width = float(np.clip(150 / len(points), 0.8, 3))
+        axes.vlines(*ends, colors=look.colour, linestyles=style, lw=width, label=look.label)
+
+
+def _time_axis(axes: Axes, line: timeline.Timeline) -> None:
+    axes.set_xlabel(short(line.label, 60), fontsize=9, **literal())
+    if line.dated:
+        locator = AutoDateLocator(minticks=3, maxticks=9)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+        axes.ticklabel_format(axis="x", useOffset=False)

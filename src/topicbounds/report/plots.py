@@ -1,0 +1,170 @@
+"""The plots of ranges side by side, of a sweep, and of the likelihood profile."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+
+from topicbounds.errors import InputError
+from topicbounds.report.figures import (
+    BLUE,
+    INK,
+    LOOKS,
+    MUTED,
+    ORANGE,
+    ZERO,
+    annotate,
+    literal,
+    new_figure,
+    short,
+)
+from topicbounds.results.bounds import Bounds, findings_of
+from topicbounds.results.wording import interval, number, row_name
+
+MOST_ROWS = 24
+MOST_PANELS = 4
+_ROW_HEIGHT = 0.3  # inches
+_SWEEP_COLUMNS = {"topics", "alpha", "eta", "statistic", "item", "search", "verdict", "warnings"}
+_ENDS = ["estimate", "lower", "upper"]
+
+
+def plot_ranges(result: Bounds) -> Figure:
+    """The estimate and range of each coefficient or difference, each on its own scale.
+
+    A run with none of those shows the items of its first statistic, on one scale.
+    """
+    findings = findings_of(result)
+    table, measure = findings.table, findings.run.measures[0]
+    signed = bool(table["signed"].any())
+    every = table[table["signed"] if signed else table["statistic"] == measure.name]
+    rows = every.sort_values("focus", ascending=False, kind="stable").head(MOST_ROWS).sort_index()
+    figure, (axes,) = new_figure(1.6 + _ROW_HEIGHT * len(rows))
+    names = [short(row_name(row) if signed else row.item, 24) for row in rows.itertuples()]
+    remarks = _left_out(len(rows), len(every), "rows")
+    if signed:
+        scales = rows[_ENDS].abs().max(axis=1).replace(0, 1)
+        _intervals(axes, rows.assign(**rows[_ENDS].div(scales, axis=0)), names)
+        _zero(axes)
+        axes.set_xlim(-1.06, 1.06)
+        axes.set_xticks([-0.6, 0, 0.6], ["negative", "0", "positive"])
+        axes.tick_params(length=0)
+        remarks.insert(0, "Each row has its own scale: compare it with zero, not with other rows.")
+    else:
+        _intervals(axes, rows, names)
+    ends = [interval(row.lower, row.upper) for row in rows.itertuples()]
+    beside = axes.secondary_yaxis("right")
+    beside.set_yticks(range(len(rows)), ends, fontsize=8, color=MUTED)
+    beside.tick_params(length=0)
+    beside.spines["right"].set_visible(False)
+    title = "Estimates and their ranges" if signed else measure.description or measure.name
+    annotate(figure, title, remarks)
+    return figure
+
+
+def plot_sweep(table: pd.DataFrame) -> Figure:
+    """The estimate and range at each setting, from the table that ``sweep`` returns."""
+    if not isinstance(table, pd.DataFrame) or {*_SWEEP_COLUMNS, *_ENDS} - {*table} or table.empty:
+        raise InputError("plot_sweep needs the table that sweep returns, with at least one row.")
+    table = table.assign(warned=table["warnings"].fillna("").astype(bool))
+    items = [rows for _, rows in table.groupby(["statistic", "item"], sort=False, dropna=False)]
+    shown = items[:MOST_PANELS]
+    height = 1.1 + sum(0.7 + _ROW_HEIGHT * len(rows) for rows in shown)
+    figure, panels = new_figure(height, len(shown))
+    for axes, rows in zip(panels, shown, strict=True):
+        settings = list(rows.itertuples())
+        _intervals(axes, rows, [_setting(row) for row in settings])
+        for label, row in zip(axes.get_yticklabels(), settings, strict=True):
+            label.set_color(ORANGE if row.warned else INK)
+        if rows["verdict"].fillna("").astype(bool).any():
+            _zero(axes)
+        axes.set_xlabel(short(row_name(settings[0]), 44), fontsize=9, **literal())
+    remarks = _left_out(len(shown), len(items), "items")
+    if table["warned"].any():
+        remarks.append("⚠ This setting has warnings: read them before relying on its range.")
+    annotate(figure, "Ranges across numbers of topics and priors", remarks)
+    return figure
+
+
+def plot_profile(result: Bounds) -> Figure:
+    """The best log-likelihood found against the value of each item in focus."""
+    findings = findings_of(result)
+    if findings.run.method != "profile":
+        raise InputError("This run is not a profile. Make one with `topicbounds profile`.")
+    rows, curve = findings.table[findings.table["focus"]], findings.curve
+    shown, allowed = rows.head(MOST_PANELS), findings.run.request["loss"]
+    figure, panels = new_figure(1.5 + 2.4 * len(shown), len(shown))
+    for axes, row in zip(panels, shown.itertuples(), strict=True):
+        fits = curve[(curve["statistic"] == row.statistic) & (curve["item"] == row.item)]
+        _profile(axes, row, fits, allowed)
+    remarks = [
+        "Each point is a fit with a witness. Better fits may exist; this is not a confidence "
+        "interval.",
+        *_left_out(len(shown), len(rows), "items"),
+    ]
+    annotate(figure, "The best log-likelihood found at each value", remarks)
+    return figure
+
+
+def _profile(axes: Axes, row: Any, fits: pd.DataFrame, allowed: float) -> None:
+    # A poor restart can lie thousands of nats down, and would flatten the rest.
+    depth = max(4 * allowed, np.nan_to_num(row.sign_cost))
+    axes.plot(fits["value"], -fits["loss"], color=INK, lw=0.8, scalex=False, scaley=False)
+    near = fits[fits["loss"] <= depth]
+    for converged, points in near.groupby(near["converged"] == 1):
+        label, face = ("fit", INK) if converged else ("fit, not converged", "white")
+        axes.plot(points["value"], -points["loss"], "o", ms=4, color=INK, mfc=face, label=label)
+    axes.axvspan(row.lower, row.upper, color=BLUE, alpha=0.18, lw=0, label=LOOKS["profile"].label)
+    axes.axhline(-allowed, color=BLUE, lw=0.9, ls="--", label=f"loss of {allowed:g} nats")
+    bottom = np.nanmax([near["loss"].max(), 1.2 * allowed])
+    axes.set_ylim(-1.06 * bottom, 0.06 * bottom)
+    if len(near) > 1:
+        low, high = near["value"].min(), near["value"].max()
+        low, high = (min(low, 0), max(high, 0)) if row.signed else (low, high)
+        axes.set_xlim(low - 0.04 * (high - low), high + 0.04 * (high - low))
+    if row.signed:
+        _zero(axes)
+    if np.isfinite(row.sign_cost):
+        label = f"a sign change was found at a cost of {number(row.sign_cost, 3)} nats"
+        axes.set_title(label, loc="right", fontsize=9, color=ZERO)
+    axes.locator_params(axis="x", nbins=6)
+    axes.set_xlabel(short(row_name(row), 60), fontsize=9, **literal())
+    axes.set_ylabel("nats from the best fit", fontsize=9)
+
+
+def _intervals(axes: Axes, rows: pd.DataFrame, names: list[str]) -> None:
+    rows = rows.assign(place=range(len(rows)))
+    for search, part in rows.dropna(subset="lower").groupby("search", sort=False):
+        look = LOOKS[search]
+        axes.barh(
+            part["place"],
+            part["upper"] - part["lower"],
+            0.5,
+            part["lower"],
+            facecolor=to_rgba(look.colour, 0.1 if look.hatch else 0.45),
+            edgecolor=look.colour,
+            hatch=look.hatch,
+            linewidth=0.8,
+            label=look.label,
+        )
+    axes.plot(rows["estimate"], rows["place"], "o", ms=4.5, color=INK, label="estimate")
+    axes.use_sticky_edges = False
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_yticks(range(len(rows)), names, **literal())
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5)
+    axes.spines["left"].set_visible(False)
+
+
+def _zero(axes: Axes) -> None:
+    axes.axvline(0, color=ZERO, lw=0.9, zorder=1.5)
+
+
+def _setting(row: Any) -> str:
+    return f"{'⚠ ' * row.warned}K = {row.topics}, alpha {row.alpha:g}, eta {row.eta:g}"
+
+
+def _left_out(shown: int, count: int, what: str) -> list[str]:
+    return [f"{shown} of {count:,} {what} are shown; the table has them all."] * (shown < count)

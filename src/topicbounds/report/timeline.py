@@ -1,0 +1,83 @@
+"""Where each document or period lies on the horizontal axis of a band."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import date2num
+
+from topicbounds.arrays import Array
+from topicbounds.errors import InputError
+from topicbounds.labels import Labels
+from topicbounds.statistics.columns import cell, column, dates
+
+_OBVIOUS = ("date", "datetime", "timestamp", "time", "month", "quarter", "period", "year")
+_YEARS = (1400, 2200)
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    positions: Array  # NaN where the time is missing
+    label: str
+    dated: bool = False  # the positions are Matplotlib's day numbers
+
+
+def of_documents(labels: Labels, time: str | None) -> Timeline:
+    """By the column ``time``; else by date-like ids or an obvious column; else in order."""
+    if time is not None:
+        return _chosen(column(labels.metadata, time))
+    if found := of_names(labels.documents):
+        return found
+    names = {str(name).casefold(): str(name) for name in labels.metadata.columns}
+    for name in (names[each] for each in _OBVIOUS if each in names):
+        if found := _calendar(column(labels.metadata, name), name):
+            return found
+    return Timeline(np.arange(1.0, len(labels.documents) + 1), "document, in the order given")
+
+
+def of_names(names: Sequence[str]) -> Timeline | None:
+    """Ids or groups, if they are all dates, months, quarters or years."""
+    return _calendar(pd.Series(names), "")
+
+
+def _chosen(values: pd.Series) -> Timeline:
+    name, present = str(values.name), values.dropna()
+    if present.empty:
+        raise InputError(f"The metadata column {name!r} is empty. Choose another for the time.")
+    if found := _calendar(values, name):
+        return found
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    wrong = present[~np.isfinite(numbers[present.index])]
+    if len(wrong):
+        undated = wrong[_iso(wrong.astype(str)).isna()]
+        raise InputError(
+            f"{cell(undated if len(undated) else wrong)}, so it cannot be the time. Use numbers "
+            "throughout, or dates such as 1993-11-16 or 1993Q4."
+        )
+    return Timeline(numbers.to_numpy(), name)
+
+
+def _calendar(values: pd.Series, name: str) -> Timeline | None:
+    present = values.notna()
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    if present.any() and numbers[present].between(*_YEARS).all():
+        return Timeline(numbers.to_numpy(), name or "year")
+    if not present.any() or numbers.notna().any() or (parsed := _dates(values.dropna())) is None:
+        return None
+    days = np.full(len(values), np.nan)
+    days[present] = date2num(parsed.dt.tz_localize(None).to_numpy())
+    return Timeline(days, name or "date", dated=True)
+
+
+def _dates(values: pd.Series) -> pd.Series | None:
+    text = values.astype(str)
+    for quarter, month in enumerate(("01", "04", "07", "10"), start=1):
+        text = text.str.replace(rf"^(\d{{4}})[ -]?[Qq]{quarter}$", rf"\1-{month}", regex=True)
+    parsed = _iso(text)
+    return parsed if parsed.notna().all() else dates(text)
+
+
+def _iso(text: pd.Series) -> pd.Series:
+    with_year = text.where(text.str.match(r"\d{4}-\d\d"))  # pandas would read 'now' as a date
+    return pd.to_datetime(with_year, format="ISO8601", errors="coerce", utc=True)
