@@ -1,5 +1,6 @@
 """The profile of FOMC1's transparency coefficient, from the best of 8 restarts and of 120.
 
+The cost of a sign change depends on the start, so every group of 8 of the 120 is shown.
 Each round traces both paths from the best fit so far. Losses count from the best fit of all.
 """
 
@@ -21,10 +22,15 @@ WORTH_A_ROUND = 0.5  # nats by which a path must beat its start
 def run(data, quick):
     folder = data / "data" / "fomc"
     corpus = tb.read_counts(folder / "fomc1_counts.csv", metadata=folder / "covariates.csv")
-    topics, counts = (5, (2,)) if quick else (40, (8, 120))
+    topics, count = (5, 16) if quick else (40, 120)
     _restart(corpus, 2, 0)  # compiles
-    timed = [_restart(corpus, topics, index) for index in range(max(counts))]
-    return [row for count in counts for row in _profile(corpus, *zip(*timed[:count], strict=True))]
+    times, restarts = zip(*(_restart(corpus, topics, index) for index in range(count)), strict=True)
+    groups = [slice(first, first + 8) for first in range(0, count, 8)] + [slice(0, count)]
+    return [
+        {"restarts": f"{group.start + 1}-{group.stop}", **row}
+        for group in groups
+        for row in _profile(corpus, times[group], restarts[group])
+    ]
 
 
 def _restart(corpus, topics, index):
@@ -46,7 +52,6 @@ def _profile(corpus, times, restarts):
             fits, seconds = fits + path, seconds + spent
         gain = max(map(_loglik, fits)) - _loglik(start)
         yield {
-            "restarts": len(restarts),
             "round": number,
             "seconds so far": seconds,
             "gain": gain,

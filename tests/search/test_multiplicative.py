@@ -44,8 +44,8 @@ KINDS = ["uniform", "document", "entry", "probability"]
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("blocks", [False, True])
 def test_plain_updates_are_algorithm_3(kind, blocks, monkeypatch):
-    monkeypatch.setattr(multiplicative_losses, "SMALL", 1)  # blocks of 16 rows
-    truth, start = factors(0), factors(1)
+    monkeypatch.setattr(multiplicative_losses, "SMALL", 1)  # blocks of 64 rows
+    truth, start = factors(0, 150), factors(1, 150)
     target = truth[0] @ truth[1]
     weights = weights_of(kind, target)
     loss = (

@@ -9,6 +9,8 @@ updates use one product: that is EM, and it is right for any one weight a docume
 ``slope`` adds ``force * slope`` to the gradient of the log-likelihood.
 """
 
+from typing import Any
+
 import numpy as np
 
 from topicbounds.arrays import Array
@@ -149,9 +151,9 @@ def dense_steps(
     weights: Array,
     totals: Array,
     rows: int,
-    factors: tuple[Array, Array, Array, Array],
+    factors: tuple[Array, ...],
     momenta: Array,
-    pull: tuple[Array, Array, float],
+    pull: tuple[Any, ...],
 ) -> None:
     """One iteration for each momentum, in blocks of ``rows``, without returning to Python."""
     shares, topics, shares_before, topics_before = factors

@@ -21,6 +21,7 @@ from topicbounds.tasks import checkpoint
 
 SMALL = 2**20  # the most entries of a documents x terms matrix that is ever held
 _SMALL_PRODUCT = 10**6  # OpenBLAS skips its packing step for up to this many multiplications
+_FEWEST_ROWS = 64  # in a block; fewer, and adding up the topics' gains outweighs the products
 _NEGLIGIBLE = 1e-15  # keeps products of two clear of denormals
 ABSENT = np.empty((0, 0), np.float32)
 _NO_TOTALS = np.empty(0, np.float32)
@@ -35,7 +36,7 @@ class Pull(NamedTuple):
 
 
 def row_blocks(documents: int, terms: int) -> Iterator[slice]:
-    rows = max(16, SMALL // 4 // terms)
+    rows = max(_FEWEST_ROWS, SMALL // 4 // terms)
     for first in range(0, documents, rows):
         checkpoint()
         yield slice(first, first + rows)
@@ -55,7 +56,7 @@ class DenseLoss:
 
     def advance(self, iterate: Iterate, momenta: Array, pull: Pull | None = None) -> None:
         documents = len(iterate.shares)
-        blocks = math.ceil(documents / max(48, _SMALL_PRODUCT // iterate.topics.size))
+        blocks = math.ceil(documents / max(_FEWEST_ROWS, _SMALL_PRODUCT // iterate.topics.size))
         rows = math.ceil(documents / blocks)
         kernels.dense_steps(
             *self._single, self._totals, rows, tuple(iterate), momenta, tuple(pull or Pull())

@@ -19,7 +19,7 @@ _MAX_REFINEMENTS = 4
 _TOLERANCE = 2e-5  # of the loss, an iteration
 _MAX_ITERATIONS = 3_000  # a point
 _STIFFNESS = 0.3  # over the compliance; momentum is unstable past a third
-_STALLS = 3  # steps in a row without progress, after which the statistic is at its limit
+_STALLS = 6  # ever harder pushes without progress, after which the statistic is at its limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class _Path:
             yield reached
             stalled = reached.value - point.value <= 1e-3 * max(step, point.value - first.value)
             stalls = stalls + 1 if stalled else 0
-            step *= self._growth(point, reached)
+            step *= 4 if stalled else self._growth(point, reached)
             point = reached
 
     def _is_finished(self, point: _Point, taken: int) -> bool:

@@ -149,7 +149,7 @@ class _Job:
 
     def __init__(self, options: Restarts, target: Factorization, seed: int) -> None:
         self.options, self.target, self.seed = options, target, seed
-        self.shape = (len(target.shares), *target.topics.shape)
+        self.shape = (len(target.shares), len(target.topics), len(target.terms))
         weights, scale = _scaled_weights(options.weights, len(target.shares), len(target.terms))
         alternate = not options.extrapolate
         self.loss: DenseLoss | ProductLoss
