@@ -94,10 +94,10 @@ def compare(ours: tb.Corpus, folder: Path, section: int) -> dict[str, float]:
     }
 
 
-def replicate(folder: Path) -> list[dict[str, float]]:
+def replicate(folder: Path, choices: tuple[int, ...] = BIGRAMS) -> list[dict[str, float]]:
     rows = section_turns(read_transcripts(folder), folder / "originals/separation_rules.xlsx")
     turns = pd.DataFrame(rows, columns=["meeting", "section", "tokens"])
-    counted = {bigrams: count_sections(turns, bigrams) for bigrams in BIGRAMS}
+    counted = {bigrams: count_sections(turns, bigrams) for bigrams in choices}
     return [
         {"bigrams": bigrams, **compare(ours, folder, section)}
         for bigrams, ours in counted.items()

@@ -14,6 +14,7 @@ MISSING_TEXT = frozenset(["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "n
 _MISSING_NUMBER = re.compile(
     r"\.[a-z]?|\.\.+|[-\u2013\u2014?]+|n\.?[ad]\.?|none|null|missing|#[a-z/0]+[!?]?", re.IGNORECASE
 )
+_PLAIN = {mark: re.compile(rf"-?\d+([{mark}]\d+)?") for mark in ".,"}
 _CURRENCY = "[$€£¥]"
 _DECORATED = re.compile(rf"([-+]?){_CURRENCY}? ?([-+]?)(.*?) ?(?:%|{_CURRENCY})?")
 _NUMBER = {
@@ -60,7 +61,7 @@ def is_blank(cell: object) -> bool:
 def as_text(cell: object) -> str:
     """A cell as a name: 7.0 is '7', a date is ISO, and accents are composed."""
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip())
+        return unicodedata.normalize("NFC", cell.strip("\x00").strip())
     if is_blank(cell):
         return ""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
@@ -76,6 +77,8 @@ def is_id_name(name: object) -> bool:
 
 
 def is_missing_number(cell: object) -> bool:
+    if isinstance(cell, str) and cell[-1:].isdecimal():
+        return False
     text = as_text(cell)
     return text in MISSING_TEXT or _MISSING_NUMBER.fullmatch(text) is not None
 
@@ -86,7 +89,11 @@ def as_number(cell: object, decimal: str = ".") -> float | None:
         return float(cell) if isinstance(cell, Real | np.bool_) and not math.isnan(cell) else None
     if len(cell) > 60:
         return None
-    text = " ".join(cell.replace("\u2212", "-").split())
+    if _PLAIN[decimal].fullmatch(cell):
+        return float(cell.replace(",", "."))
+    text = " ".join(unicodedata.normalize("NFKC", cell).replace("\u2212", "-").split())
+    if text.endswith("-"):
+        text = "-" + text[:-1]
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     parts = _DECORATED.fullmatch(text)
@@ -123,6 +130,13 @@ def date_readings(texts: Sequence[str]) -> list[list[str]]:
             if (reading := [dates[text] for text in texts]) not in readings:
                 readings.append(reading)
     return readings
+
+
+def from_serial(text: str) -> str:
+    """The date behind the five-digit number that a spreadsheet stores it as."""
+    if not re.fullmatch(r"\d{5}", text):
+        return text
+    return (dt.date(1899, 12, 30) + dt.timedelta(int(text))).isoformat()
 
 
 def _as_date(text: str, day_first: bool) -> str | None:

@@ -33,12 +33,10 @@ class Corpus(Labelled):
         id_column: str | None = None,
     ) -> None:
         if isinstance(counts, pd.DataFrame):
-            counts, own_documents = _split_ids(counts)
+            counts, own_documents = split_ids(counts)
             documents = own_documents if documents is None else documents
             terms = counts.columns if terms is None else terms
-        values = counts if sparse.issparse(counts) else _as_matrix(counts)
-        if values.ndim != 2:
-            raise InputError(f"The counts must be documents x terms, not of shape {values.shape}.")
+        values = as_matrix(counts)
         labels = make_labels(values.shape, documents, terms)
         matrix = sparse.csr_array(_numeric(values, labels), copy=True)
         matrix.sum_duplicates()
@@ -81,7 +79,8 @@ def count_error(document: object, term: object, value: object) -> InputError:
     )
 
 
-def _split_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, Iterable[object] | None]:
+def split_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, Iterable[object] | None]:
+    """A table's counts, and its ids if it has any."""
     if frame.index.name is not None or frame.index.dtype.kind not in "iu":
         return frame, frame.index
     if frame.size and (frame.dtypes.iloc[0].kind in "OM" or is_id_name(frame.columns[0])):
@@ -89,14 +88,21 @@ def _split_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, Iterable[object] | No
     return frame, None if frame.index.equals(pd.RangeIndex(len(frame))) else frame.index
 
 
-def _as_matrix(counts: Any) -> Any:
+def as_matrix(counts: Any) -> Any:
+    """A NumPy or SciPy matrix, whatever its cells hold."""
     kinds = counts.dtypes if isinstance(counts, pd.DataFrame) else []
     if len(kinds) and all(getattr(kind, "fill_value", None) == 0 for kind in kinds):
-        return counts.sparse.to_coo()
+        return sparse.csr_array(counts.sparse.to_coo())
     try:
-        return np.asarray(counts)
+        values = counts if sparse.issparse(counts) else np.asarray(counts)
     except ValueError:
         raise InputError("The rows of the counts differ in length. Give a full matrix.") from None
+    if values.ndim != 2:
+        raise InputError(
+            f"The counts must be a matrix of documents x terms, not of shape {values.shape}. Read "
+            "a file with read_counts, and texts with count_texts."
+        )
+    return values
 
 
 def _numeric(values: Any, labels: Labels) -> Any:

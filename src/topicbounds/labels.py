@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from topicbounds.cells import as_text, date_readings
+from topicbounds.cells import as_text, date_readings, from_serial
 from topicbounds.errors import InputError, listing, suggestion
 
 
@@ -82,12 +82,16 @@ def join_metadata(labels: Labels, table: pd.DataFrame | None, id_column: str | N
         return labels
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"The metadata must be a DataFrame, not a {type(table).__name__}.")
+    if not len(table):
+        raise InputError("The metadata has no rows. Give a row for each document.")
     require_distinct("metadata column", [str(name) for name in table.columns])
     if labels.positional:
         return _join_by_position(labels, table, id_column)
     ids = metadata_ids(table, id_column, labels.documents)
-    require_distinct("metadata id", [each for each in ids if each])
     rows = find_ids(labels.documents, ids)
+    if max(rows) < 0:
+        _suggest_id_column(table, labels.documents)
+    require_distinct("metadata id", [each for each in ids if each])
     if missing := [each for each, row in zip(labels.documents, rows, strict=True) if row < 0]:
         raise InputError(
             f"The metadata has no row for {listing(missing)}; its ids are {listing(ids, 3)}. Add "
@@ -147,6 +151,12 @@ def require_distinct(kind: str, names: Sequence[str]) -> None:
         raise InputError(f"Each {kind} must appear once, but these repeat: {listing(repeated)}.")
 
 
+def _suggest_id_column(table: pd.DataFrame, documents: Sequence[str]) -> None:
+    for name, column in table.items():
+        if -1 not in find_ids(documents, [as_text(each) for each in column]):
+            raise InputError(f"The ids seem to be in column {name!r}. Name it with --id.")
+
+
 def _positions(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
     rows = {each: row for row, each in enumerate(ids)}
     return [rows.get(each, -1) for each in wanted]
@@ -155,7 +165,7 @@ def _positions(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
 def _spellings(ids: Sequence[str]) -> list[list[str]]:
     plain = [re.sub(r"^0*(\d+)(?:[.,]0{1,2})?$", r"\1", each).casefold() for each in ids]
     dated = [row for row, each in enumerate(ids) if re.search(r"\d\D+\d", each)]
-    spellings = [plain]
+    spellings = [plain, [from_serial(each) for each in plain]]
     for reading in date_readings([ids[row] for row in dated]):
         dates = dict(zip(dated, reading, strict=True))
         spellings.append([dates.get(row, each) for row, each in enumerate(plain)])

@@ -153,7 +153,10 @@ def _preparation(arguments: argparse.Namespace) -> Preparation:
     values = {name: getattr(arguments, name) for name in (*_PREPARATION_OPTIONS, "vocabulary")}
     given = {name: value for name, value in values.items() if value is not None}
     for name in given.keys() & {"stop_words", "exclude", "vocabulary"}:
-        given[name] = () if given[name] == "none" else tuple(filter(None, read_words(given[name])))
+        words = [] if given[name] == "none" else read_words(given[name])
+        if name != "vocabulary":  # such lists are often typed several to a line
+            words = " ".join(words).replace(",", " ").split()
+        given[name] = tuple(filter(None, words))
     stem = not given.pop("no_stem", False)
     return Preparation(stem=stem, **given)
 

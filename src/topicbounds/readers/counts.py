@@ -1,22 +1,23 @@
 """Read word counts in any of the usual formats."""
 
 import re
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from topicbounds.corpus import Corpus
+from topicbounds.cells import as_text
+from topicbounds.corpus import Corpus, as_matrix, split_ids
 from topicbounds.errors import InputError, listing, suggestion
 from topicbounds.readers import matrices
 from topicbounds.readers.files import first_bytes, open_text, reading, suffix
 from topicbounds.readers.grids import Grid, is_long, read_long, read_wide
 from topicbounds.readers.metadata import Metadata, attach, is_numbering, plain_ids
 from topicbounds.readers.tables import Table
-from topicbounds.readers.vocabulary import Vocabulary, read_words, terms_for
+from topicbounds.readers.vocabulary import Vocabulary, terms_for, words_of
 
 _MATRICES = {
     "matrix-market": matrices.read_matrix_market,
@@ -80,47 +81,46 @@ def matrix_format(path: str | Path) -> str | None:
 
 def _grid(source: Any, format: str | None, transpose: bool) -> tuple[Grid, list[str]]:
     if format in _MATRICES or format == "array":
-        values = source if format == "array" else _MATRICES[format](source)
-        if transpose:
-            values = values.T if sparse.issparse(values) else np.transpose(values)
-        return Grid(values), []
+        values = as_matrix(source if format == "array" else _MATRICES[format](source))
+        return Grid(values.T if transpose else values), []
     table = Table(source)
-    long = format == "long" or (format is None and is_long(table))
-    grid = read_long(table) if long else read_wide(table)
+    if format == "long" or (format is None and is_long(table)):
+        grid = read_long(table)
+    elif isinstance(source, pd.DataFrame):
+        counts, names = split_ids(source)
+        rows = None if names is None else [as_text(name) for name in names]
+        grid = Grid(as_matrix(counts), rows, [as_text(name) for name in counts.columns])
+    else:
+        grid = read_wide(table)
     grid = grid.transposed() if transpose else grid
     ids = grid.rows
-    if ids is not None and transpose and not table.header[0] and is_numbering(ids, [0]):
+    if ids is not None and transpose and table.header[0] in ("", "0") and is_numbering(ids, [0]):
         ids = None
     return Grid(grid.values, ids and plain_ids(table, ids), grid.columns), table.notes
 
 
-def _named(grid: Grid, vocabulary: Vocabulary, open_ended: bool, notes: list[str]) -> Grid:
+def _named(
+    grid: Grid, vocabulary: str | Path | Iterable[str], open_ended: bool, notes: list[str]
+) -> Grid:
+    """Put the vocabulary's terms in place of column numbers."""
     values = grid.values
-    if open_ended or grid.columns is not None:
-        words = (
-            read_words(vocabulary) if isinstance(vocabulary, str | Path) else list(vocabulary or ())
-        )
-    if open_ended and len(words) > values.shape[1]:  # LDA-C does not record unused last terms
-        notes.append(
-            f"The vocabulary's last terms are unused: {listing(words[values.shape[1] :])}."
-        )
-        values.resize((values.shape[0], len(words)))
-    if grid.columns is not None and not all(each.isdecimal() for each in grid.columns):
-        if set(grid.columns) <= set(words):
-            return grid
-        if not all(re.fullmatch(r"[VX]\d+", each) for each in grid.columns):
+    if grid.columns is not None:
+        numbers = [re.sub(r"^[VX]", "", name) for name in grid.columns]  # R's default names
+        if not all(number.isdecimal() for number in numbers):
+            if set(grid.columns) <= set(words_of(vocabulary)):
+                return grid
             raise InputError(
                 f"The table names its own terms ({listing(grid.columns, 3)}), and the vocabulary "
                 "has others. Leave out --vocabulary, or use --transpose if those are documents."
             )
-    elif grid.columns is not None:
-        order = sorted(range(len(grid.columns)), key=lambda at: int(grid.columns[at]))  # type: ignore[index]
-        if not is_numbering([grid.columns[at] for at in order]):
+        if not is_numbering(sorted(numbers, key=int)):
             raise InputError(
                 "To take names from a vocabulary, the terms must be numbered from 0 or 1 without "
                 "gaps. Put the terms themselves in the table."
             )
-        values = sparse.csr_array(values)[:, order]
-    terms, remarks = terms_for(vocabulary, np.shape(values))
+        values = values[:, np.argsort([int(number) for number in numbers])]
+    terms, remarks = terms_for(vocabulary, values.shape, open_ended=open_ended)
     notes += remarks
+    if open_ended:
+        values.resize((values.shape[0], len(terms)))
     return Grid(values, grid.rows, terms)

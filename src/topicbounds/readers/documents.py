@@ -12,7 +12,6 @@ from topicbounds.cells import as_text, is_blank, is_id_name, is_number
 from topicbounds.errors import InputError, listing
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format
-from topicbounds.readers.grids import is_long
 from topicbounds.readers.metadata import is_numbering
 from topicbounds.readers.tables import Table
 
@@ -41,8 +40,7 @@ def open_documents(texts: Any, text_column: str | None, id_column: str | None) -
         notes: list[str] = []
         return Documents(_folder_records(Path(texts).expanduser(), notes), notes=notes)
     if isinstance(texts, str | Path) and text_column is None and files.suffix(texts) == ".pdf":
-        records = iter([(Path(texts).stem, read_pdf(texts), [])])  # type: ignore[var-annotated]
-        return Documents(records)
+        return Documents(iter([(Path(texts).stem, read_pdf(texts), [])]))
     if isinstance(texts, str | Path | pd.DataFrame):
         return _from_table(Table(texts), text_column, id_column)
     if isinstance(texts, pd.Series) and texts.index.equals(pd.RangeIndex(len(texts))):
@@ -62,11 +60,12 @@ def holds_texts(path: str | Path) -> bool:
         if matrix_format(path) is not None:
             return False
         table = Table(path)
-    # A count table may have long titles as its ids.
-    found = [
-        name for name in _text_columns(table) if name != table.header[0] or name in _TEXT_NAMES
-    ]
-    return bool(found) and not (is_long(table) and found[0].lower() not in _TEXT_NAMES)
+    found = _text_columns(table)
+    if any(name.lower() in _TEXT_NAMES for name in found):
+        return True
+    # A count table may have long titles as its ids, or beside them.
+    numbers = sum(map(is_number, table.sample[0])) if table.sample else 0
+    return bool(found) and (numbers == 0 or (found != table.header[:1] and numbers < 20))
 
 
 def _text_columns(table: Table) -> list[str]:
@@ -77,7 +76,7 @@ def _text_columns(table: Table) -> list[str]:
         return float(np.mean([_length(cell) for cell in cells])) if cells else 0
 
     named = [(at, name) for at, name in enumerate(table.header[:_WIDEST]) if name]
-    known = [name for at, name in named if name.lower() in _TEXT_NAMES and words(at) > 1]
+    known = [name for at, name in named if name.lower() in _TEXT_NAMES and words(at) > 0]
     return known or [name for at, name in named if words(at) >= 4]
 
 

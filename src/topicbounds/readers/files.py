@@ -118,4 +118,5 @@ def encoding_notes(name: object, encoding: str) -> tuple[str, ...]:
 
 
 def open_text(path: str | Path, encoding: str | None = None) -> IO[str]:
-    return io.TextIOWrapper(open_bytes(path), encoding or encoding_of(path), newline="")
+    encoding = encoding or encoding_of(path)
+    return io.TextIOWrapper(open_bytes(path), encoding, newline="")

@@ -54,30 +54,40 @@ def relabelled(model: Model, labels: Labels, rows: Array | slice = slice(None)) 
 
 def align(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
     """Give a corpus and a model the same documents, terms and metadata, or refuse."""
-    rows = _document_rows(corpus, model.labels)
+    by_position = _by_position(corpus.labels, model.labels)
+    rows = (_rows_by_position if by_position else _rows_by_id)(corpus, model.labels)
     corpus = _with_terms(corpus, model.terms)
     notes = tuple(dict.fromkeys((*corpus.notes, *model.notes)))
+    notes += ("The model's documents were matched to the counts by position.",) * by_position
     language = corpus.labels.language or model.labels.language
     corpus.labels = replace(corpus.labels, notes=notes, language=language)
     return corpus, relabelled(model, corpus.labels, rows)
 
 
-def _document_rows(corpus: Corpus, fitted: Labels) -> Array:
-    own, count = corpus.labels, len(fitted.documents)
+def _by_position(own: Labels, fitted: Labels) -> bool:
+    if own.positional == fitted.positional:
+        return False
+    return own.positional or not set(own.documents) <= set(fitted.documents)
+
+
+def _rows_by_position(corpus: Corpus, fitted: Labels) -> Array:
+    count, kept, dropped = len(fitted.documents), len(corpus.documents), len(corpus.labels.dropped)
+    if count == kept + dropped and not fitted.dropped:
+        return corpus.input_rows
+    both_dropped = fitted.positional and fitted.dropped and dropped
+    if count == kept and (
+        not both_dropped or fitted.documents == tuple(map(str, corpus.input_rows))
+    ):
+        return np.arange(count)
+    raise InputError(
+        f"The model has {count:,} documents and the counts {kept:,}, and without ids they must "
+        "agree row by row. Give the counts that the model was fitted to."
+    )
+
+
+def _rows_by_id(corpus: Corpus, fitted: Labels) -> Array:
+    own = corpus.labels
     rows = find_ids(own.documents, fitted.documents)
-    if own.positional != fitted.positional and (own.positional or -1 in rows or not _numbers(own)):
-        if count == len(own.documents) + len(own.dropped) and not fitted.dropped:
-            return corpus.input_rows
-        if count == len(own.documents) and (
-            own.positional
-            or not fitted.dropped
-            or fitted.documents == tuple(map(str, corpus.input_rows))
-        ):
-            return np.arange(count)
-        raise InputError(
-            f"The model has {count:,} documents and the counts {len(own.documents):,}, and without "
-            "ids they must agree row by row. Give the counts that the model was fitted to."
-        )
     known = {*rows, *find_ids(own.dropped, fitted.documents)}
     missing = [name for name, row in zip(own.documents, rows, strict=True) if row < 0]
     extra = [name for row, name in enumerate(fitted.documents) if row not in known]
@@ -87,10 +97,6 @@ def _document_rows(corpus: Corpus, fitted: Labels) -> Array:
             f"the model: {listing(extra, 4) or 'none'}. Give the counts that it was fitted to."
         )
     return np.array(rows)
-
-
-def _numbers(labels: Labels) -> bool:
-    return all(name.isdecimal() for name in labels.documents)
 
 
 def _with_terms(corpus: Corpus, terms: tuple[str, ...]) -> Corpus:

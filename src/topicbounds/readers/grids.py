@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.cells import as_number, decimal_marks, is_blank, is_id_name, is_number
+from topicbounds.cells import as_number, as_text, decimal_marks, is_blank, is_id_name, is_number
 from topicbounds.errors import InputError
 from topicbounds.readers.metadata import is_numbering
 from topicbounds.readers.tables import Table
 
 _TERM_NAMES = {"term", "terms", "word", "token", "feature", "stem", "lemma"}
 _VALUE_NAMES = {"count", "counts", "n", "freq", "frequency", "value", "beta", "gamma"}
+_ZEROS = frozenset(["0", "0.0", "0,0", 0])
 _TOTALS = {"total", "totals", "sum", "all", "grand total"}
 
 
@@ -67,9 +68,11 @@ class _Values:
         doubtful = [cell for cell in self.waiting if as_number(cell) != as_number(cell, ",")]
         mark = min(marks)
         if len(marks) == 2 and doubtful:
-            # Among counts written without decimals, 1,234 and 1.234 (with semicolons) are 1234.
+            # Among counts written without decimals, 1,234 and 1.234 are both 1234.
             comma = "," in doubtful[0]
-            thousands = self.whole and (comma or self.table.delimiter == ";")
+            plain = 2 * sum(len(self.waiting[cell]) for cell in doubtful) < len(numbers)
+            delimiter = self.table.delimiter
+            thousands = self.whole and (comma if delimiter == "," else plain)
             mark = "," if comma != thousands else "."
             value = as_number(doubtful[0], mark)
             self.table.note(f"In {self.table.name}, {doubtful[0]!r} was read as {value:.10g}.")
@@ -79,24 +82,43 @@ class _Values:
 
 
 def is_long(table: Table) -> bool:
-    """Three columns, with a row for each pair of document and term."""
-    first = _first_column(table)
-    names = {name.lower() for name in table.header[first:]}
-    if len(table.header) - first != 3 or not table.sample or all(map(is_number, table.header)):
+    """Whether there is a row for each pair of document and term."""
+    roles = _roles(table)
+    if len(roles) != 3 or not table.sample or all(map(is_number, table.header)):
         return False
-    if names & _TERM_NAMES and names & _VALUE_NAMES:
-        return True
-    return not any(is_number(row[first + 1]) for row in table.sample) and any(
-        is_number(row[first + 2]) for row in table.sample
-    )
+    sample = [table.header] * is_number(table.header[roles[2]]) + table.sample
+    ids, terms, values = ([table.name_in(row[at]) for row in sample] for at in roles)
+    if table.header[roles[1]].lower() in _TERM_NAMES:
+        return len(set(ids)) < len(ids) or not all(map(is_number, terms))
+    repeats = min(len(set(ids)), len(set(terms))) < len(ids)
+    return repeats and 2 * sum(map(is_number, terms)) < len(ids) and any(map(is_number, values))
+
+
+def _roles(table: Table) -> list[int]:
+    """The columns of document, term and value: by name where that tells, or else in order."""
+    names = [name.lower() for name in table.header]
+    columns = list(range(_first_column(table), len(names)))
+    known = [
+        [at for at in columns if test(names[at])]
+        for test in (is_id_name, _TERM_NAMES.__contains__, _VALUE_NAMES.__contains__)
+    ]
+    if (
+        all(known)
+        and len(columns) < 10
+        and not any(is_number(r[known[1][0]]) for r in table.sample)
+    ):
+        return [each[0] for each in known]
+    return sorted(columns, key=lambda at: (names[at] in _VALUE_NAMES, names[at] in _TERM_NAMES))
 
 
 def read_long(table: Table, *, whole: bool = True) -> Grid:
-    at = list(range(_first_column(table), len(table.header)))
+    at = _roles(table)
     if len(at) != 3:
         raise InputError(f"A long table has 3 columns (document, term, count), not {len(at)}.")
-    names = [name.lower() for name in table.header]
-    at.sort(key=lambda each: (names[each] in _VALUE_NAMES, names[each] in _TERM_NAMES))
+    if table.header[at[1]].lower() not in {*_TERM_NAMES, "topic"}:
+        table.note(
+            f"{table.name} was read as a long table, with a line for each document and term."
+        )
     rows: dict[str, int] = {}
     columns: dict[str, int] = {}
     places, values = array("i"), _Values(table, whole)
@@ -127,6 +149,11 @@ def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> G
     start = side + 1 if named_rows and not bare else 0
     used = [at for at in range(start, len(table.header)) if not _is_spacer(table, at)]
     header = [table.header[at] for at in used]
+    if start and _looks_like_data(table.header[side], header):
+        raise InputError(
+            f"Line {table.header_line} looks like data. Add a header above it, with 'id' (or "
+            "'term', for a transposed table) in its first cell and then the columns' names."
+        )
     ids: list[str] = []
     indices, ends, values = array("i"), [0], _Values(table, whole)
     for line, cells in chain([(table.header_line, table.header)] * headless, table.rows()):
@@ -135,7 +162,8 @@ def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> G
             raise InputError(f"Line {line} has no id in its first cell. Fill it in.")
         ids.append(name)
         cells = cells[start:] if len(used) == len(cells) - start else [cells[at] for at in used]
-        for at in [at for at, cell in enumerate(cells) if not _is_zero(cell)]:
+        cells = cells if table.delimiter else [c if np.isscalar(c) else as_text(c) for c in cells]
+        for at in [at for at, cell in enumerate(cells) if cell not in _ZEROS]:
             indices.append(at)
             values.add(cells[at], line, name, str(at) if headless else header[at])
         ends.append(len(indices))
@@ -147,8 +175,13 @@ def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> G
     return _without_total(table, _without_total(table, grid).transposed()).transposed()
 
 
-def _is_zero(cell: Any) -> bool:
-    return cell == "0" if cell.__class__ is str else cell.__class__ is int and cell == 0
+def _looks_like_data(corner: str, names: list[str]) -> bool:
+    if not corner or is_id_name(corner) or corner.lower() in _TERM_NAMES:
+        return False
+    if not all(map(is_number, names)):
+        return False
+    numbers = [as_number(name) or 0 for name in names]
+    return numbers != sorted(set(numbers))  # numbered columns, or years, come in order
 
 
 def _is_spacer(table: Table, at: int) -> bool:

@@ -40,7 +40,7 @@ def read_state(path: str | Path, doc_topics: str | Path | None) -> Posterior:
         file.readline()
         alpha, beta = (np.array(file.readline().split(":")[1].split(), float) for _ in range(2))
         assignments, words, sources = array("i"), {}, {}
-        for line in file:
+        for line in filter(str.strip, file):
             # A source may hold spaces, so the fields are taken from the right.
             start, _, number, word, topic = line.rsplit(None, 4)
             document, _, source = start.partition(" ")
@@ -48,7 +48,7 @@ def read_state(path: str | Path, doc_topics: str | Path | None) -> Posterior:
             words[int(number)], sources[int(document)] = word, source
         documents, terms, topics = np.frombuffer(assignments, np.int32).reshape(-1, 3).T
         require_plausible((int(documents.max()) + 1, int(terms.max()) + 1), len(terms))
-        if not line.endswith("\n"):
+        if not line.endswith(("\n", "\r")):
             raise EOFError("its last line is cut short")
         shares = _tabulate(documents, topics, (documents.max() + 1, len(alpha)))
         weights = _tabulate(topics, terms, (len(alpha), terms.max() + 1))

@@ -1,5 +1,6 @@
 """Count matrices without names: Matrix Market, UCI, LDA-C, and NumPy's and SciPy's files."""
 
+import re
 import warnings
 from array import array
 from pathlib import Path
@@ -14,6 +15,10 @@ from topicbounds.readers.files import open_bytes, open_text, parsing
 
 MOST_NAMES = 10_000_000  # documents, or terms
 _MOST_UNUSED = 1_000_000  # beyond this, rows or columns that outnumber the entries are a mistake
+_BANNER = re.compile(
+    r"%%matrixmarket matrix (coordinate|array) "
+    r"(real|double|(unsigned-)?integer) (general|symmetric)"
+)
 
 
 def require_plausible(shape: tuple[int, ...], entries: int) -> None:
@@ -33,14 +38,15 @@ def read_uci(path: str | Path) -> sparse.coo_array:
 def read_matrix_market(path: str | Path) -> Any:
     with open_text(path) as file:
         banner = file.readline().lower().split()
-        if len(banner) != 5 or banner[3] not in ("integer", "real", "double", "unsigned-integer"):
+        if not _BANNER.fullmatch(" ".join(banner)):
             raise InputError(
                 f"The first line is {' '.join(banner)[:60]!r}. Counts need '%%MatrixMarket matrix "
                 "coordinate integer general'; a pattern matrix holds none."
             )
         if banner[2] == "coordinate":
             matrix = _coordinates(file, _sizes(file, 3))
-            return matrix if banner[4] == "general" else matrix + sparse.tril(matrix, -1).T
+            mirrored = banner[4] == "symmetric" and matrix.shape[0] == matrix.shape[1]
+            return matrix + sparse.tril(matrix, -1).T if mirrored else matrix
         rows, columns = _sizes(file, 2)
         values = _numbers(file, 1, rows * columns)
         return values.reshape(columns, rows).T

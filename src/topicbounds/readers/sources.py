@@ -3,8 +3,8 @@
 import csv
 import json
 import warnings
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -29,7 +29,7 @@ Row: TypeAlias = tuple[int, list[Any]]  # the line or row number that the user s
 Rows: TypeAlias = Generator[Row, None, None]
 
 DELIMITERS = "\t;,|"
-_SNIFFED_LINES = 60
+_SNIFFED_ROWS, _SNIFFED_CHARACTERS = 60, 1 << 19
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or CSV",
     b"%PDF": "a PDF, not a table. To count its words, give the folder that holds it",
@@ -48,7 +48,7 @@ class Source:
 
 def open_source(source: str | Path | pd.DataFrame) -> Source:
     if isinstance(source, pd.DataFrame):
-        return Source(partial(_frame_rows, source), typed=True)
+        return Source(partial(_chunked_rows, [source]), typed=True)
     start = first_bytes(source, 16)
     for magic, what in _UNSUPPORTED.items():
         if start.startswith(magic):
@@ -64,32 +64,51 @@ def open_source(source: str | Path | pd.DataFrame) -> Source:
     if suffix(source) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
         return Source(partial(_json_rows, source, encoding), typed=True, notes=notes)
     delimiter = _delimiter(source, encoding)
-    return Source(partial(_delimited_rows, source, encoding, delimiter), delimiter, notes=notes)
+    rows = partial(
+        _delimited_rows, source, encoding, delimiter, _quoting(source, encoding, delimiter)
+    )
+    return Source(rows, delimiter, notes=notes)
 
 
 def _delimiter(path: str | Path, encoding: str) -> str:
-    """The mark that splits the most of the first lines into the same number of cells."""
+    """The mark that splits the most of the first rows into the same number of cells."""
     csv.field_size_limit(2**31 - 1)
     with open_text(path, encoding) as file:
-        lines = list(islice((line for line in file if line.strip()), _SNIFFED_LINES))
+        lines = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
+    lines = [line for line in lines if line.strip()]
 
-    def agreement(delimiter: str) -> int:
-        widths = [len(row) for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-        usual = Counter(width for width in widths if width > 1).most_common(1)
-        return len(lines) * usual[0][1] // len(widths) if usual else 0
+    def widths(delimiter: str) -> list[int]:
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        return [len(row) for row in islice(rows, _SNIFFED_ROWS)]
+
+    def agreement(delimiter: str) -> float:
+        found = widths(delimiter)
+        usual = Counter(width for width in found if width > 1).most_common(1)
+        return usual[0][1] / len(found) if usual else 0
 
     best = max(DELIMITERS, key=agreement)
-    if agreement(best):
+    if agreement(best) > 1 / 3:
         return best
-    aligned = len({len(row) for row in csv.reader(lines[1:], delimiter=" ", skipinitialspace=True)})
-    return " " if aligned == 1 and " " in lines[0].strip() and suffix(path) != ".csv" else ","
+    spaced = widths(" ")
+    return " " if suffix(path) != ".csv" and len(set(spaced[1:])) == 1 and spaced[0] > 1 else ","
 
 
-def _delimited_rows(path: str | Path, encoding: str, delimiter: str) -> Rows:
+def _quoting(path: str | Path, encoding: str, delimiter: str) -> Any:
+    """Tab-separated files are often written without quoting; a quotation mark is then only text."""
+    if delimiter == "\t":
+        with open_text(path, encoding) as file:
+            try:
+                deque(csv.reader(file, delimiter=delimiter, strict=True), maxlen=0)
+            except csv.Error as error:
+                if "end of data" not in str(error):
+                    return csv.QUOTE_NONE
+    return csv.QUOTE_MINIMAL
+
+
+def _delimited_rows(path: str | Path, encoding: str, delimiter: str, quoting: Any) -> Rows:
     with open_text(path, encoding) as file:
-        # Tab-separated files are often written without quoting, so a stray quote is only text.
         reader = csv.reader(
-            file, delimiter=delimiter, skipinitialspace=True, strict=delimiter != "\t"
+            file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
         )
         line = 1
         try:
@@ -128,11 +147,7 @@ def _cell_count(rows: list[list[Any]]) -> int:
     return sum(not is_blank(cell) for row in rows for cell in row)
 
 
-def _frame_rows(*frames: pd.DataFrame) -> Rows:
-    return _chunked_rows(iter(frames))
-
-
-def _chunked_rows(frames: Iterator[pd.DataFrame]) -> Rows:
+def _chunked_rows(frames: Iterable[pd.DataFrame]) -> Rows:
     number = 0
     for chunk, frame in enumerate(frames):
         if frame.index.name is not None or frame.index.dtype.kind not in "iu":

@@ -74,10 +74,14 @@ class Table:
         for line, cells in self._source.rows():
             if line <= self.header_line:
                 continue
-            if not (extent := _extent(cells)):
+            extent = _extent(cells)
+            # In a table of one column, a blank cell is a row that holds its place.
+            if not extent and not (len(self.header) == 1 and (self._source.typed or cells == [""])):
                 previous = -1
                 continue
-            if not self._source.typed and self._is_remark(cells, extent, previous < 0 or remarks):
+            if self._source.typed:
+                yield self._fitted(line, cells)
+            elif self._is_remark(cells, extent, previous < 0 or bool(remarks)):
                 remarks.append((line, cells))
             elif cells == self._raw_header and not all(map(is_number, cells)):
                 self.note(f"Repeats of the header in {self.name} were skipped.")
@@ -90,12 +94,12 @@ class Table:
             texts = (as_text(cells[self._margin])[:40] for _, cells in remarks)
             self.note(f"Lines under the table in {self.name} were skipped: {listing(texts, 3)}.")
 
-    def _is_remark(self, cells: list[Any], extent: int, set_apart: object) -> bool:
+    def _is_remark(self, cells: list[Any], extent: int, set_apart: bool) -> bool:
         if len(self.header) == 1 or extent != self._margin + 1:
             return False
         text = as_text(cells[self._margin])
         wordy = " " in text and (len(cells) < self._least or ":" in text or text.count(" ") > 2)
-        return bool(set_apart) or wordy or _is_comment(cells)
+        return set_apart or wordy or _is_comment(cells)
 
     def _fitted(self, line: int, cells: list[Any]) -> Row:
         if len(cells) == self._end and not self._margin:
@@ -125,9 +129,10 @@ def _find_header(sample: list[Row]) -> tuple[int, int]:
         # R writes no name for its column of row names.
         if 1 < len(cells) == _extent(cells) == end - 1 and _is_data(below, rows[at + 2 :]):
             return at, 1
-        if _extent(cells) >= end and 2 * sum(not is_blank(cell) for cell in cells) >= width:
-            set_apart = sample[at + 1][0] > sample[at][0] + 1
-            if not set_apart or _is_data(below, rows[at + 2 :]):
+        if _extent(cells) >= end and 2 * _filled(cells) >= width:
+            # A title may be as wide as the table, but has gaps in it or a blank line under it.
+            doubtful = sample[at + 1][0] > sample[at][0] + 1 or _filled(cells) < _filled(below)
+            if not doubtful or _is_data(below, rows[at + 2 :]):
                 return at, 0
     return 0, 0
 
@@ -140,7 +145,7 @@ def _is_data(cells: list[Any], later: list[list[Any]]) -> bool:
 
 
 def _is_comment(cells: list[Any]) -> bool:
-    return isinstance(cells[0], str) and cells[0].startswith("# ")
+    return isinstance(cells[0], str) and cells[0].startswith(("# ", "```"))
 
 
 def _usual_extent(rows: list[list[Any]]) -> int:
@@ -156,6 +161,10 @@ def _extent(cells: list[Any]) -> int:
     while end and is_blank(cells[end - 1]):
         end -= 1
     return end
+
+
+def _filled(cells: list[Any]) -> int:
+    return sum(not is_blank(cell) for cell in cells)
 
 
 def _indent(cells: list[Any]) -> int:

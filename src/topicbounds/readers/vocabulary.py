@@ -13,7 +13,19 @@ from topicbounds.readers.tables import Table
 Vocabulary: TypeAlias = str | Path | Iterable[str] | None
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".dta", ".jsonl")
-_HEADINGS = {"", "x", "0", "v1", "term", "terms", "word", "words", "token", "feature", "vocab"}
+_HEADINGS = {
+    "x",
+    "0",
+    "v1",
+    "term",
+    "terms",
+    "word",
+    "words",
+    "token",
+    "feature",
+    "vocab",
+    "vocabulary",
+}
 
 
 def read_words(path: str | Path) -> list[str]:
@@ -23,27 +35,39 @@ def read_words(path: str | Path) -> list[str]:
             return _from_table(Table(path))
         with open_text(path) as file:
             lines = [as_text(line) for line in file]
+        if any(lines) and all("\t" in line for line in lines if line):
+            return _from_table(Table(path))
     while lines and not lines[-1]:
         lines.pop()
     return lines
 
 
-def terms_for(vocabulary: Vocabulary, shape: tuple[int, int]) -> tuple[list[str], list[str]]:
-    """One term for each column of a documents x terms matrix, and notes."""
-    assert vocabulary is not None
+def words_of(vocabulary: str | Path | Iterable[str]) -> list[str]:
     if isinstance(vocabulary, dict):  # term to column, as in scikit-learn
-        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
-    from_file = isinstance(vocabulary, str | Path)
-    terms = read_words(vocabulary) if isinstance(vocabulary, str | Path) else list(vocabulary)
+        return sorted(vocabulary, key=vocabulary.__getitem__)
+    return read_words(vocabulary) if isinstance(vocabulary, str | Path) else list(vocabulary)
+
+
+def terms_for(
+    vocabulary: str | Path | Iterable[str], shape: tuple[int, ...], *, open_ended: bool = False
+) -> tuple[list[str], list[str]]:
+    """One term for each column of a documents x terms matrix, and notes.
+
+    An ``open_ended`` matrix does not record unused last terms, so there may be more.
+    """
+    terms, from_file = words_of(vocabulary), isinstance(vocabulary, str | Path)
     name = vocabulary if from_file else "The vocabulary"
     documents, columns = shape
     if len(terms) != columns:
         terms = [term for term in terms if term != ""]
     if len(terms) == columns:
         return terms, []
-    if from_file and len(terms) == columns + 1 and len(terms) != documents:
-        if terms[0].lower() in _HEADINGS | {"vocabulary"}:
-            return terms[1:], [f"The first line of {name}, {terms[0]!r}, was taken as a heading."]
+    one_more = from_file and len(terms) == columns + 1
+    if one_more and terms[0].lower() in _HEADINGS:
+        return terms[1:], [f"The first line of {name}, {terms[0]!r}, was taken as a heading."]
+    if open_ended and len(terms) > columns:
+        return terms, [f"The last terms of the vocabulary are unused: {listing(terms[columns:])}."]
+    if one_more and len(terms) != documents:
         return terms[:-1], [f"{name} has one line too many; its last was ignored: {terms[-1]!r}."]
     remedy = (
         "If the documents are in the columns, use --transpose."

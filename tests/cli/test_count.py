@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import pytest
+
+from topicbounds import read_counts
+from topicbounds.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def texts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("texts.csv").write_text("title,x,text\n=1+1,-2.5,The rates rise\nb,1,the\n007,3,rate id\n")
+
+
+@pytest.mark.parametrize("layout", [[], ["--long"]])
+def test_what_is_written_reads_back(capsys, layout):
+    assert main(["count", "texts.csv", "--out", "new/counts.csv", *layout]) == 0
+    shown = capsys.readouterr()
+    assert "Kept 2 documents, 3 terms and 4 tokens" in shown.out
+    assert "2  stop words" in shown.out
+    assert "'b'" in shown.err
+    assert "\n'=1+1," in Path("new/counts.csv").read_text()
+    corpus = read_counts("new/counts.csv", metadata="new/counts.metadata.csv")
+    assert corpus.documents == ("=1+1", "007")
+    assert dict(zip(corpus.terms, corpus.counts.sum(axis=0), strict=True)) == {
+        "id": 1,
+        "rate": 2,
+        "rise": 1,
+    }
+    assert corpus.metadata["x"].tolist() == [-2.5, 3]
+
+
+def test_settings_are_reused_and_files_are_kept(capsys):
+    Path("stop.txt").write_text("the, id\n")
+    main(["count", "texts.csv", "--out", "a.csv", "--language", "none", "--stop-words", "stop.txt"])
+    main(["count", "texts.csv", "--out", "b.csv", "--settings", "a.settings.json"])
+    assert Path("b.csv").read_text() == Path("a.csv").read_text()
+    assert read_counts("b.csv").terms == ("rate", "rates", "rise")
+    assert main(["count", "texts.csv", "--out", "texts.csv"]) == 2
+    assert "exists already" in capsys.readouterr().err

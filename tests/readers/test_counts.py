@@ -1,0 +1,163 @@
+import numpy as np
+import pandas as pd
+import pytest
+from gensim.corpora import BleiCorpus, MmCorpus
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy import io, sparse
+
+from topicbounds import InputError, read_counts
+
+COUNTS = np.array([[2, 0, 1, 0], [0, 0, 0, 0], [0, 3, 4, 0]])
+TERMS = ["w", "x", "y", "z"]
+
+
+def bags(counts):
+    return [[(term, int(n)) for term, n in enumerate(row) if n] for row in counts]
+
+
+WRITERS = {
+    "scipy.mtx": lambda path, counts: io.mmwrite(path, sparse.coo_array(counts)),
+    "dense.mtx": lambda path, counts: io.mmwrite(path, counts, symmetry="general"),
+    "gensim.mm": lambda path, counts: MmCorpus.serialize(
+        path, bags(counts), dict(enumerate(TERMS))
+    ),
+    "blei.dat": lambda path, counts: BleiCorpus.serialize(path, bags(counts)),
+    "sparse.npz": lambda path, counts: sparse.save_npz(path, sparse.csc_array(counts)),
+    "dense.npy": np.save,
+    "bare.csv": lambda path, counts: np.savetxt(path, counts, delimiter=","),
+    "bare.txt": np.savetxt,
+    "pandas.csv": lambda path, counts: pd.DataFrame(counts).to_csv(path),
+}
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "counts").write_text(text)
+    return read_counts(tmp_path / "counts", **options)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_files_written_by_other_libraries(tmp_path, name):
+    WRITERS[name](str(tmp_path / name), COUNTS)
+    (tmp_path / "terms.txt").write_text("\n".join(TERMS))
+    metadata = pd.DataFrame({"x": [10, 20, 30]})
+    corpus = read_counts(tmp_path / name, vocabulary=tmp_path / "terms.txt", metadata=metadata)
+    assert corpus.counts.toarray().tolist() == COUNTS[[0, 2]].tolist()
+    assert corpus.terms == tuple(TERMS)
+    assert corpus.metadata["x"].tolist() == [10, 30]
+
+
+def test_uci_trusts_its_header_about_empty_documents(tmp_path):
+    corpus = read(tmp_path, "3\n4\n2\n1 1 2\n2 4 5\n")
+    assert corpus.counts.toarray().tolist() == [[2, 0, 0, 0], [0, 0, 0, 5]]
+    assert corpus.labels.dropped == ("2",)
+
+
+@given(arrays(int, array_shapes(min_dims=2, max_dims=2, min_side=2), elements=st.integers(1, 9)))
+def test_wide_long_and_transposed_tables_agree(tmp_path_factory, counts):
+    wide = pd.DataFrame(counts).add_prefix("term").add_prefix("doc", axis=0)
+    long = wide.stack().rename_axis(["document", "term"]).rename("n")
+    path = tmp_path_factory.mktemp("counts") / "counts.csv"
+    for table, transpose in (
+        (wide, False),
+        (wide.T, True),
+        (long, False),
+        (long.swaplevel(), False),
+    ):
+        table.to_csv(path)
+        corpus = read_counts(path, transpose=transpose)
+        assert (corpus.documents, corpus.terms) == (tuple(wide.index), tuple(wide.columns))
+        assert np.array_equal(corpus.counts.toarray(), counts)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","doc_id","x","y"\n"1","a",1,2\n"2","b",3.0,0\n',
+        '"x" "y"\n"a" 1 2\n"b" 3 0\n',
+        "id,x,y,Total\na,1,2,3\nb,3,0,3\nTotal,4,2,6\n",
+        "a,x,1\na,y,2\nb,x,3\n",
+    ],
+    ids=["quanteda", "write.table", "totals", "long without header"],
+)
+def test_layouts(tmp_path, text):
+    corpus = read(tmp_path, text)
+    assert (corpus.documents, corpus.terms) == (("a", "b"), ("x", "y"))
+    assert corpus.counts.toarray().tolist() == [[1, 2], [3, 0]]
+
+
+def test_a_frame_without_ids_keeps_its_first_term():
+    assert read_counts(pd.DataFrame(COUNTS, columns=TERMS)).terms == tuple(TERMS)
+
+
+@pytest.mark.parametrize("cell", ["0.7", "-1", "NaN", "", "some"])
+def test_a_bad_count_is_named(tmp_path, cell):
+    with pytest.raises(InputError, match=r"counts: (?=.*'b')(?=.*'y')"):
+        read(tmp_path, f"id,x,y\na,1,2\nb,3,{cell}\nc,1,1\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("99999999999\n5\n1\n1 1 1\n", "claims a size"),
+        ("3\n5\n99999999999\n1 1 1\n", "truncated"),
+        ("%%MatrixMarket matrix coordinate real general\n2 9999999999 1\n1 1 1\n", "claims a size"),
+        ("%%MatrixMarket matrix array real general\n999999 999999\n1\n", "truncated"),
+        ("%%MatrixMarket matrix coordinate pattern general\n1 1 1\n1 1\n", "pattern"),
+        ("2\n2\n2\n1 1 1\n2 2", "truncated"),
+        ("2\n2\n1\n0 1 1\n", "row number 0"),
+        ("2 0:1 1:2\n3 0:1 1:", "Line 2.*truncated"),
+        ("1 99999999999:1\n", "term number"),
+        ("document,term,count\na,x,1\na,x,1\n", "more than one line"),
+        ("id,x,x\na,1,2\n", "repeat: 'x'"),
+        ("id;x;y\na;1.099;2.197\nb;0;1.099\n", "tf-idf"),
+        ("a,3,0,7\nb,1,2,0\nc,0,0,4\n", "header"),
+    ],
+)
+def test_refusals(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_numpy_header_with_an_absurd_size(tmp_path):
+    with (tmp_path / "huge.npy").open("wb") as file:
+        header = {"descr": "<i8", "fortran_order": False, "shape": (10**8, 10**8)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match=r"huge\.npy"):
+        read_counts(tmp_path / "huge.npy")
+
+
+def test_a_vocabulary_of_the_other_side_suggests_the_transpose():
+    with pytest.raises(InputError, match="--transpose"):
+        read_counts(COUNTS.T, vocabulary=TERMS)
+    assert read_counts(COUNTS.T, vocabulary=TERMS, transpose=True).terms == tuple(TERMS)
+
+
+def test_kos_and_poliblog(shared):
+    kos, blogs = shared / "data/kos", shared / "data/poliblog5k"
+    corpus = read_counts(kos / "docword.kos.txt.gz", vocabulary=kos / "vocab.kos.txt.gz")
+    assert (corpus.counts.shape, corpus.counts.nnz) == ((3430, 6906), 353160)
+    assert corpus.terms[-1] == "zones"
+    corpus = read_counts(
+        blogs / "poliblog5k.ldac.gz",
+        vocabulary=blogs / "vocab.txt.gz",
+        metadata=blogs / "meta.csv.gz",
+    )
+    assert corpus.counts.shape == (5000, 2632)
+    assert corpus.metadata["day"].tolist() == pd.read_csv(blogs / "meta.csv.gz")["day"].tolist()
+
+
+@pytest.mark.parametrize("section", [1, 2])
+def test_the_authors_workbooks(shared, section):
+    folder = shared / "data/fomc/originals"
+    corpus = read_counts(
+        folder / f"FOMC{section}_meeting_matrix_onlyTF.xlsx",
+        vocabulary=folder / f"FOMC{section}_dictionary_meeting_onlyTF.xlsx",
+        metadata=folder / "covariates.csv",
+        id_column="Dates",
+        transpose=True,
+    )
+    clean = pd.read_csv(folder.parent / f"fomc{section}_counts.csv", index_col=0)
+    assert (corpus.documents, corpus.terms) == (tuple(clean.index), tuple(clean.columns))
+    assert np.array_equal(corpus.counts.toarray(), clean)

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+import tomotopy
+from gensim.corpora import Dictionary
+from gensim.models import LdaModel
+from sklearn.decomposition import NMF, LatentDirichletAllocation
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+
+from topicbounds import Factorization, InputError, count_texts, import_model
+
+_rng = np.random.default_rng(0)
+TOKENS = [
+    _rng.choice(["wage", "job", "hire", "rate", "bank", "loan"][at % 2 * 2 :][:4], 40).tolist()
+    for at in range(8)
+]
+TOKENS[1] = []
+IDS, KEPT = list("abcdefgh"), [0, 2, 3, 4, 5, 6, 7]
+
+
+def assert_labels(fit):
+    assert fit.documents == tuple("acdefgh")
+    assert fit.labels.dropped == ("b",)
+
+
+def test_scikit_learn():
+    vectorizer = CountVectorizer(analyzer=list)
+    counts = vectorizer.fit_transform(TOKENS)
+    model = LatentDirichletAllocation(2, doc_topic_prior=0.3, random_state=0).fit(counts)
+    metadata = pd.DataFrame({"id": IDS[::-1], "x": range(8)})
+    for terms in (vectorizer, vectorizer.vocabulary_):
+        fit = import_model(model, counts, terms=terms, documents=IDS, metadata=metadata, draws=7)
+        assert fit.terms == tuple(vectorizer.get_feature_names_out())
+    assert_labels(fit)
+    assert fit.own_fit.metadata["x"].tolist() == [7, 5, 4, 3, 2, 1, 0]
+    np.testing.assert_allclose(fit.own_fit.shares, model.transform(counts)[KEPT], atol=1e-14)
+    np.testing.assert_array_equal(fit.fits[0].topic_parameters, model.components_)
+    np.testing.assert_allclose(fit.fits[0].share_parameters.sum(axis=1), 40.6)
+    assert fit.settings == {"method": "scikit-learn", "alpha": 0.3, "eta": 0.5}
+    assert (fit.draws, fit.warnings) == (7, ())
+
+
+def test_tf_idf_is_noticed():
+    counts = CountVectorizer(analyzer=list).fit_transform(TOKENS)
+    weights = TfidfTransformer().fit_transform(counts)
+    model = LatentDirichletAllocation(2, random_state=0).fit(weights)
+    with pytest.raises(InputError, match="tf-idf"):
+        import_model(model, weights)
+    assert "tf-idf" in import_model(model, counts).warnings[0]
+
+
+def test_gensim_twice_gives_the_same_and_leaves_the_model_alone():
+    words = Dictionary(TOKENS)
+    bags = [words.doc2bow(tokens) for tokens in TOKENS]
+    model = LdaModel(bags, num_topics=2, id2word=words, passes=20, random_state=1)
+    before = model.random_state.get_state()
+    first, second = (import_model(model, bags, documents=IDS) for _ in range(2))
+    np.testing.assert_equal(model.random_state.get_state(), before)
+    np.testing.assert_array_equal(first.draw(3).shares, second.draw(3).shares)
+    assert_labels(first)
+    assert first.terms == tuple(words[at] for at in range(6))
+    np.testing.assert_allclose(first.own_fit.topics, model.get_topics(), rtol=1e-6)
+    own = [[share for _, share in model.get_document_topics(bags[at], 0)] for at in KEPT]
+    np.testing.assert_allclose(first.own_fit.shares, own, atol=2e-3)
+    from_corpus = import_model(model, count_texts(TOKENS))  # its terms are in another order
+    np.testing.assert_array_equal(from_corpus.own_fit.shares, first.own_fit.shares)
+
+
+def trained(model):
+    for tokens in TOKENS:
+        model.add_doc(tokens)
+    model.train(30, workers=1)
+    return model
+
+
+def test_tomotopy_rows_do_not_shift():
+    model = trained(tomotopy.LDAModel(k=2, seed=1))
+    fit = import_model(model, TOKENS, documents=IDS)
+    assert_labels(fit)
+    assert fit.terms == tuple(model.used_vocabs)
+    own = [doc.get_topic_dist() for doc in model.docs]
+    np.testing.assert_allclose(fit.own_fit.shares, own, rtol=1e-5)
+    np.testing.assert_allclose(fit.own_fit.topics[1], model.get_topic_word_dist(1), rtol=1e-5)
+    assert fit.fits[0].share_parameters[0].sum() == pytest.approx(40 + model.alpha.sum())
+    with pytest.raises(InputError, match="drops empty"):
+        import_model(model, documents=IDS)
+
+
+def test_a_model_without_dirichlet_shares_is_a_point():
+    model = trained(tomotopy.CTModel(k=2, seed=1))
+    fit = import_model(model)
+    assert isinstance(fit, Factorization)
+    np.testing.assert_allclose(fit.shares, [doc.get_topic_dist() for doc in model.docs], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (NMF, "NMF cannot be imported"),
+        (LatentDirichletAllocation, "not been fitted"),
+        (lambda: LatentDirichletAllocation(2).fit(np.eye(3)), "Pass the counts"),
+        (lambda: trained(tomotopy.LDAModel(tw=tomotopy.TermWeight.IDF)), "weights its terms"),
+        (tomotopy.LDAModel, "not been trained"),
+    ],
+)
+def test_refusals(make, message):
+    with pytest.raises(InputError, match=message):
+        import_model(make())

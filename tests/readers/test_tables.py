@@ -1,0 +1,171 @@
+import bz2
+import gzip
+import lzma
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from topicbounds import InputError, read_counts
+
+COUNTS = "meeting,café,null\n1987-08-18,3,1250\n1987-09-22,0,1\n1988-02-10,5,2\n"
+METADATA = """meeting,epu,chair,released
+1988-02-10,-2.5,José,1994-03-01
+1987-08-18,1056.25,Volcker,1993-01-15
+1987-09-22,,Greenspan,1993-02-20
+"""
+EXPECTED = {
+    "meeting": ["1987-08-18", "1987-09-22", "1988-02-10"],
+    "epu": [1056.25, np.nan, -2.5],
+    "chair": ["Volcker", "Greenspan", "José"],
+    "released": ["1993-01-15", "1993-02-20", "1994-03-01"],
+}
+
+
+def dates(spelling):
+    return lambda text: pd.Series([text]).str.replace(
+        r"\d{4}-\d\d-\d\d", lambda found: pd.Timestamp(found[0]).strftime(spelling), regex=True
+    )[0]
+
+
+def each_line(change):
+    return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
+
+
+def german(text):
+    text = text.replace(",", ";").replace("1056.25", "1.056,25").replace("2.5", "2,5")
+    return dates("%d.%m.%Y")(text.replace("1250", "1.250"))
+
+
+CHANGES = {
+    "german": german,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "title": lambda text: "Table 1: meetings\n\n" + text,
+    "wide title": lambda text: "Meetings, of the, committee, 1987\n\n" + text,
+    "footnote": lambda text: text + "\nSource: the Board\n",
+    "blank rows": lambda text: text.replace("\n", "\n\n,,\n"),
+    "margin": each_line(lambda line: f",{line},"),
+    "spaces": lambda text: text.replace(",", " , "),
+    "old line ends": lambda text: text.replace("\n", "\r"),
+    "american dates": dates("%m/%d/%y"),
+    "stata": lambda text: dates("%d%b%Y")(text.replace(",,", ",.,")),
+    "thousands": lambda text: text.replace("1250", '"1,250"').replace("1056.25", '"1,056.25"'),
+    "repeated header": lambda text: text + text.splitlines()[0],
+    "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "byte order mark": lambda text: text.encode("utf-8-sig"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
+}
+
+
+def write(path, content):
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def assert_clean(corpus):
+    assert corpus.documents == tuple(EXPECTED["meeting"])
+    assert corpus.terms == ("café", "null")
+    assert corpus.counts.toarray().tolist() == [[3, 1250], [0, 1], [5, 2]]
+    np.testing.assert_equal(corpus.metadata.to_dict("list"), EXPECTED)
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_messy_files_give_the_clean_result(tmp_path, change):
+    counts = write(tmp_path / "counts.csv", change(COUNTS))
+    assert_clean(read_counts(counts, metadata=write(tmp_path / "meta.csv", change(METADATA))))
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "dta", "parquet", "jsonl", "csv.zip"])
+def test_other_table_formats(tmp_path, kind):
+    frame, path = pd.DataFrame(EXPECTED), tmp_path / f"meta.{kind}"
+    dated = frame.assign(meeting=pd.to_datetime(frame["meeting"]))
+    {
+        "xlsx": lambda: dated.to_excel(path, index=False, startrow=2, startcol=1),
+        "dta": lambda: dated.to_stata(path, write_index=False, version=118),
+        "parquet": lambda: dated.set_index("meeting").to_parquet(path),
+        "jsonl": lambda: frame.to_json(path, orient="records", lines=True),
+        "csv.zip": lambda: frame.to_csv(path, index=False),
+    }[kind]()
+    counts = write(tmp_path / "counts.csv", COUNTS)
+    assert_clean(read_counts(counts, metadata=path))
+    write(path, path.read_bytes()[: path.stat().st_size * 6 // 10])
+    with pytest.raises(InputError, match=rf"meta\.{kind}.*truncated"):
+        read_counts(counts, metadata=path)
+
+
+def test_a_cover_sheet_is_passed_over(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About these data"])
+    sheet = book.create_sheet("counts")
+    for row in (["id", "x", "y"], [7, 1, 2], [8, 3, 0]):
+        sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    corpus = read_counts(tmp_path / "book.xlsx")
+    assert corpus.documents == ("7", "8")
+    assert "Sheet 'counts'" in corpus.notes[0]
+
+
+def metadata_of(tmp_path, text, ids=("a", "b")):
+    counts = pd.DataFrame([[1, 2], [3, 4]], list(ids))
+    return read_counts(counts, metadata=write(tmp_path / "meta.csv", text))
+
+
+def test_column_types(tmp_path):
+    frame = metadata_of(tmp_path, "id,stray,flag,gap\na,1.5,TRUE,NA\nb,n.b.,FALSE,2\n").metadata
+    assert frame["stray"].tolist() == ["1.5", "n.b."]
+    assert frame["flag"].tolist() == [1, 0]
+    np.testing.assert_equal(frame["gap"].tolist(), [np.nan, 2])
+
+
+def test_the_id_column_is_a_column_too(tmp_path):
+    years = metadata_of(tmp_path, "year,x\n1991,1\n1990,2\n", ["1990", "1991"])
+    assert years.metadata["year"].tolist() == [1990, 1991]
+    codes = metadata_of(tmp_path, "code,x\n7,1\n007,2\n", ["007", "7"])
+    assert codes.metadata.to_dict("list") == {"code": ["007", "7"], "x": [2, 1]}
+
+
+def test_row_numbers_from_r_are_not_ids(tmp_path):
+    corpus = metadata_of(tmp_path, '"","id","x"\n"1","b",5\n"2","a",6\n')
+    assert corpus.metadata["x"].tolist() == [6, 5]
+
+
+def test_doubtful_values_are_never_read_silently(tmp_path):
+    corpus = metadata_of(tmp_path, "id;x;day\na;1,234;01/02/2024\nb;2;03/04/2024\n")
+    assert corpus.metadata["day"].tolist() == ["01/02/2024", "03/04/2024"]
+    assert "'1,234' was read as 1.234" in corpus.notes[0]
+    assert "day or the month first" in corpus.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("id,x,y\na,1,2\nb,1,2\nc,3", "Line 4 has 2 cells.*truncated"),
+        ("id,x,y\na,1,2\nb,1,2\nc", "Line 4 has 1 cells.*truncated"),
+        ("id,x,y\na,1,2\nb,1,2,3\nc,1,1\n", "Line 3 has 4 cells"),
+        ('id,x,y\na,1,2\n"b,1,2\n', "line 3.*not closed"),
+        (gzip.compress(COUNTS.encode())[:-9], "truncated"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), r"Save it as \.xlsx"),
+        (bytes(range(256)), "not a text file"),
+    ],
+    ids=range(8),
+)
+def test_broken_files(tmp_path, content, message):
+    with pytest.raises(InputError, match=rf"counts\.csv: .*{message}"):
+        read_counts(write(tmp_path / "counts.csv", content))
+
+
+def test_wrong_paths(tmp_path):
+    write(tmp_path / "counts.csv", COUNTS)
+    with pytest.raises(InputError, match=r"Did you mean 'counts\.csv'"):
+        read_counts(tmp_path / "count.csv")
+    with zipfile.ZipFile(tmp_path / "two.zip", "w") as archive:
+        archive.writestr("a.csv", COUNTS)
+        archive.writestr("b.csv", COUNTS)
+    with pytest.raises(InputError, match="Unpack"):
+        read_counts(tmp_path / "two.zip")

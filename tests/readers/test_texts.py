@@ -1,0 +1,163 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from topicbounds import InputError, Preparation, count_texts
+
+PLAIN = Preparation(language=None)
+TURNS = pd.DataFrame(
+    {
+        "meeting": ["m1", "m1", "m2", "m1"],
+        "part": [1, 1, 1, 2],
+        "year": [1990, 1990, 1991, 1990],
+        "speaker": list("abab"),
+        "text": ["rates rise", "rates fall", "jobs", "policy"],
+    }
+)
+
+
+def as_dict(corpus):
+    rows = zip(corpus.documents, corpus.counts.toarray(), strict=True)
+    return {name: {t: n for t, n in zip(corpus.terms, row, strict=True) if n} for name, row in rows}
+
+
+def test_a_blank_text_is_named_and_changes_nothing():
+    texts = pd.DataFrame({"id": list("abcde"), "text": ["rates", " ", "jobs", "wages", "prices"]})
+    metadata = pd.DataFrame({"id": list("edcba"), "x": [5, 4, 3, 2, 1]})
+    corpus = count_texts(texts, metadata=metadata)
+    without = count_texts(texts.drop(1), metadata=metadata.drop(3))
+    assert as_dict(corpus) == as_dict(without)
+    assert corpus.metadata.equals(without.metadata)
+    assert corpus.metadata["x"].tolist() == [1, 3, 4, 5]
+    assert corpus.notes == ("Left out because they are blank: 'b'.",)
+
+
+def test_stop_words_alone_are_listed_with_the_reason():
+    corpus = count_texts(["rates", "it is the", None], metadata=pd.DataFrame({"x": [1, 2, 3]}))
+    assert corpus.documents == ("0",)
+    assert "only stop words or dropped terms: '1'" in corpus.notes[0]
+    assert "blank: '2'" in corpus.notes[1]
+
+
+def test_a_blank_row_of_a_single_column_keeps_its_place(tmp_path):
+    frame = pd.DataFrame({"text": ["rates, then; jobs", None, "wages"]})
+    frame.to_csv(tmp_path / "texts.csv", index=False)
+    for source in (frame, tmp_path / "texts.csv"):
+        assert count_texts(source).documents == ("0", "2")
+
+
+def test_select_and_merge():
+    corpus = count_texts(TURNS, PLAIN, select={"part": 1}, merge="meeting")
+    assert as_dict(corpus) == {"m1": {"rates": 2, "rise": 1, "fall": 1}, "m2": {"jobs": 1}}
+    assert corpus.metadata["year"].tolist() == [1990, 1991]
+    assert "'speaker'" in corpus.notes[0]
+    assert count_texts(TURNS, merge=["meeting", "part"]).documents == ("m1_1", "m2_1", "m1_2")
+
+
+def test_repeated_ids():
+    assert count_texts(TURNS).documents == ("0", "1", "2", "3")
+    with pytest.raises(InputError, match="repeat: 'm1'"):
+        count_texts(TURNS, id_column="meeting")
+
+
+def test_paragraphs_inherit_metadata():
+    texts = {"a": "rates\nrise\r\n\r\nthe\n \njobs", "b": "wages"}
+    metadata = pd.DataFrame({"id": ["b", "a"], "x": [2, 1]})
+    corpus = count_texts(texts, split="paragraphs", metadata=metadata)
+    assert corpus.documents == ("a#1", "a#3", "b#1")
+    assert corpus.metadata[["document", "x"]].to_numpy().tolist() == [["a", 1], ["a", 1], ["b", 2]]
+
+
+def test_token_lists_are_taken_as_they_are():
+    corpus = count_texts([["The", "New York", "a"], [], ["a"]])
+    assert as_dict(corpus) == {"0": {"The": 1, "New York": 1, "a": 1}, "2": {"a": 1}}
+    assert corpus.labels.language is None
+
+
+@pytest.mark.parametrize("kind", ["csv.gz", "tsv", "xlsx", "dta", "parquet", "jsonl.xz"])
+def test_table_formats(tmp_path, kind):
+    frame = pd.DataFrame({"id": ["007", "8", "9"], "text": ['"Café," he\n\tsaid; x', "", "jobs"]})
+    path = tmp_path / f"texts.{kind}"
+    {
+        "csv.gz": lambda: frame.to_csv(path, index=False),
+        "tsv": lambda: frame.to_csv(path, index=False, sep="\t"),
+        "xlsx": lambda: frame.to_excel(path, index=False),
+        "dta": lambda: frame.to_stata(path, write_index=False, version=118),
+        "parquet": lambda: frame.to_parquet(path),
+        "jsonl.xz": lambda: frame.to_json(path, orient="records", lines=True),
+    }[kind]()
+    assert as_dict(count_texts(path)) == {"007": {"café": 1, "said": 1}, "9": {"job": 1}}
+
+
+def test_quotation_marks_in_an_unquoted_tsv(tmp_path):
+    (tmp_path / "texts.tsv").write_text('id\ttext\na\t"Rates rise\nb\t"Jobs" grow\n')
+    assert count_texts(tmp_path / "texts.tsv").lengths.tolist() == [2, 2]
+
+
+def test_a_long_cell_is_read_whole_but_one_cut_by_excel_is_refused(tmp_path):
+    frame = pd.DataFrame({"id": ["a", "b"], "text": ["jobs", "rates\n\trise " * 20_000]})
+    frame.to_csv(tmp_path / "texts.csv", index=False)
+    assert count_texts(tmp_path / "texts.csv").lengths.tolist() == [1, 40_000]
+    frame.assign(text=frame["text"].str[:32_767]).to_excel(tmp_path / "cut.xlsx", index=False)
+    with pytest.raises(InputError, match=r"cut\.xlsx.*line 3.*Excel"):
+        count_texts(tmp_path / "cut.xlsx")
+
+
+def test_a_folder_of_texts_and_pdfs(tmp_path):
+    (tmp_path / "1990").mkdir()
+    (tmp_path / "1990/a.txt").write_bytes("café prices".encode("cp1252"))
+    (tmp_path / "b.txt.gz").write_bytes(gzip.compress(b"jobs"))
+    (tmp_path / "notes.docx").touch()
+    page = Figure()
+    page.text(0.1, 0.5, "wages grow")
+    page.savefig(tmp_path / "c.pdf")
+    corpus = count_texts(tmp_path, PLAIN)
+    assert as_dict(corpus) == {
+        "1990/a": {"café": 1, "prices": 1},
+        "b": {"jobs": 1},
+        "c": {"wages": 1, "grow": 1},
+    }
+    assert "notes.docx" in corpus.notes[0]
+
+
+def test_scanned_and_truncated_pdfs(tmp_path):
+    page, path = Figure(), tmp_path / "scan.pdf"
+    page.figimage(np.eye(50))
+    page.savefig(path)
+    with pytest.raises(InputError, match=r"scan\.pdf.*OCR"):
+        count_texts(tmp_path)
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(InputError, match=r"scan\.pdf.*truncated"):
+        count_texts(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        (TURNS, {"text_column": "txt"}, "Did you mean 'text'"),
+        (TURNS.drop(columns="text"), {}, "--text"),
+        (TURNS, {"select": {"part": 3}}, "no texts"),
+        (["the", "of"], {}, "2 as stop words"),
+        (["rates"], {"merge": "meeting"}, "table"),
+        ([[1, 2]], {}, "strings"),
+    ],
+)
+def test_refusals(texts, options, message):
+    with pytest.raises(InputError, match=message):
+        count_texts(texts, **options)
+
+
+@pytest.mark.parametrize(("section", "terms"), [(1, 200), (2, 150)])
+def test_the_fomc_tables_are_rebuilt_exactly(shared, section, terms):
+    folder = shared / "data/fomc"
+    exclude = (folder / "extra_stop_stems.txt").read_text().split()
+    settings = Preparation(tokenized=True, exclude=exclude, max_terms=terms)
+    corpus = count_texts(
+        folder / "turns.csv.gz", settings, select={"section": section}, merge="meeting"
+    )
+    theirs = pd.read_csv(folder / f"fomc{section}_counts.csv", index_col=0).sort_index(axis=1)
+    assert (corpus.documents, corpus.terms) == (tuple(theirs.index), tuple(theirs.columns))
+    assert np.array_equal(corpus.counts.toarray(), theirs)
