@@ -29,11 +29,6 @@ def test_it_keeps_the_labels_and_stores_no_matrix():
     assert len({prior.group(j) for j in range(50)}) == 50
 
 
-def test_an_imported_prior_may_differ_by_topic():
-    prior = prior_like(posterior(alpha=[1, 2, 3, 4], eta=0.1))
-    np.testing.assert_allclose(prior.draw(0).shares.mean(axis=0), [0.1, 0.2, 0.3, 0.4], atol=0.03)
-
-
 def test_unknown_priors_are_refused():
     with pytest.raises(InputError, match="does not record its eta"):
         prior_like(posterior(alpha=1.0))

@@ -13,7 +13,7 @@ def prior_like(posterior: Posterior) -> Posterior:
     """
     if missing := [name for name in ("alpha", "eta") if posterior.settings.get(name) is None]:
         raise InputError(
-            f"The prior cannot be drawn from, because this model does not record its "
+            "The prior cannot be drawn from, because this model does not record its "
             f"{' or '.join(missing)}. Fit the counts with topicbounds to compare with the prior."
         )
     alpha, eta, first = posterior.settings["alpha"], posterior.settings["eta"], posterior.fits[0]
