@@ -8,7 +8,7 @@ from sklearn.decomposition import non_negative_factorization
 
 from topicbounds.search import multiplicative_losses
 from topicbounds.search.multiplicative import Schedule, descend
-from topicbounds.search.multiplicative_losses import DenseLoss, ProductLoss, SparseLoss
+from topicbounds.search.multiplicative_losses import DOUBLE, DenseLoss, ProductLoss, SparseLoss
 
 
 def factors(seed, documents=40, topics=4, terms=30, concentration=1.0):
@@ -60,6 +60,22 @@ def test_plain_updates_are_algorithm_3(kind, blocks, monkeypatch):
     assert (end.iterations, end.converged) == (30, False)
     fall = (weights * (kl_div(target, start[0] @ start[1]) - kl_div(target, shares @ topics))).sum()
     assert loss.value(*start) - end.loss == pytest.approx(fall, rel=1e-4)
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_double_precision_keeps_the_depth_of_a_gamma_start(blocks):
+    truth, rng = factors(0), np.random.default_rng(1)
+    target = truth[0] @ truth[1]
+    start = [rng.gamma(0.03, 1 / 0.03, factor.shape) for factor in truth]
+    loss = (
+        ProductLoss(*truth, None, True, DOUBLE)
+        if blocks
+        else DenseLoss(target, target, True, DOUBLE)
+    )
+    end = descend(loss, *start, Schedule(0, 10, extrapolate=False))
+    shares, _ = algorithm_3(target, target, *start, 10)
+    assert shares.min() < 1e-40
+    np.testing.assert_allclose(end.shares, shares, rtol=1e-6, atol=1e-100)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

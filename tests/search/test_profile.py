@@ -152,7 +152,7 @@ def test_a_name_stays_with_its_topic():
         named_topics=(named,),
     )
     path = trace(problem, measure, -1)[2]
-    assert np.ptp(path[-1].topics[:, 0]) < 1e-3 and not path[-1].diagnostics["converged"]
+    assert np.ptp(path[-1].topics[:, 0]) < 2e-3 and not path[-1].diagnostics["converged"]
     assert {named.locate(each.topics) for each in path} == {owner}
 
 

@@ -1,4 +1,4 @@
-"""Multiplicative updates for the weighted I-divergence, in place and in single precision.
+"""Multiplicative updates for the weighted I-divergence, in place.
 
 ``counts`` is the target times its weights. One iteration extrapolates, updates the shares block
 by block while adding up ``gain`` and ``cost`` for the topics, and then updates the topics.
@@ -16,9 +16,16 @@ import numpy as np
 from topicbounds.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 
-FLOOR = np.float32(1e-12)  # no entry is trapped at zero, and no product of two is denormal
+# No entry is trapped at zero, and no product of two is denormal. By the bytes in an entry:
+FLOORS = {4: 1e-12, 8: 1e-150}
+_SINGLE_FLOOR, _DOUBLE_FLOOR = FLOORS.values()
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _RISING_DRAG, _FALLING_DRAG = np.float32(0.15), np.float32(8)
+
+
+@part
+def _floor(factor: Array) -> Any:
+    return factor.dtype.type(_SINGLE_FLOOR if factor.itemsize == 4 else _DOUBLE_FLOOR)
 
 
 @kernel
@@ -48,7 +55,7 @@ def inner(left: Array, right: Array) -> float:
 @kernel
 def reweigh(factor: Array, gain: Array, slope: Array, force: float, sums: Array) -> None:
     """Multiply by the gain and normalise each row, keeping its sum in ``sums``."""
-    pull = np.float32(force)
+    pull, floor = np.float32(force), _floor(factor)
     for i in range(factor.shape[0]):
         total = _ZERO
         for j in range(factor.shape[1]):
@@ -63,7 +70,7 @@ def reweigh(factor: Array, gain: Array, slope: Array, force: float, sums: Array)
                 total += factor[i, j] * gain[i, j]
         scale = _ONE / total
         for j in range(factor.shape[1]):
-            factor[i, j] = max(factor[i, j] * gain[i, j] * scale, FLOOR)
+            factor[i, j] = max(factor[i, j] * gain[i, j] * scale, floor)
 
 
 @part
@@ -102,15 +109,15 @@ def dense_block(
     if not alternate:
         np.dot(shares.T, ratio, more)
     if weights.size:
-        spent = np.empty_like(shares)
+        spent, floor = np.empty_like(shares), _floor(shares)
         np.dot(weights, topics.T, spent)
         for d in range(shares.shape[0]):
             for k in range(shares.shape[1]):
-                shares[d, k] = max(shares[d, k] * (own[d, k] / spent[d, k]), FLOOR)
+                shares[d, k] = max(shares[d, k] * (own[d, k] / spent[d, k]), floor)
         np.dot(shares.T, weights, more)
         _add(cost, more)
     else:
-        reweigh(shares, own, slope, force, np.empty(len(shares), np.float32))
+        reweigh(shares, own, slope, force, np.empty(len(shares), shares.dtype))
     if alternate:
         np.dot(shares, topics, ratio)
         _divide(counts, ratio)
@@ -129,7 +136,7 @@ def update_topics(
     force: float,
 ) -> None:
     """Update the topics. Except in EM, move their sums into the shares to keep the product."""
-    sums = np.empty(len(topics), np.float32)
+    sums = np.empty(len(topics), topics.dtype)
     if cost.size:
         _divide(gain, cost)
         gain = cost

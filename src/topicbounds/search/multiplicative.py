@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from topicbounds.arrays import Array
-from topicbounds.kernels.multiplicative import FLOOR
+from topicbounds.kernels.multiplicative import FLOORS
 from topicbounds.tasks import checkpoint
 
 STRIDE = 25  # iterations between evaluations of the loss, which costs about two of them
@@ -16,7 +16,7 @@ LARGEST_MOMENTUM = 0.99
 
 
 class Iterate(NamedTuple):
-    """Single-precision factors, and those of one iteration before."""
+    """The factors, and those of one iteration before."""
 
     shares: Array
     topics: Array
@@ -25,6 +25,11 @@ class Iterate(NamedTuple):
 
 
 class Loss(Protocol):
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the updates."""
+        ...
+
     def value(self, shares: Array, topics: Array) -> float:
         """The loss up to a constant, in double precision."""
         ...
@@ -62,7 +67,8 @@ def descend(loss: Loss, shares: Array, topics: Array, schedule: Schedule) -> Des
     A stride that raises it is undone and tried again without the momentum built up so far, and
     then at half the length, until a single plain update fails.
     """
-    factors = [np.maximum(each, FLOOR).astype(np.float32, order="C") for each in (shares, topics)]
+    floor = FLOORS[loss.dtype.itemsize]
+    factors = [np.maximum(each, floor).astype(loss.dtype, order="C") for each in (shares, topics)]
     best = Iterate(*factors, *factors)
     lowest = loss.value(best.shares, best.topics)
     window = WINDOW if schedule.extrapolate else STRIDE

@@ -23,8 +23,8 @@ SMALL = 2**20  # the most entries of a documents x terms matrix that is ever hel
 _SMALL_PRODUCT = 10**6  # OpenBLAS skips its packing step for up to this many multiplications
 _FEWEST_ROWS = 64  # in a block; fewer, and adding up the topics' gains outweighs the products
 _NEGLIGIBLE = 1e-15  # keeps products of two clear of denormals
+SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 ABSENT = np.empty((0, 0), np.float32)
-_NO_TOTALS = np.empty(0, np.float32)
 
 
 class Pull(NamedTuple):
@@ -45,11 +45,13 @@ def row_blocks(documents: int, terms: int) -> Iterator[slice]:
 class DenseLoss:
     """A small target. ``weights`` is a column, with one weight a document, or a full matrix."""
 
-    def __init__(self, target: Array, weights: Array, alternate: bool) -> None:
-        self._counts, self._weights = target * weights, weights
+    def __init__(
+        self, target: Array, weights: Array, alternate: bool, dtype: np.dtype = SINGLE
+    ) -> None:
+        self._counts, self._weights, self.dtype = target * weights, weights, dtype
         self.total = float(self._counts.sum())
-        self._single = _kernel_target(target, weights)
-        self._totals = _totals(weights, alternate)
+        self._rounded = _kernel_target(target, weights, dtype)
+        self._totals = _totals(weights, alternate, dtype)
 
     def value(self, shares: Array, topics: Array) -> float:
         return _divergence(self._counts, self._weights, shares, topics)
@@ -59,7 +61,7 @@ class DenseLoss:
         blocks = math.ceil(documents / max(_FEWEST_ROWS, _SMALL_PRODUCT // iterate.topics.size))
         rows = math.ceil(documents / blocks)
         kernels.dense_steps(
-            *self._single, self._totals, rows, tuple(iterate), momenta, tuple(pull or Pull())
+            *self._rounded, self._totals, rows, tuple(iterate), momenta, tuple(pull or Pull())
         )
 
 
@@ -67,12 +69,17 @@ class ProductLoss:
     """The product of two factors, made a block at a time. No ``weights`` means the product."""
 
     def __init__(
-        self, shares: Array, topics: Array, weights: Array | None, alternate: bool
+        self,
+        shares: Array,
+        topics: Array,
+        weights: Array | None,
+        alternate: bool,
+        dtype: np.dtype = SINGLE,
     ) -> None:
-        self._factors, self._weights = (shares, topics), weights
-        self._single = _single(shares), _single(topics)
+        self._factors, self._weights, self.dtype = (shares, topics), weights, dtype
+        self._rounded = _rounded(shares, dtype), _rounded(topics, dtype)
         self._by_entry = weights is None or weights.shape[1] > 1
-        self._totals = _NO_TOTALS if weights is None else _totals(weights, alternate)
+        self._totals = np.empty(0, dtype) if weights is None else _totals(weights, alternate, dtype)
         self.total = sum(float((p * w).sum()) for _, p, w in self._blocks(*self._factors))
 
     def value(self, shares: Array, topics: Array) -> float:
@@ -87,9 +94,9 @@ class ProductLoss:
         for momentum in momenta:
             _extrapolate(iterate, momentum)
             gain = np.zeros_like(topics)
-            cost = np.zeros_like(topics) if self._by_entry else ABSENT
-            for rows, target, weights in self._blocks(*self._single):
-                block = *_kernel_target(target, weights), self._totals
+            cost = np.zeros_like(topics if self._by_entry else topics[:0])
+            for rows, target, weights in self._blocks(*self._rounded):
+                block = *_kernel_target(target, weights, self.dtype), self._totals
                 kernels.dense_block(*block, shares[rows], topics, ABSENT, 0.0, gain, cost)
             kernels.update_topics(shares, topics, gain, cost, self._totals, ABSENT, 0.0)
 
@@ -102,10 +109,12 @@ class ProductLoss:
 class SparseLoss:
     """Word frequencies weighted by document length: minus the log-likelihood."""
 
+    dtype = SINGLE
+
     def __init__(self, counts: sparse.csr_array, topics: int, alternate: bool) -> None:
         self._blocks = cut_into_blocks(counts, topics)
         self._lengths = np.asarray(counts.sum(axis=1, dtype=np.float64))
-        self._totals = _totals(self._lengths[:, None], alternate)
+        self._totals = _totals(self._lengths[:, None], alternate, SINGLE)
         self.total = float(self._lengths.sum())
 
     def loglik(self, shares: Array, topics: Array) -> float:
@@ -165,16 +174,17 @@ def _divergence(counts: Array, weights: Array, shares: Array, topics: Array) -> 
     return float(expected - np.vdot(counts, np.log(product, out=product)))
 
 
-def _single(values: Array) -> Array:
-    return np.maximum(values, _NEGLIGIBLE, dtype=np.float32, order="C")
+def _rounded(values: Array, dtype: np.dtype) -> Array:
+    return np.maximum(values, _NEGLIGIBLE, dtype=dtype, order="C")
 
 
-def _kernel_target(target: Array, weights: Array) -> tuple[Array, Array]:
+def _kernel_target(target: Array, weights: Array, dtype: np.dtype) -> tuple[Array, Array]:
     """The counts and weights. Flooring them after multiplying would change their ratio."""
-    counts, single = _single(target), _single(weights)
-    counts *= single
-    return counts, ABSENT if weights.shape[1] == 1 else single
+    counts, weights = _rounded(target, dtype), _rounded(weights, dtype)
+    counts *= weights
+    return counts, weights[:0] if weights.shape[1] == 1 else weights
 
 
-def _totals(weights: Array, alternate: bool) -> Array:
-    return _single(weights[:, 0]) if alternate and weights.shape[1] == 1 else _NO_TOTALS
+def _totals(weights: Array, alternate: bool, dtype: np.dtype) -> Array:
+    by_document = alternate and weights.shape[1] == 1
+    return _rounded(weights[:, 0], dtype) if by_document else np.empty(0, dtype)

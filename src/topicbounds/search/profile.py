@@ -19,7 +19,7 @@ _MAX_REFINEMENTS = 4
 _TOLERANCE = 2e-5  # of the loss, an iteration
 _MAX_ITERATIONS = 3_000  # a point
 _STIFFNESS = 0.3  # over the compliance; momentum is unstable past a third
-_STALLS = 6  # ever harder pushes without progress, after which the statistic is at its limit
+_STALLS = 6  # steps in a row without progress, after which the statistic is at its limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +69,20 @@ class _Path:
             give = self._compliance(point)
             if not give > 0 or stalls == _STALLS or self._is_finished(point, taken):
                 return
-            # No relaxed fit loses more than one EM step would, so this much is always safe.
-            step = max(step, self.rise * math.sqrt(2 * give))
+            if not stalls:  # no fit loses more than one step of EM would, so this much is safe
+                step = max(step, self.rise * math.sqrt(2 * give))
             reached = self._step(point, step)
             if not math.isfinite(reached.value):
                 return
             yield from self._landmarks(point, reached, step)
             yield reached
-            stalled = reached.value - point.value <= 1e-3 * max(step, point.value - first.value)
-            stalls = stalls + 1 if stalled else 0
-            step *= 4 if stalled else self._growth(point, reached)
-            point = reached
+            progress = reached.value - point.value
+            if not reached.witness.diagnostics["converged"] and progress < step / 10:
+                step, stalls = step / 2, stalls + 1  # something is in the way: creep up to it
+            elif progress <= 1e-3 * max(step, point.value - first.value):
+                point, step, stalls = reached, 4 * step, stalls + 1
+            else:
+                point, step, stalls = reached, step * self._growth(point, reached), 0
 
     def _is_finished(self, point: _Point, taken: int) -> bool:
         if self.goal.measure.signed and point.value <= 0:

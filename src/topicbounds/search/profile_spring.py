@@ -11,7 +11,7 @@ import numpy as np
 
 from topicbounds.arrays import Array, normalize_rows
 from topicbounds.search.multiplicative import Iterate
-from topicbounds.search.multiplicative_losses import ABSENT, DenseLoss, Pull, SparseLoss
+from topicbounds.search.multiplicative_losses import ABSENT, SINGLE, DenseLoss, Pull, SparseLoss
 from topicbounds.search.problem import Goal
 
 
@@ -24,6 +24,7 @@ class Spring:
     owners: tuple[int, ...]  # the topic that holds each name
     stiffness: float
     anchor: float
+    dtype = SINGLE
 
     def value(self, shares: Array, topics: Array) -> float:
         if name_owners(self.goal, topics) != self.owners:

@@ -20,7 +20,14 @@ from topicbounds.errors import (
 )
 from topicbounds.model import Factorization
 from topicbounds.search.multiplicative import Descent, Schedule, descend
-from topicbounds.search.multiplicative_losses import SMALL, DenseLoss, ProductLoss, row_blocks
+from topicbounds.search.multiplicative_losses import (
+    DOUBLE,
+    SINGLE,
+    SMALL,
+    DenseLoss,
+    ProductLoss,
+    row_blocks,
+)
 from topicbounds.search.problem import Problem
 from topicbounds.tasks import run_tasks
 from topicbounds.witness import Witness
@@ -122,11 +129,13 @@ def draw_start(
 ) -> tuple[Array, Array]:
     """Random shares and topics for so many documents, topics and terms."""
     documents, topics, terms = shape
-    concentration = 10 ** rng.uniform(-3, 1) if kind == "gamma" else 1.0
-    smallest = np.finfo(np.float64).tiny  # at a small concentration a whole row can underflow
-    shares = rng.standard_gamma(concentration, (documents, topics)) + smallest
-    words = rng.standard_gamma(concentration, (topics, terms)) + smallest
-    return normalize_rows(shares), normalize_rows(words)
+    sizes = (documents, topics), (topics, terms)
+    if kind == "flat":
+        shares, words = (normalize_rows(rng.standard_exponential(size)) for size in sizes)
+    else:
+        concentration = 10 ** rng.uniform(-3, 1)
+        shares, words = (rng.gamma(concentration, 1 / concentration, size) for size in sizes)
+    return shares, words
 
 
 def judge(target: Factorization, descent: Descent, max_residual: float | None) -> Witness:
@@ -151,13 +160,14 @@ class _Job:
         self.options, self.target, self.seed = options, target, seed
         self.shape = (len(target.shares), len(target.topics), len(target.terms))
         weights, scale = _scaled_weights(options.weights, len(target.shares), len(target.terms))
-        alternate = not options.extrapolate
+        # Gamma starts span hundreds of orders of magnitude, and where they end depends on it.
+        style = not options.extrapolate, DOUBLE if options.starts == "gamma" else SINGLE
         self.loss: DenseLoss | ProductLoss
         if len(target.shares) * len(target.terms) <= SMALL:
             product = target.shares @ target.topics
-            self.loss = DenseLoss(product, product if weights is None else weights, alternate)
+            self.loss = DenseLoss(product, product if weights is None else weights, *style)
         else:
-            self.loss = ProductLoss(target.shares, target.topics, weights, alternate)
+            self.loss = ProductLoss(target.shares, target.topics, weights, *style)
         tolerance = options.tolerance
         self.schedule = Schedule(
             tolerance / scale if tolerance else _RELATIVE_TOLERANCE * self.loss.total,
