@@ -20,6 +20,7 @@ COMMANDS = {
     "verify": "check a run's witnesses and recompute its ranges",
     "count": "turn texts into a count table",
     "anchors": "fit topics with the Anchor-Bayes estimator",
+    "anchored": "compare the range without anchors, with them, and the Anchor-Bayes point",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
 

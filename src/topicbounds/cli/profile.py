@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.report.figures import save_figure
     from topicbounds.run.fitting import rehearse
     from topicbounds.run.likelihood import PROFILE_RESTARTS
 
@@ -69,4 +70,5 @@ def execute(arguments: argparse.Namespace) -> None:
             **vars(means),
         )
     show(result, arguments.out)
-    print(f"The curve is in {arguments.out / 'profile.csv'}.")
+    save_figure(tb.plot_profile(result), arguments.out / "profile.png")
+    print(f"The curve is in {arguments.out / 'profile.csv'} and profile.png.")

@@ -38,6 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.report.figures import save_figure
+
     if not (arguments.regress or arguments.statistic or arguments.focus):
         raise InputError("Say what to compare, with --regress, --statistic or --focus.")
     statistics, corpus = read_statistics(arguments), read_inputs(arguments).corpus
@@ -46,6 +48,7 @@ def execute(arguments: argparse.Namespace) -> None:
     options = given(arguments, "topics", "alpha", "eta", "draws", "fits", "seed", "focus", "out")
     with open_means(arguments) as means:
         table = tb.sweep(corpus, statistics, **options, **vars(means))
+    save_figure(tb.plot_sweep(table), arguments.out / "sweep.png")
     shown = table[_SHOWN].assign(warnings=[len(each.splitlines()) for each in table["warnings"]])
     print(shown.to_string(index=False, max_rows=60, float_format="{:.4g}".format))
     print("\nA search can miss part of a range, so finding no sign change is no proof.")
@@ -55,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> None:
                 f"\nWarning at {row.topics} topics, alpha {row.alpha:g}, eta {row.eta:g}: {warning}"
             )
     print(
-        f"\nThe table is in {arguments.out / 'sweep.csv'}, and each run in "
+        f"\nThe table is in {arguments.out / 'sweep.csv'}, the plot in sweep.png, and each run in "
         f"{arguments.out / 'comparisons'}."
     )
 

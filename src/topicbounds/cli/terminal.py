@@ -2,8 +2,8 @@
 
 import sys
 import threading
-import time
 from collections.abc import Iterable
+from time import monotonic
 
 
 def tell(label: str, messages: Iterable[str]) -> None:
@@ -22,7 +22,7 @@ class ProgressLine:
 
     def __call__(self, stage: str, done: float, total: float) -> None:
         with self.lock:
-            now, new = time.monotonic(), stage != self.stage
+            now, new = monotonic(), stage != self.stage
             if new:
                 self.stage, self.began, self.first, self.finished = stage, now, done, False
             due = new or done >= total or now - self.shown > (0.2 if self.live else 10)

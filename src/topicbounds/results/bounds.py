@@ -8,11 +8,12 @@ from topicbounds.model import Factorization
 from topicbounds.results import narrative, text
 from topicbounds.results.draws import Draws
 from topicbounds.results.findings import Findings
+from topicbounds.results.notebook import as_html
+from topicbounds.results.rows import FLAGS
 from topicbounds.results.verdicts import Verdict
 from topicbounds.store.stored_run import StoredRun
 
 CORE_COLUMNS = ["statistic", "item", "estimate", "lower", "upper", "search"]
-_FLAGS = ["signed", "focus", "per_document"]
 
 
 class Bounds:
@@ -27,7 +28,7 @@ class Bounds:
     def tidy(self) -> pd.DataFrame:
         """A row for each item of each statistic, as in ranges.csv."""
         table = self._findings.table
-        rest = table.columns.drop([*CORE_COLUMNS, *_FLAGS, "derivatives"])
+        rest = table.columns.drop([*CORE_COLUMNS, *FLAGS, "derivatives"])
         return table[[*CORE_COLUMNS, *rest, "derivatives"]].copy()
 
     @property
@@ -84,6 +85,9 @@ class Bounds:
     def __repr__(self) -> str:
         findings, run = self._findings, self._findings.run
         return text.render(narrative.title(run), run.measures, findings.table, findings.sections())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._findings)
 
 
 def findings_of(result: Bounds) -> Findings:

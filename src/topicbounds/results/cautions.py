@@ -52,24 +52,22 @@ def _rank(run: StoredRun) -> Iterator[str]:
 
 
 def _pinned(run: StoredRun, table: pd.DataFrame, draws: Draws) -> Iterator[str]:
-    rows = headline(table).dropna(subset="lower")
-    invariant = {(m.name, m.items[n]) for m in run.measures for n in m.invariant}
-    rows = (
-        rows[[key not in invariant for key in zip(rows["statistic"], rows["item"], strict=True)]]
-        if len(rows)
-        else rows
-    )
+    rows = table[table["focus"] & ~table["invariant"]].dropna(subset="lower")
+    if rows.empty:
+        return
     spread = np.nanstd(draws.estimate[:, rows.index], axis=0)
-    narrow = rows["upper"] - rows["lower"] < NARROW * (rows["estimate"].abs() + spread)
-    optimised = table["search"].isin(OPTIMISED).any() and (len(rows) or table["per_document"].all())
-    still = optimised and not run.rules and draws.moved.mean() < BARELY_MOVED
-    if draws.near_zero.mean() > SPARSE and (still or narrow.any()):
+    small = rows["upper"] - rows["lower"] < NARROW * (rows["estimate"].abs() + spread)
+    narrow = small[~rows["per_document"]].any() or small.mean() > 0.5
+    still = (
+        rows["search"].isin(OPTIMISED).any() and not run.rules and draws.moved.mean() < BARELY_MOVED
+    )
+    if draws.near_zero.mean() > SPARSE and (still or narrow):
         yield (
             f"Sparse priors have pinned the range: {percent(draws.near_zero.mean())} of the shares "
             "are all but zero, which leaves the topics almost no room to mix. A narrow range here "
             f"comes from the prior, not the data, and is not a robust result. {_PROFILE}"
         )
-    elif still:
+    elif still and narrow:
         yield (
             "The range is pinned: the shares and topics come so near zero, through sparse priors "
             "or the sheer number of documents and terms, that no exact factorization differs much "

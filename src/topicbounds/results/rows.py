@@ -6,10 +6,11 @@ import pandas as pd
 from topicbounds.store.stored_run import StoredRun
 
 OPTIMISED = ("direct", "exact")  # only these ranges come near enough to the truth for inference
+FLAGS = ["signed", "focus", "invariant", "per_document"]
 
 
 def describe_rows(run: StoredRun) -> pd.DataFrame:
-    """``statistic``, ``item``, ``search`` and ``derivatives``, and three flags for our own use."""
+    """``statistic``, ``item``, ``search`` and ``derivatives``, and ``FLAGS`` for our own use."""
     parts = []
     for measure, found in zip(run.measures, run.result["found"], strict=True):
         numbers = np.arange(len(measure.items))
@@ -24,6 +25,7 @@ def describe_rows(run: StoredRun) -> pd.DataFrame:
             "derivatives": np.where(search == "direct", found["derivatives"], ""),
             "signed": measure.signed,
             "focus": focus,
+            "invariant": invariant,
             "per_document": measure.per_document,
         }
         parts.append(pd.DataFrame(columns))

@@ -7,7 +7,7 @@ import numpy as np
 from topicbounds.arrays import Array
 from topicbounds.model import Factorization
 from topicbounds.restrictions import Rule
-from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.measure import Measure, invariant_rows
 from topicbounds.store.records import TARGET, attempt_arrays, stored_form, witness_arrays
 from topicbounds.witness import Witness
 
@@ -28,7 +28,7 @@ class Tally:
         self.estimate = all_values(measures, target.shares, target.topics)
         self.ends = np.full((2, len(self.estimate)), np.nan)
         self.owners = np.full(self.ends.shape, TARGET)
-        self.fixed = np.concatenate([np.isin(range(len(m.items)), m.invariant) for m in measures])
+        self.fixed = invariant_rows(measures)
         self.kept: dict[int, tuple[Array, ...]] = {}
         self.attempts: list[Mapping[str, float]] = []
         self.offered, self.moved = 0, 0.0

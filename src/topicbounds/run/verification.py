@@ -13,6 +13,7 @@ from topicbounds.errors import listing
 from topicbounds.results.bounds import CORE_COLUMNS, Bounds
 from topicbounds.results.wording import counted
 from topicbounds.spreadsheet import unescape
+from topicbounds.statistics.measure import invariant_rows
 from topicbounds.statistics.storage import encode
 from topicbounds.store.files import DamagedError
 from topicbounds.store.records import TARGET, Record
@@ -108,6 +109,8 @@ def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterat
         yield "the estimates are not the statistics of the draw"
     ends = {end: record[end] for end in ("lower", "upper")}
     attained = {end: np.isnan(values) for end, values in ends.items()}
+    computable = np.concatenate([np.full(len(m.items), m.storable) for m in run.measures])
+    movable = ~invariant_rows(run.measures)
     exact_rows = run.request["search"] != "restarts"
     for number, witness in [(TARGET, target), *record.witnesses()]:
         yield from _check_factors(witness)
@@ -116,15 +119,13 @@ def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterat
             continue  # so it attains nothing; the draw itself need not meet the restrictions
         values = _values(run, witness, np.full_like(ends["lower"], np.nan))
         slack = 1e-6 * np.abs(values) + 1e-9
-        if ((values < ends["lower"] - slack) | (values > ends["upper"] + slack)).any():
+        if (np.isfinite(values) & np.isnan(ends["lower"] + ends["upper"])).any():
+            yield "a row has a witness but no range on record"
+        if (((values < ends["lower"] - slack) | (values > ends["upper"] + slack)) & movable).any():
             yield "a stored witness lies outside the recorded range"
         for end, recorded in ends.items():
-            claimed = record[f"{end}_witness"] == number
-            attained[end] |= (
-                claimed & _same(_values(run, witness, recorded), recorded)
-                if claimed.any()
-                else False
-            )
+            agrees = _same(np.where(computable, values, recorded), recorded)
+            attained[end] |= (record[f"{end}_witness"] == number) & agrees
     for end, done in attained.items():
         if not done.all():
             yield f"{counted(int((~done).sum()), f'{end} end')} not attained by the stored witness"

@@ -1,6 +1,7 @@
 """A random walk over exact factorizations, for statistics that have no gradient."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,6 +11,7 @@ from topicbounds.arrays import Array
 from topicbounds.errors import require_count
 from topicbounds.kernels.walk import sweep
 from topicbounds.model import Factorization
+from topicbounds.search.ascent import LARGEST_MIXING
 from topicbounds.search.problem import Problem
 from topicbounds.tasks import checkpoint
 from topicbounds.witness import Witness
@@ -39,14 +41,22 @@ class Walk:
         self, target: Factorization, start: Array, rng: np.random.Generator
     ) -> Iterator[Witness]:
         """Walk from the factorization that the mixing matrix ``start`` gives."""
-        size, mixing = len(start), start.copy()
+        size, mixing, inverse = len(start), start, np.linalg.inv(start)
         for _ in range(self.sweeps // self.thin):
             checkpoint()
             # Starting afresh from the mixing matrix stops rounding errors from adding up.
-            by_topic = np.linalg.inv(mixing).T @ target.shares.T
-            topics = mixing @ target.topics
+            by_topic, topics, trial = (
+                inverse.T @ target.shares.T,
+                mixing @ target.topics,
+                mixing.copy(),
+            )
             partners = (np.arange(size) + rng.integers(1, size, (self.thin, size))) % size
             places = rng.beta(0.5, 0.5, (self.thin, size))
             for partner, place in zip(partners, places, strict=True):
-                sweep(by_topic, topics, mixing, partner, place)
-            yield Witness.mixed(target.shares, target.topics, mixing.copy())
+                sweep(by_topic, topics, trial, partner, place)
+            # Below full rank, nothing else keeps the walk away from a singular mixing.
+            with suppress(np.linalg.LinAlgError):
+                trial_inverse = np.linalg.inv(trial)
+                if max(np.abs(trial).max(), np.abs(trial_inverse).max()) < LARGEST_MIXING:
+                    mixing, inverse = trial, trial_inverse
+                    yield Witness.mixed(target.shares, target.topics, mixing)

@@ -7,6 +7,7 @@ afresh in each factorization.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -68,6 +69,11 @@ class Measure(ABC):
     @abstractmethod
     def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
         """One item's partial derivatives. A constant added to any one row makes no difference."""
+
+
+def invariant_rows(measures: Sequence[Measure]) -> Array:
+    """A flag for each item of each measure in turn."""
+    return np.concatenate([np.isin(range(len(m.items)), m.invariant) for m in measures])
 
 
 class Statistic(ABC):

@@ -17,9 +17,11 @@ from topicbounds.store.records import BULK, Record
 
 FORMAT = 1
 MANIFEST = "run.json"
+WORK = ("draws", "fits", "paths", "comparisons")
 OWN_NAMES = (
-    *("inputs.npz", "metadata.json", "draws", "fits", "paths", "comparisons"),
-    *("ranges.csv", "summary.txt", "attempts.csv", "profile.csv", "restrictions.csv", "sweep.csv"),
+    *WORK,
+    *("inputs.npz", "metadata.json", "summary.txt", "ranges.csv", "attempts.csv"),
+    *("restrictions.csv", "anchored.csv", "profile.csv", "profile.png", "sweep.csv", "sweep.png"),
 )
 _SHOWN_LENGTH = 60  # longer values, such as hashes, are only said to differ
 
@@ -49,17 +51,18 @@ def read_manifest(path: Path) -> dict[str, Any]:
 class RunFolder:
     def __init__(self, path: Path, keep_alive: object = None) -> None:
         self.path, self.keep_alive = path, keep_alive
+        libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
+        versions = {"topicbounds": __version__, **libraries}
+        self.manifest: dict[str, Any] = {"format": FORMAT, "versions": versions, "request": {}}
         if (path / MANIFEST).exists():
-            self.manifest = read_manifest(path)
+            held = read_manifest(path)
+            if any(any(path.glob(f"{part}/**/*.npz")) for part in WORK):  # else nothing is at stake
+                self.manifest = held
         elif present := [name for name in OWN_NAMES if (path / name).exists()]:
             raise InputError(
                 f"{path} is not a run folder, yet holds {listing(present)}, which a run would "
                 "overwrite. Choose another --out."
             )
-        else:
-            libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
-            versions = {"topicbounds": __version__, **libraries}
-            self.manifest = {"format": FORMAT, "versions": versions, "request": {}}
 
     def claim(self, request: Mapping[str, Any]) -> None:
         """Record what is being asked for, unless the folder holds work on something else."""
@@ -67,7 +70,7 @@ class RunFolder:
         if differences := [
             _difference(name, held[name], value)
             for name, value in asked.items()
-            if held.get(name, value) != value
+            if name in held and held[name] != value
         ]:
             raise InputError(
                 f"{self.path} holds a different run: {'; '.join(differences[:4])}. Repeat the "

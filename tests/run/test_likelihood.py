@@ -1,0 +1,87 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import topicbounds as tb
+from tests.run.examples import FORMULA, small_corpus, small_posterior
+
+
+def loglik(corpus, fit):
+    return (corpus.counts.toarray() * np.log(fit.shares @ fit.topics)).sum()
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    return small_corpus()
+
+
+def test_the_sample_method_gives_each_end_its_gap(corpus):
+    result = tb.sample_bounds(corpus, FORMULA, topics=3, search=tb.Restarts(restarts=5))
+    row, fits = result.tidy().iloc[0], result.by_draw("coefficient", "treated")
+    assert (row["lower"], row["upper"]) == (fits["value"].min(), fits["value"].max())
+    assert row["estimate"] == fits["value"][fits["loglik"].idxmax()]
+    for end in ("lower", "upper"):
+        witness = result.witness("coefficient", "treated", end)
+        assert row[f"{end}_gap"] == pytest.approx(
+            fits["loglik"].max() - loglik(corpus, witness), abs=1e-6
+        )
+
+
+def test_the_sample_method_starts_from_draws_and_extends(corpus, tmp_path):
+    def run(restarts, out):
+        search = tb.Restarts(restarts=restarts)
+        return tb.sample_bounds(
+            corpus, FORMULA, start=small_posterior(), search=search, out=out
+        ).tidy()
+
+    run(2, tmp_path)
+    pd.testing.assert_frame_equal(run(4, tmp_path), run(4, None), check_exact=True)
+
+
+def test_every_point_of_a_profile_has_a_witness(corpus, tmp_path):
+    result = tb.profile(
+        corpus, FORMULA, topics=3, loss=3, search=tb.Restarts(restarts=2), out=tmp_path
+    )
+    curve, row = result.curve(), result.tidy().iloc[0]
+    assert row["search"] == "profile" and curve["value"].is_monotonic_increasing
+    inside = curve[curve["loss"] <= 3]
+    assert (row["lower"], row["upper"]) == (inside["value"].min(), inside["value"].max())
+    assert 2.5 < row["lower_gap"] <= 3 and 2.5 < row["upper_gap"] <= 3
+    for point in curve.iloc[::5].itertuples():
+        witness = result.witness("coefficient", "treated", "lower", point.witness)
+        assert loglik(corpus, witness) == pytest.approx(point.loglik, abs=1e-6)
+        assert tb.Regression(FORMULA)(witness)["treated"] == pytest.approx(point.value)
+    assert row["sign_cost"] == curve["loss"][curve["value"] * row["estimate"] < 0].min()
+    assert "cost of a sign change" in " ".join(str(result).split())
+    assert tb.verify(tmp_path)
+
+
+def test_a_profile_shows_the_users_own_estimate(corpus):
+    own = small_posterior().mean()
+    result = tb.profile(corpus, FORMULA, start=own, loss=1)
+    assert result.tidy()["own_estimate"][0] == pytest.approx(tb.Regression(FORMULA)(own)["treated"])
+    assert (result.attempts()["kind"] == "restart").sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "number of topics"),
+        ({"topics": 26}, "too many"),
+        ({"topics": 3, "loss": 0}, "above zero"),
+        ({"topics": 3, "statistics": lambda fit: fit.shares.max()}, "gradient"),
+        ({"start": tb.Factorization(np.eye(2), np.eye(2))}, "documents and terms"),
+    ],
+)
+def test_a_profile_refuses_before_it_works(corpus, tmp_path, options, message):
+    with pytest.raises(tb.InputError, match=message):
+        tb.profile(corpus, **{"statistics": FORMULA} | options, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_sweep_holds_the_run_of_each_setting(corpus, tmp_path):
+    table = tb.sweep(corpus, FORMULA, topics=[2, 3], eta=0.5, draws=2, fits=2, out=tmp_path)
+    assert table[["topics", "search"]].to_numpy().tolist() == [[2, "exact"], [3, "direct"]]
+    alone = tb.bounds(small_posterior(draws=2), FORMULA).tidy().iloc[0]
+    assert (table["lower"][1], table["upper"][1]) == (alone["lower"], alone["upper"])
+    assert len(pd.read_csv(tmp_path / "sweep.csv")) == 2
