@@ -1,0 +1,61 @@
+"""Moving finished files into a folder, without harming any that the user made or edited."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from topicbounds.errors import InputError, listing
+from topicbounds.store.files import replacing, write_text
+from topicbounds.store.folder import locked
+
+LEDGER = ".topicbounds-checksums"
+
+
+@contextmanager
+def delivering(folder: Path, part: str) -> Iterator[Path]:
+    """Yield a stand-in for ``folder``, with an empty ``part`` in it, and then copy its files.
+
+    A ledger in ``part`` lists what was written. Only files that still match it are replaced, or
+    removed when they are no longer made; if any other is in the way, nothing is changed.
+    """
+    with locked(folder), TemporaryDirectory(prefix="topicbounds-") as name:
+        stage = Path(name)
+        (stage / part).mkdir()
+        yield stage
+        _deliver(stage, folder, folder / part / LEDGER)
+
+
+def _deliver(stage: Path, folder: Path, ledger: Path) -> None:
+    if ledger.parent.exists() and not ledger.parent.is_dir():
+        raise InputError(f"{ledger.parent} is a file, where a folder is needed. Rename it.")
+    before = set(ledger.read_text("utf-8", "replace").splitlines()) if ledger.exists() else set()
+    names = sorted(path.relative_to(stage) for path in stage.rglob("*") if path.is_file())
+    now = {_entry(stage, name) for name in names}
+    present = (name for name in names if (folder / name).exists())
+    if theirs := [name for name in present if _entry(folder, name) not in before | now]:
+        raise InputError(
+            f"{folder} holds {listing(theirs)}, which topicbounds did not write or which you have "
+            "edited since. Nothing was changed. Rename what you want to keep, and try again."
+        )
+    _record(ledger, before | now)  # so that an interruption leaves every file accounted for
+    for name in names:
+        with replacing(folder / name) as file:
+            file.write((stage / name).read_bytes())
+    for path in list(ledger.parent.iterdir()):
+        if _entry(folder, path.relative_to(folder)) in before - now:
+            path.unlink()
+    _record(ledger, now)
+
+
+def _entry(root: Path, name: Path) -> str:
+    """A line as sha256sum writes it."""
+    if not (root / name).is_file():
+        return f"not a file  {name.as_posix()}"
+    with (root / name).open("rb") as file:
+        return f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name.as_posix()}"
+
+
+def _record(ledger: Path, entries: set[str]) -> None:
+    write_text(ledger, "".join(f"{entry}\n" for entry in sorted(entries)))

@@ -1,0 +1,110 @@
+"""Booktabs tables and the methods paragraph, in which users' text stays text."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from topicbounds.report.methods import REFERENCE, methods_paragraph
+from topicbounds.report.tables import Row, Table, range_tables, restriction_tables
+from topicbounds.results.findings import Findings
+from topicbounds.results.wording import SEARCHES
+
+# pdfLaTeX stops at a letter that it has no font for, and the other engines drop it in silence.
+_HEADER = r"""% Needs \usepackage[T1]{fontenc} (pdfLaTeX only) and \usepackage{booktabs,tabularx}.
+% \tbchar prints a letter where the font has it, and else its code point.
+\providecommand{\tbchar}[2]{\ifdefined\Umathcode\iffontchar\font"#1 #2\else[U+#1]\fi
+  \else\ifcsname u8:\detokenize{#2}\endcsname#2\else[U+#1]\fi\fi\allowbreak}
+"""
+_DOCUMENT = r"""\documentclass{article}
+\usepackage{iftex,booktabs,tabularx}
+\ifPDFTeX\usepackage[T1]{fontenc}\IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}\fi
+\addtolength{\textwidth}{80pt}\addtolength{\oddsidemargin}{-40pt}
+\begin{document}
+\sloppy
+%s
+\end{document}
+"""
+_SYMBOLS = {
+    **{each: "\\" + each for each in "#$%&_{}"},
+    **{each: f"{{{each}}}" for each in "[]*"},  # or a row's \\ would take them as its option
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\ensuremath{\sim}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\textquotedbl{}",
+    "`": r"\textasciigrave{}",
+}
+_SPECIAL = re.compile(r"([-,'])(?=\1)|[^ !'()+-;=?-Za-zÀ-ÖØ-öø-ÿ]")  # the first are ligatures
+_LONGEST_WORD = 16
+
+
+def latex_files(findings: Findings) -> dict[str, str]:
+    """Fragments to ``\\input``, and preview.tex, which shows them all."""
+    parts = {"methods": f"{escape(methods_paragraph(findings))}\n\n% {REFERENCE}\n"}
+    kinds = {"ranges": range_tables(findings), "restrictions": restriction_tables(findings)}
+    for kind, tables in kinds.items():
+        for count, table in enumerate(tables, start=1):
+            name = kind if count == 1 else f"{kind}-{count}"
+            parts[name] = _table(table, name, warned=bool(findings.warnings))
+    inputs = "\n".join(rf"\input{{{name}}}" for name in parts)
+    files = {f"{name}.tex": _HEADER + text for name, text in parts.items()}
+    return files | {"preview.tex": _DOCUMENT % inputs}
+
+
+def escape(text: str) -> str:
+    words = unicodedata.normalize("NFC", text).split()
+    return " ".join(r"\allowbreak{}".join(_pieces(word)) for word in words)
+
+
+def _pieces(word: str) -> Iterator[str]:
+    for start in range(0, len(word), _LONGEST_WORD):
+        yield _SPECIAL.sub(_spelled, word[start : start + _LONGEST_WORD])
+
+
+def _spelled(match: re.Match[str]) -> str:
+    letter = match[0]
+    if match[1]:
+        return letter + r"\kern0pt{}"
+    if not letter.isprintable():
+        return f"{{[}}U+{ord(letter):04X}{{]}}"
+    return _SYMBOLS.get(letter, rf"\tbchar{{{ord(letter):04X}}}{{{letter}}}")
+
+
+def _table(table: Table, name: str, warned: bool) -> str:
+    searches = dict.fromkeys(row.search for row in table.rows)
+    notes = [*table.notes, *(f"{each.capitalize()}: {SEARCHES[each]}." for each in searches)]
+    notes += ["Cautions apply to these ranges: see the methods."] * warned
+    columns = r">{\raggedright\arraybackslash}X" + "r" * (len(table.headings) - 1) + "l"
+    lines = [
+        r"\begin{table}[htbp]",
+        rf"\caption[{name.capitalize()}]{{{escape(table.title)}}}\label{{tab:topicbounds-{name}}}",
+        r"\smallskip\small",
+        rf"\begin{{tabularx}}{{\linewidth}}{{{columns}}}",
+        r"\toprule",
+        _line([each.capitalize() for each in (*table.headings, "search")]),
+        r"\midrule",
+        *(line for row in table.rows for line in _lines(row)),
+        r"\bottomrule",
+        r"\end{tabularx}\par\smallskip",
+        rf"{{\footnotesize {escape(' '.join(notes))}\par}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _lines(row: Row) -> Iterator[str]:
+    yield _line([escape(row.name), *map(_figure, row.figures), row.search])
+    if any(row.beneath):
+        yield _line(["", *(each and f"({_figure(each)})" for each in row.beneath), ""])
+
+
+def _line(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _figure(text: str) -> str:
+    if not (match := re.fullmatch(r"(-?[\d.]+)(?:e([-+]\d+))?", text)):
+        return escape(text)
+    return f"${match[1]}" + (rf"{{\times}}10^{{{int(match[2])}}}$" if match[2] else "$")

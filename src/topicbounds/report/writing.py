@@ -1,0 +1,80 @@
+"""Writing a run's page, tables and figures."""
+
+from datetime import datetime
+from pathlib import Path
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from topicbounds.errors import InputError
+from topicbounds.report import timeline
+from topicbounds.report.band import banded, plot_band
+from topicbounds.report.delivery import delivering
+from topicbounds.report.figures import FORMATS, save_figure
+from topicbounds.report.latex import latex_files
+from topicbounds.report.page import render_page
+from topicbounds.report.plots import MOST_ROWS, plot_profile, plot_ranges
+from topicbounds.results.bounds import Bounds, findings_of
+from topicbounds.spreadsheet import write_csv
+
+PAGE, PARTS = "report.html", "report"
+MOST_BANDS = 4
+_STAMP = datetime(2000, 1, 1)  # Stata files carry a time; a fixed one keeps the bytes the same
+
+
+def write_report(
+    result: Bounds, folder: str | Path | None = None, *, time: str | None = None
+) -> Path:
+    """Write ``report.html``, with tables and figures in ``report/``, and return the page's path.
+
+    ``folder`` defaults to the run's own. ``time`` is the band's, as in ``plot_band``. A file that
+    topicbounds did not write, or that has been edited since, is never replaced.
+    """
+    if not isinstance(result, Bounds):
+        raise InputError("write_report needs a result. Open a run folder with read_run.")
+    findings = findings_of(result)
+    if folder is None and findings.run.keep_alive is not None:
+        raise InputError("This run's folder is temporary. Give write_report a folder to write in.")
+    folder = findings.run.path if folder is None else Path(folder)
+    if time is not None:
+        timeline.of_documents(findings.run.labels, time)  # refuse a wrong one even with no band
+    with delivering(folder, PARTS) as stage, style.context("default"):
+        parts, figures = stage / PARTS, figures_of(result, time)
+        for name, figure in figures.items():
+            for kind in FORMATS:
+                save_figure(figure, parts / f"{name}.{kind}")
+        for name, text in latex_files(findings).items():
+            (parts / name).write_text(text, "utf-8")
+        write_data(result, parts)
+        drawings = {name: (parts / f"{name}.svg").read_bytes() for name in figures}
+        (stage / PAGE).write_text(render_page(findings, drawings), "utf-8")
+    return folder / PAGE
+
+
+def figures_of(result: Bounds, time: str | None) -> dict[str, Figure]:
+    run, figures = findings_of(result).run, {}
+    for count, measure in enumerate(banded(run)[:MOST_BANDS], start=1):
+        name = "band" if count == 1 else f"band-{count}"
+        figures[name] = plot_band(result, measure.name, time=time)
+    first = run.measures[0]
+    band_says_it_all = first.per_document and len(first.items) > MOST_ROWS
+    if any(measure.signed for measure in run.measures) or not band_says_it_all:
+        figures["ranges"] = plot_ranges(result)
+    if run.method == "profile":
+        figures["profile"] = plot_profile(result)
+    return figures
+
+
+def write_data(result: Bounds, folder: Path) -> None:
+    """Every row and digit, as CSV and for Stata 14 and later."""
+    tables = {
+        "ranges": result.tidy(),
+        "profile": result.curve(),
+        "restrictions": result.narrowing(),
+    }
+    for name, table in tables.items():
+        if len(table):
+            write_csv(table, folder / f"{name}.csv")
+            table.to_stata(
+                folder / f"{name}.dta", write_index=False, version=118, time_stamp=_STAMP
+            )
