@@ -89,7 +89,8 @@ def mallet(tmp_path_factory):
     train = "train-topics --input in.bin --num-topics 3 --num-iterations 20 --random-seed 1"
     for words in (
         "import-file --input in.txt --output in.bin --keep-sequence",
-        f"{train} --output-state state.gz --output-doc-topics dense --topic-word-weights-file words",
+        f"{train} --output-state state.gz --output-doc-topics dense "
+        "--topic-word-weights-file words",
         f"{train} --output-doc-topics pairs --doc-topics-threshold 0.000001",
         f"{train} --output-doc-topics top --doc-topics-threshold 0.000001 --doc-topics-max 1",
     ):
@@ -122,7 +123,8 @@ def test_mallet_files_that_are_cut_short(mallet, tmp_path):
 def test_a_state_whose_sources_hold_spaces(tmp_path):
     (tmp_path / "state").write_text(
         "#doc source pos typeindex type topic\n#alpha : 1.0 3.0 \n#beta : 0.5\n"
-        "0 /my texts/a b.txt 0 0 rate 1\n0 /my texts/a b.txt 1 1 job 1\n1 /my texts/c.txt 0 0 rate 0\n"
+        "0 /my texts/a b.txt 0 0 rate 1\n0 /my texts/a b.txt 1 1 job 1\n"
+        "1 /my texts/c.txt 0 0 rate 0\n"
     )
     fit = read_model(tmp_path / "state")
     assert (fit.documents, fit.terms) == (("a b", "c"), ("rate", "job"))

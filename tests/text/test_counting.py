@@ -31,7 +31,6 @@ def test_counts_match_scikit_learn_whatever_the_block_size(documents):
     expected = peer.fit_transform(texts).toarray()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(counting, "_BLOCK_TOKENS", 4)
-        patch.setattr(tokens, "_SLICE", 9)
         patch.setattr(tokens, "_MOST_CACHED", 3)
         corpus = count_texts(texts)
     assert corpus.terms == tuple(peer.get_feature_names_out())

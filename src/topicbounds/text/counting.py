@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, TypeAlias
 
@@ -16,7 +16,7 @@ from topicbounds.text.preparation import Preparation
 from topicbounds.text.tokens import DROPPED, Tokenizer, looks_unsegmented
 from topicbounds.text.vocabulary import choose_terms
 
-Text: TypeAlias = str | Iterable[str]
+Text: TypeAlias = str | Sequence[str]
 Block: TypeAlias = tuple[Array, Array]  # for each token, its term and its document
 
 _BLOCK_TOKENS = 1 << 18
@@ -65,28 +65,27 @@ def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Co
 def _blocks(
     texts: Iterable[tuple[int, Text]], tokenizer: Tokenizer, dropped: Counter[str]
 ) -> Iterator[Block]:
-    end = np.int32(_BREAK).tobytes()
-    packed, documents, lengths = bytearray(), [], []
+    batch: list[tuple[int, Text]] = []
+    size = 0
     for document, text in texts:
-        numbers = tokenizer.encode(text) + end
-        packed += numbers
-        documents.append(document)
-        lengths.append(len(numbers) // 4)
-        if len(packed) >= 4 * _BLOCK_TOKENS:
-            yield _block(packed, documents, lengths, dropped)
-            packed, documents, lengths = bytearray(), [], []
-    if documents:
-        yield _block(packed, documents, lengths, dropped)
+        batch.append((document, text))
+        size += 1 + (len(text) // 6 if isinstance(text, str) else len(text))  # in words, roughly
+        if size >= _BLOCK_TOKENS:
+            yield _block(batch, tokenizer, dropped)
+            batch, size = [], 0
+    if batch:
+        yield _block(batch, tokenizer, dropped)
 
 
-def _block(
-    packed: bytearray, documents: list[int], lengths: list[int], dropped: Counter[str]
-) -> Block:
-    tokens = np.frombuffer(packed, dtype=np.int32)
+def _block(batch: list[tuple[int, Text]], tokenizer: Tokenizer, dropped: Counter[str]) -> Block:
+    documents, texts = zip(*batch, strict=True)
+    tokens, ends = tokenizer.encode(texts)
     for number, reason in DROPPED.items():
         dropped[reason] += int(np.count_nonzero(tokens == number))
+    tokens = np.insert(tokens, ends, _BREAK)
+    owners = np.repeat(np.array(documents, dtype=np.int32), np.diff(ends, prepend=0) + 1)
     kept = np.flatnonzero((tokens >= 0) | (tokens == _BREAK))
-    return tokens[kept], np.repeat(np.array(documents, dtype=np.int32), lengths)[kept]
+    return tokens[kept], owners[kept]
 
 
 def _choose_phrases(

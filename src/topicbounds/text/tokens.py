@@ -3,11 +3,15 @@
 import string
 import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 import Stemmer
 
+from topicbounds.arrays import Array
 from topicbounds.cells import as_text
 from topicbounds.text.preparation import Preparation
 from topicbounds.text.stop_words import ENGLISH
@@ -25,15 +29,13 @@ _SPELLINGS = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u00ad": None, "\ufff
 _TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
 _ELIDING = ("french", "italian", "catalan")  # l'économie is two words
 _MOST_CACHED = 1 << 18
-_SLICE = 1 << 14  # characters
-_SPACE = regex.compile(r"\s")
 
 
-class Tokenizer(dict[str, str]):
+class Tokenizer(dict[str, bytes]):
     """Maps each run of characters between spaces to its term numbers, packed as int32.
 
-    Such runs repeat, so the pattern, stop list and stemmer see each one once, and a text costs
-    only a split, dictionary look-ups and a join. The bytes are held in a str, which joins faster.
+    Such runs repeat, so the pattern, stop list and stemmer see each one once. Arrow splits the
+    texts and finds their distinct runs, without making a Python object of every word.
     """
 
     def __init__(self, preparation: Preparation) -> None:
@@ -47,9 +49,28 @@ class Tokenizer(dict[str, str]):
         self._stop = frozenset(map(self._folded, stop_words))
         self._by_word: dict[str, int] = {}
 
-    def encode(self, text: str | Iterable[str]) -> bytes:
-        parts = _slices(text) if isinstance(text, str) else [text]
-        return "".join(["".join(map(self.__getitem__, runs)) for runs in parts]).encode("latin-1")
+    def encode(self, texts: Sequence[str | Iterable[str]]) -> tuple[Array, Array]:
+        """The term numbers of these texts, one after another, and where each text ends."""
+        lists = self._split(texts)
+        runs = lists.flatten().dictionary_encode()
+        packed = list(map(self.__getitem__, runs.dictionary.to_pylist()))
+        numbers = np.frombuffer(b"".join(packed), dtype=np.int32)
+        sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // 4
+        # A run gives any number of terms, so each is expanded to its stretch of numbers.
+        which = runs.indices.to_numpy()
+        lengths = sizes[which]
+        ends = np.concatenate([[0], lengths.cumsum()])
+        places = np.repeat(sizes.cumsum()[which] - ends[1:], lengths) + np.arange(ends[-1])
+        return numbers[places], ends[lists.offsets.to_numpy()[1:]]
+
+    def _split(self, texts: Sequence[str | Iterable[str]]) -> pa.Array:
+        if self._settings.tokenized or not all(isinstance(text, str) for text in texts):
+            lists = [text.split() if isinstance(text, str) else list(text) for text in texts]
+            return pa.array(lists, pa.list_(pa.large_string()))
+        encoded = pa.array(
+            [str(text).encode(errors="replace") for text in texts], pa.large_binary()
+        )
+        return pc.ascii_split_whitespace(encoded.view(pa.large_string()))
 
     def number(self, term: str) -> int:
         return self.numbers.setdefault(term, len(self.numbers))
@@ -59,7 +80,7 @@ class Tokenizer(dict[str, str]):
         word = self._folded(word)
         return self._stemmer.stemWord(word) if self._stemmer else word
 
-    def __missing__(self, run: str) -> str:
+    def __missing__(self, run: str) -> bytes:
         if len(self) >= _MOST_CACHED:
             self.clear()
             self._by_word.clear()
@@ -72,7 +93,7 @@ class Tokenizer(dict[str, str]):
             bare = text.strip(string.punctuation)
             words = [bare] if bare.isalpha() else _WORD.findall(text)
             numbers = list(map(self._word_number, words))
-        packed = self[run] = array("i", numbers).tobytes().decode("latin-1")
+        packed = self[run] = array("i", numbers).tobytes()
         return packed
 
     def _folded(self, text: str) -> str:
@@ -96,15 +117,6 @@ class Tokenizer(dict[str, str]):
         if len(plain) < self._settings.min_length and not _WHOLE_SYLLABLE.match(plain):
             return _SHORT
         return self.number((self._stemmer and self._stemmer.stemWord(plain)) or plain)
-
-
-def _slices(text: str) -> Iterator[list[str]]:
-    """Split a little at a time: the runs stay in the processor's cache, and memory stays small."""
-    start = 0
-    while len(text) > start + _SLICE and (space := _SPACE.search(text, start + _SLICE)):
-        yield text[start : space.start()].split()
-        start = space.start()
-    yield text[start:].split()
 
 
 def looks_unsegmented(term: str) -> bool:
