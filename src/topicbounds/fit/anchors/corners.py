@@ -16,6 +16,8 @@ def find_corners(points: Array, candidates: int, topics: int, fixed: Array) -> A
     Each corner is the point farthest from the span of the rest, which also keeps them distinct.
     """
     rows = np.union1d(np.arange(candidates), fixed)
+    if len(rows) < topics:
+        return None
     span = _Span(points[rows], topics)
     least = IN_SPAN * span.distances.max()
     for slot in range(topics):

@@ -39,8 +39,6 @@ def _minimise_kl(target: Array, columns: Array, weights: Array) -> bool:
     for _ in range(NEWTON_STEPS):
         fitted = columns @ weights
         slopes = (target / fitted) @ columns
-        if slopes.max() - 1 < KL_GAP:
-            return True
         scaled = columns * (np.sqrt(target) / fitted)[:, None]
         hessian = scaled.T @ scaled
         hessian += 1e-9 * np.diag(hessian.diagonal() + 1)  # a rare word leaves it singular
@@ -49,4 +47,6 @@ def _minimise_kl(target: Array, columns: Array, weights: Array) -> bool:
         step = newton[0] - weights
         # Losing at most half of any probability keeps the quadratic model close to the truth.
         weights += step / max(1, -2 * (columns @ step / fitted).min())
+        if slopes.max() - 1 < KL_GAP:  # tested last, as the weights' error is the gap's root
+            return True
     return False

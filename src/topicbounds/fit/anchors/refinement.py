@@ -16,7 +16,7 @@ ETA = 0.01
 MOMENTUM = 0.8
 WARM_ROUNDS = 2
 MOST_ROUNDS = 2_000
-LEAST_STEPS, MOST_STEPS = 6, 300  # in the first few, momentum makes the likelihood overshoot
+LEAST_STEPS, MOST_STEPS = 6, 300  # momentum can make the likelihood dip in the first few
 LEAST_GAIN = 1e-3  # in two steps, as a share of the likelihood's lead over word frequencies
 
 
@@ -32,6 +32,12 @@ class Assignment:
 
     def shares(self) -> Array:
         return normalize_rows(self.documents[:, : self._topics])
+
+    def move_to(self, documents: Array) -> None:
+        """Take these proportions, at the documents' own lengths."""
+        totals = self._lengths + self._topics * self._alpha
+        scales = (totals / documents[:, : self._topics].sum(axis=1)).astype(np.float32)
+        np.multiply(documents, scales[:, None], out=self.documents)
 
     def settle(self, topics: Array, rounds: int) -> None:
         """Update the documents under K x V topics that were fitted without them."""
@@ -90,7 +96,7 @@ def refine(
             return assignment.shares(), smoothed_topics(expected, anchors), len(leads)
         earlier, documents = documents, assignment.documents.copy()
         ahead = _beyond(expected, previous, 0)
-        assignment.documents[:] = _beyond(documents, earlier, alpha)
+        assignment.move_to(_beyond(documents, earlier, alpha))
 
 
 def smoothed_topics(expected: Array, anchors: Array) -> Array:
