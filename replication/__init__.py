@@ -1,0 +1,1 @@
+"""The tables and figures of Ke, Montiel Olea and Nesbit (2021), made with topicbounds."""
