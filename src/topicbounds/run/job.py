@@ -83,7 +83,7 @@ class Job:
         if self.device != "cpu":
             from topicbounds.run.batched import search_draws
 
-            return search_draws(self, pending, self.device)
+            return search_draws(self, pending, self.device, workers=means.workers)
         if means.executor is not None:
             return run_tasks(
                 Job.search_one, self, pending, workers=means.workers, executor=means.executor

@@ -58,7 +58,12 @@ def sample_bounds(
         tasks = job.restart_all(folder, means, {"method": "sample"}, device)
         epsilon, delta = job.options.guarantee()
         guarantee = {"restarts": {"epsilon": epsilon, "delta": delta}}
-        return publish(folder, job.result(tasks, "restarts", "restarts") | guarantee)
+        result = job.result(tasks, "restarts", "restarts") | guarantee
+        if device != "cpu":
+            from topicbounds.run.batched import device_notes
+
+            result["notes"] += device_notes(job)
+        return publish(folder, result)
 
 
 def profile(

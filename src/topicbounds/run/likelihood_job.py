@@ -122,7 +122,7 @@ class LikelihoodJob:
         else:
             from topicbounds.run.batched import restart_fits
 
-            made = restart_fits(self, pending, device)
+            made = restart_fits(self, pending, device, workers=means.workers)
         folder.keep_all(tasks, len(pending), made, partial(means.progress, "Restarting"))
         return tasks
 

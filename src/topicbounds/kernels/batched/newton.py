@@ -1,0 +1,147 @@
+"""Damped Newton moves on the log barrier: ``kernels.barrier`` with a leading axis of problems."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+_NEGLIGIBLE = 1e-15
+_RESIDUAL_DROP = 1e-2
+_LEAST_STEPS = 4
+
+# From a move's free entries, and which problems need it, to the barrier's matrix times the move.
+Product: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+# It is made from the shares and terms, their margins and the ridge.
+ProductMaker: TypeAlias = Callable[[Tensor, Tensor, tuple[float, float], Tensor], Product]
+
+
+class Point(NamedTuple):
+    """A move E changes wall n's slack by the fraction ``left[n] @ E @ right[n]``."""
+
+    shares: Tensor
+    terms: Tensor
+    margins: tuple[float, float]
+    left: Tensor
+    right: Tensor
+
+    def wall_changes(self, move: Tensor) -> Tensor:
+        return ((self.left @ move) * self.right).sum(2)
+
+
+def newton_move(
+    point: Point,
+    force: Tensor,
+    previous: Tensor,
+    ridge: Tensor,
+    wanted: Tensor,
+    steps: int,
+    make_product: ProductMaker,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each move, its predicted gain, and the largest fraction of a slack that it uses.
+
+    They are meaningless where not ``wanted``. The solve only steers, so it is float32.
+    """
+    shares, terms, margins, left, right = point
+    share_inverse, term_inverse = 1 / (shares + margins[0]), 1 / (terms + margins[1])
+    slope = force + term_inverse.mT @ terms - shares.mT @ share_inverse
+    diagonal = term_inverse.square().mT @ terms.square()
+    diagonal += shares.square().mT @ share_inverse.square()
+    diagonal += shares.shape[1] + terms.shape[1] + ridge[:, None, None]
+    product = make_product(shares, terms, margins, ridge)
+    if left.shape[1]:
+        slope += left.mT @ right
+        diagonal += _wall_diagonal(left, right)
+        product = _with_walls(product, left.float(), right.float())
+    rhs, old = free_part(slope).float(), previous.float()
+    old = old - torch.diag_embed(old.diagonal(dim1=1, dim2=2))
+    solution = _solve(product, rhs, (1 / diagonal).float(), old, wanted, steps)
+
+    move = whole_move(solution.double())
+    used = torch.maximum(
+        ((shares @ move) * share_inverse).amax((1, 2)),
+        -((terms @ move.mT) * term_inverse).amin((1, 2)),
+    )
+    if left.shape[1]:
+        used = torch.maximum(used, -point.wall_changes(move).amin(1))
+    return move, _inner(rhs, solution).flatten().double(), used
+
+
+def plain_product(
+    shares: Tensor, terms: Tensor, margins: tuple[float, float], ridge: Tensor
+) -> Product:
+    (shares, share_weights), (terms, term_weights) = map(_weigh, (shares, terms), margins)
+    damping = ridge.float()[:, None, None]
+
+    def product(free: Tensor, wanted: Tensor) -> Tensor:
+        move = whole_move(free)
+        image = shares.mT @ (shares @ move).mul_(share_weights)
+        image.baddbmm_((terms @ move.mT).mul_(term_weights).mT, terms)
+        return free_part(image).addcmul_(damping, free)
+
+    return product
+
+
+def whole_move(free: Tensor) -> Tensor:
+    """Fill in the diagonal, so that rows sum to zero."""
+    return free - torch.diag_embed(free.sum(2))
+
+
+def free_part(slope: Tensor) -> Tensor:
+    """From a derivative in a whole move to that in its off-diagonal entries."""
+    return slope - slope.diagonal(dim1=1, dim2=2)[:, :, None]
+
+
+def _solve(
+    product: Product, residual: Tensor, scale: Tensor, old: Tensor, going: Tensor, steps: int
+) -> Tensor:
+    """Conjugate gradients with the previous move, ``old``, deflated.
+
+    Once a problem stops going its solution is frozen, and the rest of its vectors may be anything.
+    """
+    going = going[:, None, None]
+    enough = _RESIDUAL_DROP * _inner(residual, scale * residual)
+    old_image = product(old, going)
+    old_norm = _inner(old, old_image)
+    old_scale = torch.where(old_norm > 1e-30, 1 / old_norm, 0)
+    length = _inner(residual, old) * old_scale
+    solution, residual = length * old, residual - length * old_image
+    direction, norm = torch.zeros_like(old), torch.full_like(enough, torch.inf)
+    for step in range(steps):
+        scaled = scale * residual
+        norm, last = _inner(residual, scaled), norm
+        going = going & (norm > (enough if step >= _LEAST_STEPS else 1e-8 * enough))
+        if going.is_cpu and not going.any():  # on a GPU, looking would stall the launches
+            break
+        remove = _inner(old_image, scaled) * old_scale
+        direction = scaled.addcmul_(norm / last, direction).addcmul_(remove, old, value=-1)
+        image = product(direction, going)
+        curvature = _inner(direction, image)
+        going, length = going & (curvature > 0), norm / curvature
+        solution = torch.where(going, solution.addcmul(length, direction), solution)
+        residual.addcmul_(length, image, value=-1)
+    return solution
+
+
+def _with_walls(product: Product, left: Tensor, right: Tensor) -> Product:
+    def total(free: Tensor, wanted: Tensor) -> Tensor:
+        strain = ((left @ whole_move(free)) * right).sum(2, keepdim=True)
+        return product(free, wanted) + free_part(left.mT @ (strain * right))
+
+    return total
+
+
+def _wall_diagonal(left: Tensor, right: Tensor) -> Tensor:
+    """The sum over walls of ``(left[i] * (right[j] - right[i])) ** 2``, multiplied out."""
+    squares = left.square()
+    cross, own = (squares * right).mT @ right, (squares * right.square()).sum(1)
+    return (squares.mT @ right.square() - 2 * cross + own[:, :, None]).clamp_min(0)
+
+
+def _weigh(rows: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    single = torch.where(rows.abs() > _NEGLIGIBLE, rows, 0).float()
+    return single, (rows + margin).pow(-2).clamp_max(1e30).float()
+
+
+def _inner(first: Tensor, second: Tensor) -> Tensor:
+    return (first * second).sum((1, 2), keepdim=True)
