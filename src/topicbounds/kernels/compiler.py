@@ -13,6 +13,9 @@ _OPTIONS = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    # A call that is not inlined reaches one compilation of the callee in the process that compiled
+    # it and another once cached. They round differently, so a first run would differ from the next.
+    "forceinline": True,
 }
 
 
