@@ -10,7 +10,7 @@ from topicbounds.cli.main import main
 def separable_corpus():
     rng, like = np.random.default_rng(0), small_corpus(documents=80, terms=18)
     topics = np.hstack([0.15 * np.eye(3), 0.85 * rng.dirichlet(np.full(15, 5.0), 3)])
-    counts = rng.multinomial(3000, rng.dirichlet([2] * 3, 80) @ topics)
+    counts = rng.multinomial(3000, rng.dirichlet([8] * 3, 80) @ topics)
     return tb.Corpus(counts, like.documents, like.terms, like.metadata)
 
 

@@ -85,6 +85,20 @@ def test_an_unconverged_fit_says_so_in_the_stored_result(tmp_path):
     assert "not converged" in (tmp_path / "summary.txt").read_text()
 
 
+@pytest.mark.parametrize(("distinct", "said"), [(2, "rank 2 at most"), (9, "9 of 18 documents")])
+def test_duplicated_documents_bring_a_warning_about_rank(distinct, said):
+    counts = small_corpus(documents=distinct).counts.toarray()
+    corpus, statistic = tb.Corpus(np.vstack([counts, 2 * counts])), tb.GroupMeans("herfindahl")
+    results = [
+        tb.bounds(tb.fit_variational(corpus, 3, draws=1), statistic),
+        tb.bounds(tb.fit_gibbs(corpus, 3, draws=1, burn_in=5), statistic),
+        tb.sample_bounds(corpus, statistic, topics=3, search=tb.Restarts(restarts=1)),
+    ]
+    for result in results:
+        assert any(said in each and "rank" in each for each in result.warnings)
+    assert not tb.fit_variational(tb.Corpus(counts), 2, draws=1).warnings
+
+
 def test_gibbs_draws_report_how_the_chains_mixed():
     posterior = tb.fit_gibbs(small_corpus(), 3, draws=8, chains=2, burn_in=20, thin=2)
     assert "R-hat" in str(tb.bounds(posterior, FORMULA, search=tb.Walk(sweeps=10)))

@@ -13,6 +13,7 @@ from topicbounds.fit.runs import (
     Finished,
     Report,
     Run,
+    repetition_warnings,
     require_draws,
     require_memory,
     require_model,
@@ -71,6 +72,7 @@ def fit_gibbs(
     states = tuple(runs[draw % count][draw // count] for draw in range(draws))
     settings = {"method": "gibbs", **asdict(options)}
     diagnostics, warnings = _judge(runs)
+    warnings += repetition_warnings(corpus, topics)
     return Posterior(states, corpus.labels, int(draws), int(seed), settings, diagnostics, warnings)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
 import psutil
 
 from topicbounds.corpus import Corpus
@@ -15,6 +16,7 @@ from topicbounds.tasks import Progress, run_tasks, worker_count
 
 MOST_TOPICS = 2048  # the kernels are unrolled over topics
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form
+MANY_REPEATS = 0.1  # of the documents
 
 Run: TypeAlias = tuple[DirichletFit, ...]  # one variational fit, or the kept states of one chain
 Finished: TypeAlias = MutableMapping[int, Run]
@@ -36,6 +38,24 @@ def require_model(corpus: Corpus, topics: int, alpha: float, eta: float) -> None
         require_positive(name, value)
         if not least <= value <= most:
             raise InputError(f"{name} must lie between {least:g} and {most:g}, not {value!r}.")
+
+
+def repetition_warnings(corpus: Corpus, topics: int) -> tuple[str, ...]:
+    """Documents with the same word frequencies add nothing to the rank, which K needs."""
+    marks = corpus.counts @ np.random.default_rng(0).random(len(corpus.terms)) / corpus.lengths
+    distinct, documents = 1 + int((np.diff(np.sort(marks)) > 1e-13).sum()), len(marks)
+    if distinct >= max(topics, (1 - MANY_REPEATS) * documents):
+        return ()
+    repeats = f"{documents - distinct:,} of {documents:,} documents repeat another's frequencies"
+    if distinct < topics:
+        return (
+            f"{repeats}, so the counts have rank {distinct} at most, below the {topics} topics. "
+            "More factorizations then exist than are searched. Use fewer topics.",
+        )
+    return (
+        f"{repeats}. They add nothing to the rank of the counts, yet each weighs in the fit and "
+        "in a regression. Remove them if they are copies.",
+    )
 
 
 def require_draws(draws: int, seed: int) -> None:

@@ -12,6 +12,7 @@ from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError, require_count, require_fraction
 from topicbounds.fit.runs import (
     Finished,
+    repetition_warnings,
     require_draws,
     require_memory,
     require_model,
@@ -84,7 +85,7 @@ def fit_variational(
     )
     made = tuple(run[0] for run in runs)
     settings, summary = {"method": "variational", **asdict(options)}, _summary(made)
-    warnings = tuple(_warnings(options, summary))
+    warnings = (*_warnings(options, summary), *repetition_warnings(corpus, topics))
     return Posterior(made, corpus.labels, int(draws), int(seed), settings, summary, warnings)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from topicbounds.arrays import Array
 from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError, require_count
+from topicbounds.fit.runs import repetition_warnings
 from topicbounds.model import Factorization
 from topicbounds.posterior import Posterior
 from topicbounds.run.identity import counts_identity, search_options, source_identity
@@ -134,7 +135,7 @@ class LikelihoodJob:
             "topics": self.topics,
             "found": [found] * len(self.measures),
             "notes": list(self.corpus.notes),
-            "warnings": [],
+            "warnings": list(repetition_warnings(self.corpus, self.topics)),
             "diagnostics": {},
         }
 
