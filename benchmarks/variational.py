@@ -1,4 +1,4 @@
-"""Variational Bayes against scikit-learn's batch LDA, and its growth with the documents."""
+"""Variational Bayes against scikit-learn's batch LDA."""
 
 from functools import partial
 
@@ -18,7 +18,7 @@ def run(data, quick):
             data / "data/kos/docword.kos.txt.gz", vocabulary=data / "data/kos/vocab.kos.txt.gz"
         )
         rows.append(race("KOS", kos, 50, 1.0, 0.1, 10))
-    return rows + [scale(documents) for documents in ((500,) if quick else (20_000, 200_000))]
+    return rows
 
 
 def race(name, corpus, topics, alpha, eta, peer_iterations):
@@ -50,14 +50,6 @@ def race(name, corpus, topics, alpha, eta, peer_iterations):
         "peer s": peer_seconds,
         "times sooner": peer_seconds / seconds if bound >= target else np.nan,
     }
-
-
-def scale(documents):
-    topics = np.random.default_rng(0).dirichlet(np.full(20_000, 0.1), 50)
-    corpus, _ = tb.simulate_corpus(topics, documents, 150, alpha=1.0)
-    fit = partial(tb.fit_variational, corpus, 50, alpha=1.0, eta=0.1, fits=1, workers=1)
-    fit(max_iterations=2)
-    return converge(f"{documents:,} simulated documents, K = 50", fit, corpus)
 
 
 def converge(case, fit, corpus):
