@@ -3,28 +3,30 @@
 import numpy as np
 
 from topicbounds.arrays import Array
+from topicbounds.kernels.anchors_rows import Width, load, store
 from topicbounds.kernels.compiler import kernel, part
 
 
 @kernel
 def add_pair_product(
-    indptr: Array, indices: Array, counts: Array, weights: Array, block: Array, out: Array
+    indptr: Array,
+    indices: Array,
+    counts: Array,
+    weights: Array,
+    block: Array,
+    out: Array,
+    width: Width,
 ) -> None:
     """Add ``X.T @ (weights[:, None] * (X @ block))`` to ``out``, in one pass over CSR counts X."""
-    width = block.shape[1]
-    total = np.empty(width, np.float32)
     for document in range(len(weights)):
-        for column in range(width):
-            total[column] = 0
         cells = range(np.uint64(indptr[document]), np.uint64(indptr[document + 1]))
+        row = load(block, 0, width) * np.float32(0)
         for cell in cells:
-            count, term = np.float32(counts[cell]), np.uint32(indices[cell])
-            for column in range(width):
-                total[column] += count * block[term, column]
+            row = row + load(block, indices[cell], width) * np.float32(counts[cell])
+        row = row * np.float32(weights[document])
         for cell in cells:
-            count, term = np.float32(counts[cell] * weights[document]), np.uint32(indices[cell])
-            for column in range(width):
-                out[term, column] += count * total[column]
+            term = indices[cell]
+            store(out, term, load(out, term, width) + row * np.float32(counts[cell]))
 
 
 @kernel

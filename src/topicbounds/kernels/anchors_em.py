@@ -3,7 +3,8 @@
 import numpy as np
 
 from topicbounds.arrays import Array
-from topicbounds.kernels.compiler import kernel, part
+from topicbounds.kernels.anchors_rows import Width, larger, load, store, total
+from topicbounds.kernels.compiler import kernel
 
 SETTLED = 1e-5  # total change in a document's shares
 # A word also draws its neighbours to its topic, so leaving it out removes more than its own weight.
@@ -24,67 +25,42 @@ def assign_words(
     documents: Array,
     expected: Array,
     evidence: Array,
+    width: Width,
 ) -> None:
     """Share each word among the topics, leaving its own weight out of both sides' counts.
 
     ``documents`` holds alpha plus expected counts and is updated up to ``rounds`` times.
-    ``one_word[k]`` is the probability that one word adds to topic k, or zero for text that the
+    ``one_word[0, k]`` is the probability that one word adds to topic k, or zero for text that the
     topics have not seen. The terms' counts are added to ``expected`` unless it is empty.
     ``evidence`` gets each cell's leave-one-out probability, times its document's total weight.
     """
-    size, longest = topics.shape[1], 0
+    longest = 0
     for document in range(len(documents)):
         longest = max(longest, indptr[document + 1] - indptr[document])
-    weights, updated = np.empty((longest, size), np.float32), np.empty(size, np.float32)
+    weights = np.empty((longest, topics.shape[1]), np.float32)
+    word = load(one_word, 0, width)
+    least = word * eta
     for document in range(len(documents)):
-        start, stop, current = indptr[document], indptr[document + 1], documents[document]
+        start, stop = indptr[document], indptr[document + 1]
         terms, numbers, totals = indices[start:stop], counts[start:stop], evidence[start:stop]
         for _ in range(rounds):
-            _weigh(terms, topics, one_word, alpha, eta, current, weights, totals)
-            for k in range(size):
-                updated[k] = alpha
+            current = load(documents, document, width)
+            # Three passes, so that no step waits for the sum before it.
             for cell in range(len(terms)):
-                term, scale = np.uint32(terms[cell]), np.float32(numbers[cell]) / totals[cell]
+                totals[cell] = np.float32(1) / total(load(topics, terms[cell], width) * current)
+            for cell in range(len(terms)):
+                topic = load(topics, terms[cell], width)
+                own = topic * current * totals[cell]
+                others = larger(current - own * INFLUENCE, alpha)
+                weight = larger(topic - own * word, least) * others
+                store(weights, cell, weight)
+                totals[cell] = total(weight)
+            updated = current * np.float32(0) + alpha
+            for cell in range(len(terms)):
+                assigned = load(weights, cell, width) * (np.float32(numbers[cell]) / totals[cell])
+                updated = updated + assigned
                 if len(expected):
-                    for k in range(size):
-                        count = scale * weights[cell, k]
-                        updated[k] += count
-                        expected[term, k] += count
-                else:
-                    for k in range(size):
-                        updated[k] += scale * weights[cell, k]
-            excess = 0.0
-            for k in range(size):
-                excess += abs(updated[k] - current[k]) - SETTLED * updated[k]
-                current[k] = updated[k]
-            if excess < 0:
+                    store(expected, terms[cell], load(expected, terms[cell], width) + assigned)
+            store(documents, document, updated)
+            if total(larger(updated - current, current - updated)) < SETTLED * total(updated):
                 break
-
-
-@part
-def _weigh(
-    terms: Array,
-    topics: Array,
-    one_word: Array,
-    alpha: np.float32,
-    eta: np.float32,
-    document: Array,
-    weights: Array,
-    totals: Array,
-) -> None:
-    """Two passes over a document's terms, so that no sum waits for the one before it."""
-    for cell in range(len(terms)):
-        term, total = np.uint32(terms[cell]), np.float32(0)
-        for k in range(len(document)):
-            total += topics[term, k] * document[k]
-        totals[cell] = np.float32(1) / total
-    for cell in range(len(terms)):
-        term, scale, total = np.uint32(terms[cell]), totals[cell], np.float32(0)
-        for k in range(len(document)):
-            own = topics[term, k] * document[k] * scale
-            left, least = topics[term, k] - own * one_word[k], eta * one_word[k]
-            right = document[k] - INFLUENCE * own
-            weight = (left if left > least else least) * (right if right > alpha else alpha)
-            weights[cell, k] = weight
-            total += weight
-        totals[cell] = total

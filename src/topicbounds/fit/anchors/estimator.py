@@ -15,6 +15,7 @@ from topicbounds.fit.anchors.gram import Gram
 from topicbounds.fit.anchors.recovery import recover_kl, recover_l2
 from topicbounds.fit.anchors.refinement import MOST_STEPS, fold_in, refine, smoothed_topics
 from topicbounds.fit.anchors.result import AnchorFit
+from topicbounds.fit.anchors.trial import Trial
 from topicbounds.labels import require_distinct
 from topicbounds.model import Factorization
 from topicbounds.tasks import Stream, task_rng
@@ -57,17 +58,16 @@ def fit_anchors(
     words = embed(gram, rows if method == "low-rank" else None)
     fixed = words.rows_of(supplied)
     refined = method == "low-rank" if steps is None else steps > 0
+    trial = Trial(corpus.counts, topics, rng)
     if floor is None:
-        floor = choose_floor(corpus.counts, words, topics, fixed, alpha, rng)
+        floor = choose_floor(trial, gram, words, topics, fixed, alpha)
         floor = max(floor // LOWER_BEFORE_EM, min(floor, RARE_ANCHOR)) if refined else floor
     corners = require_corners(words, floor, topics, fixed)
     expected, unconverged = _expected_counts(gram, words, corners, recovery)
     terms = words.terms[corners]
-    if refined:
-        shares, distributions, taken = refine(corpus.counts, expected, terms, alpha, steps)
-    else:
-        distributions, taken = smoothed_topics(expected, terms), 0
-        shares = fold_in(corpus.counts, distributions, alpha)
+    shares, distributions, taken = _finish(
+        corpus, trial, expected, terms, alpha, steps if refined else 0
+    )
     warnings = list(_data_warnings(corpus, gram, eigenvalues, terms))
     if unconverged:
         warnings.append(f"KL recovery had not converged for {unconverged:,} terms.")
@@ -112,6 +112,21 @@ def _expected_counts(gram: Gram, words: Words, corners: Array, recovery: str) ->
     expected = np.zeros((len(gram.probabilities), len(corners)))
     expected[words.terms] = gram.tokens * words.probabilities[:, None] * posteriors
     return expected, unconverged
+
+
+def _finish(
+    corpus: Corpus, trial: Trial, expected: Array, anchors: Array, alpha: float, steps: int | None
+) -> tuple[Array, Array, int]:
+    """The shares, topics and EM steps. Unless steps were asked for, EM must beat its start.
+
+    Its approximations and its prior leave a bias that more documents do not remove.
+    """
+    start = smoothed_topics(expected, anchors)
+    if steps != 0:
+        shares, topics, taken = refine(corpus.counts, expected, anchors, alpha, steps)
+        if steps or trial.best_score(topics, alpha) > trial.best_score(start, alpha):
+            return shares, topics, taken
+    return fold_in(corpus.counts, start, alpha), start, 0
 
 
 def _check_options(

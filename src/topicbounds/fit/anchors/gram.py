@@ -6,6 +6,7 @@ from scipy import sparse
 from topicbounds.arrays import Array
 from topicbounds.fit.anchors.blocks import padded, row_blocks
 from topicbounds.kernels.anchors import add_pair_product
+from topicbounds.kernels.anchors_rows import width_of
 
 
 class Gram:
@@ -32,10 +33,8 @@ class Gram:
         counts, block = self._counts, padded(matrix)
         product = padded(-self._diagonal[:, None] * matrix)
         for rows in row_blocks(counts.shape[0], counts.nnz * block.shape[1]):
-            starts = counts.indptr[rows.start :]
-            add_pair_product(
-                starts, counts.indices, counts.data, self._weights[rows], block, product
-            )
+            cells = (counts.indptr[rows.start :], counts.indices, counts.data)
+            add_pair_product(*cells, self._weights[rows], block, product, width_of(block))
         return product[:, : matrix.shape[1]]
 
     def dense(self, terms: Array) -> Array:

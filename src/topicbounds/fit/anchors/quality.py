@@ -7,6 +7,7 @@ from topicbounds.arrays import Array
 from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError
 from topicbounds.fit.anchors.refinement import fold_in
+from topicbounds.fit.anchors.trial import halves
 
 HELD_OUT = 10  # one document in this many
 TOP_WORDS = 10
@@ -24,9 +25,7 @@ def completion_perplexity(
     topics: Array, counts: sparse.csr_array, alpha: float, seed: int
 ) -> float:
     """Estimate each document's shares from a random half of its words, and score the rest."""
-    seen = counts.copy()
-    seen.data = np.random.default_rng(seed).binomial(counts.data, 0.5).astype(counts.dtype)
-    unseen = counts - seen
+    seen, unseen = halves(counts, np.random.default_rng(seed))
     if not unseen.nnz:
         raise InputError("There are too few words to hold any out.")
     shares, columns = fold_in(seen, topics, alpha), np.ascontiguousarray(topics.T)

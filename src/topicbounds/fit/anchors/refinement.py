@@ -2,7 +2,7 @@
 
 The E step is collapsed: a word is assigned without its own weight in its document's or its topic's
 counts. In short documents that is more accurate than the mean-field step, and it yields a
-leave-one-out likelihood for nothing, which chooses the floor and the number of steps.
+leave-one-out likelihood for nothing, which says when to stop.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from topicbounds.arrays import Array, normalize_rows
 from topicbounds.fit.anchors.blocks import padded, row_blocks
 from topicbounds.kernels.anchors_em import assign_words
+from topicbounds.kernels.anchors_rows import width_of
 
 ETA = 0.01
 MOMENTUM = 0.8
@@ -42,12 +43,12 @@ class Assignment:
     def settle(self, topics: Array, rounds: int) -> None:
         """Update the documents under K x V topics that were fitted without them."""
         weights = padded(topics.T)
-        self._run(weights, np.zeros_like(weights[0]), rounds, weights[:0])
+        self._run(weights, np.zeros_like(weights[:1]), rounds, weights[:0])
 
     def step(self, expected: Array) -> Array:
         """Update the documents once, and return the terms' next expected counts (V x K)."""
         weights = padded(expected + ETA)
-        one_word = padded(1 / weights[:, : self._topics].sum(axis=0, dtype=np.float64)[None])[0]
+        one_word = padded(1 / weights[:, : self._topics].sum(axis=0, dtype=np.float64)[None])
         weights *= one_word
         updated = padded(np.broadcast_to(np.float32(0), expected.shape))
         self._run(weights, one_word, 1, updated)
@@ -61,10 +62,10 @@ class Assignment:
 
     def _run(self, topics: Array, one_word: Array, rounds: int, expected: Array) -> None:
         counts, priors = self._counts, (np.float32(self._alpha), np.float32(ETA))
-        for rows in row_blocks(counts.shape[0], counts.nnz * len(one_word) * rounds):
+        for rows in row_blocks(counts.shape[0], counts.nnz * one_word.size * rounds):
             cells = (counts.indptr[rows.start :], counts.indices, counts.data)
             results = (self.documents[rows], expected, self._evidence)
-            assign_words(*cells, topics, one_word, *priors, rounds, *results)
+            assign_words(*cells, topics, one_word, *priors, rounds, *results, width_of(topics))
 
 
 def fold_in(counts: sparse.csr_array, topics: Array, alpha: float) -> Array:
