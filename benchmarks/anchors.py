@@ -2,7 +2,7 @@
 
 The true topics are MALLET's default fit of KOS, and shares come from that fit's prior, so both
 Gibbs samplers run with the true alpha. Set TOPICBOUNDS_PEER_CACHE to a folder to keep the peers'
-fits and times, which take about half an hour.
+fits and times, which take most of an hour.
 """
 
 import hashlib
@@ -51,9 +51,10 @@ def _compare(truth, documents, seed, iterations):
             lambda method=method: tb.fit_anchors(corpus, TOPICS, method=method, seed=seed), repeats
         )
         yield {"method": f"ours, {method}", "seconds": seconds, **errors(fit.model.topics, truth)}
+    sweeps = 1000 if documents <= 5_000 else 300  # the larger corpus levels off sooner
     fits = {
         "MALLET": peer(mallet, corpus.counts, TOPICS, seed, iterations),
-        "tomotopy": peer(tomotopy, corpus.counts, TOPICS, seed, iterations),
+        "tomotopy": peer(tomotopy, corpus.counts, TOPICS, seed, min(iterations, sweeps)),
         "anchortopics": peer(anchortopics, corpus.counts, TOPICS, seed),
     }
     for name, fit in fits.items():
@@ -104,15 +105,13 @@ def mallet(counts, topics, seed, iterations, optimize_interval=0):
         train = (
             f"train-topics --input corpus --num-topics {topics} --num-iterations {iterations} "
             f"--random-seed {seed + 1} --optimize-interval {optimize_interval} --num-threads 1 "
-            "--show-topics-interval 0 --topic-word-weights-file weights --output-topic-keys keys"
+            "--show-topics-interval 0 --topic-word-weights-file weights"
         )
         trace = _trace([program, *train.split()], folder)
         topic, term, weight = np.loadtxt(Path(folder, "weights"), unpack=True)
-        alpha = np.loadtxt(Path(folder, "keys"), usecols=1)
     weights = np.full((topics, counts.shape[1]), weight.min())
     weights[topic.astype(int), term.astype(int)] = weight
-    fit = {"topics": normalize_rows(weights), "alpha": alpha}
-    return {**fit, "seconds": trace[-1, 2], "trace": trace}
+    return {"topics": normalize_rows(weights), "seconds": trace[-1, 2], "trace": trace}
 
 
 def _trace(command, folder):
