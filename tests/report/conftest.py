@@ -11,6 +11,10 @@ import topicbounds as tb
 ODD = ["=1+1", "<b>", "50%_x", "$a^$", "{{x}}", "货币政策", "инфляция", "\\input{x}", "café & [1]"]
 TERMS = [*ODD, "w" * 120, *(f"term{n}" for n in range(14))]
 DOCUMENTS = 30
+KINDS = [
+    *("fit", "posterior", "restarts", "walk", "sample", "profile", "restricted", "one topic"),
+    *("two topics", "no metadata", "periods", "function", "undefined", "markup"),
+]
 FORMULA = "herfindahl ~ treated + size"
 
 
@@ -84,9 +88,19 @@ def make(kind, out):
     return makers[kind]()
 
 
+@pytest.fixture(params=KINDS)
+def kind(request):
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def run_of(tmp_path_factory):
     return cache(lambda kind: make(kind, tmp_path_factory.mktemp("run")))
+
+
+@pytest.fixture(scope="session")
+def page_of(run_of):
+    return cache(lambda kind: tb.write_report(run_of(kind)))
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the metadata column along which to draw the band (default: ids that are dates, a "
         "column such as date or year, or else the documents' order)",
     )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        metavar="DIR",
+        help="a finished profile of the same documents and question, to show on the same page",
+    )
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    page = tb.write_report(tb.read_run(arguments.folder), time=arguments.time)
+    result = tb.read_run(arguments.folder)
+    profile = tb.read_run(arguments.profile) if arguments.profile else None
+    page = tb.write_report(result, time=arguments.time, profile=profile)
     print(f"Wrote {page}. Its tables and figures are in {page.with_suffix('')}.")

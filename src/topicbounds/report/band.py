@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -97,14 +96,7 @@ def _places(times: pd.Series) -> tuple[pd.Series, list[str]]:
 def _draw(axes: Axes, points: pd.DataFrame, search: str, filled: bool) -> None:
     look, ends = LOOKS[search], (points["time"], points["lower"], points["upper"])
     if filled:
-        axes.fill_between(
-            *ends,
-            facecolor=to_rgba(look.colour, 0.12 if look.hatch else 0.3),
-            edgecolor=to_rgba(look.colour, 0.7),
-            hatch=look.hatch,
-            linewidth=0.4,
-            label=look.label,
-        )
+        axes.fill_between(*ends, linewidth=0.4, label=look.label, **look.filled())
     else:
         style = "dotted" if look.hatch else "solid"
         width = float(np.clip(150 / len(points), 0.8, 3))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from topicbounds.errors import InputError, listing
@@ -35,6 +36,12 @@ class Look(NamedTuple):
     label: str
     colour: str
     hatch: str | None = None  # so that a weak range stands out in black and white too
+
+    def filled(self) -> dict[str, Any]:
+        """Options for an area. Its tint is opaque, because SVG loses a hatch on a clear one."""
+        strength = 0.16 if self.hatch else 0.4
+        tint = tuple(1 - strength * (1 - part) for part in to_rgb(self.colour))
+        return {"facecolor": tint, "edgecolor": self.colour, "hatch": self.hatch}
 
 
 LOOKS = {

@@ -37,12 +37,13 @@ _SYMBOLS = {
     "`": r"\textasciigrave{}",
 }
 _SPECIAL = re.compile(r"([-,'])(?=\1)|[^ !'()+-;=?-Za-zÀ-ÖØ-öø-ÿ]")  # the first are ligatures
+_MINUS = re.compile(r"^(\{\[\})?-(?=\d)")  # as a hyphen it could be left at the end of a line
 _LONGEST_WORD = 16
 
 
-def latex_files(findings: Findings) -> dict[str, str]:
+def latex_files(findings: Findings, profile: Findings | None = None) -> dict[str, str]:
     """Fragments to ``\\input``, and preview.tex, which shows them all."""
-    parts = {"methods": f"{escape(methods_paragraph(findings))}\n\n% {REFERENCE}\n"}
+    parts = {"methods": f"{escape(methods_paragraph(findings, profile))}\n\n% {REFERENCE}\n"}
     kinds = {"ranges": range_tables(findings), "restrictions": restriction_tables(findings)}
     for kind, tables in kinds.items():
         for count, table in enumerate(tables, start=1):
@@ -55,7 +56,8 @@ def latex_files(findings: Findings) -> dict[str, str]:
 
 def escape(text: str) -> str:
     words = unicodedata.normalize("NFC", text).split()
-    return " ".join(r"\allowbreak{}".join(_pieces(word)) for word in words)
+    spelled = (r"\allowbreak{}".join(_pieces(word)) for word in words)
+    return " ".join(_MINUS.sub(r"\1$-$", word) for word in spelled)
 
 
 def _pieces(word: str) -> Iterator[str]:
@@ -68,13 +70,14 @@ def _spelled(match: re.Match[str]) -> str:
     if match[1]:
         return letter + r"\kern0pt{}"
     if not letter.isprintable():
-        return f"{{[}}U+{ord(letter):04X}{{]}}"
+        return rf"{{[}}U+{ord(letter):04X}{{]}}\allowbreak{{}}"
     return _SYMBOLS.get(letter, rf"\tbchar{{{ord(letter):04X}}}{{{letter}}}")
 
 
 def _table(table: Table, name: str, warned: bool) -> str:
-    searches = dict.fromkeys(row.search for row in table.rows)
-    notes = [*table.notes, *(f"{each.capitalize()}: {SEARCHES[each]}." for each in searches)]
+    # What follows "; put" is advice to the user, not for a paper's readers.
+    searches = {row.search: SEARCHES[row.search].partition("; put")[0] for row in table.rows}
+    notes = [*table.notes, *(f"{each.capitalize()}: {said}." for each, said in searches.items())]
     notes += ["Cautions apply to these ranges: see the methods."] * warned
     columns = r">{\raggedright\arraybackslash}X" + "r" * (len(table.headings) - 1) + "l"
     lines = [

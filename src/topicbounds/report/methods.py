@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from topicbounds.results.findings import Findings
+from topicbounds.results.narrative import confidence_unions
 from topicbounds.results.rows import headline
 from topicbounds.results.wording import counted, interval, number, percent, row_name
 from topicbounds.store.stored_run import StoredRun
@@ -39,13 +40,17 @@ _MEANINGS = {
     "robust.",
     "one sign": "This range is exact and has one sign; it does not cover other fits of the model.",
 }
+_NAMING = "A topic's name stays with the topic in which its keywords, together, are most probable."
 # A warning ends with advice to the user, which has no place in a paper.
 _ADVICE = re.compile(r"(?<=\.) (Allow|Ask|Fit|Leave|Raise|Run|Try|Use) .*")
 
 
-def methods_paragraph(findings: Findings) -> str:
+def methods_paragraph(findings: Findings, profile: Findings | None = None) -> str:
+    """``profile`` is a second run, which is described after the first."""
     run = findings.run
     sentences = [_model(run), _method(run)]
+    if any(measure.named_topics for measure in run.measures):
+        sentences.append(_NAMING)
     if run.rules:
         rules = "; ".join(rule.description for rule in run.rules)
         sentences.append(f"We kept only factorizations that meet these restrictions: {rules}.")
@@ -54,8 +59,13 @@ def methods_paragraph(findings: Findings) -> str:
                 f"Some were found at {run.result['feasible']:,} of the draws, and the ranges "
                 "cover only those."
             )
-    sentences += [*_searches(findings), *_results(findings)]
-    if cautions := [_ADVICE.sub("", warning) for warning in findings.warnings]:
+    sentences += [*_searches(findings), *_results(findings), *_sampling_error(findings)]
+    warnings = findings.warnings
+    if profile:
+        sentences += ["We also maximised the likelihood.", _profile(profile.run)]
+        sentences += _results(profile)
+        warnings += profile.warnings
+    if cautions := [_ADVICE.sub("", warning) for warning in warnings]:
         sentences += ["The following cautions apply.", *cautions]
     version = run.manifest["versions"]["topicbounds"]
     sentences.append(f"We used topicbounds {version}, with seed {run.request['search seed']}.")
@@ -88,13 +98,7 @@ def _method(run: StoredRun) -> str:
             "likelihood."
         )
     if run.method == "profile":
-        return (
-            f"Such a model need not be identified, as {_AUTHORS} show. From the best fit that "
-            f"{counted(count, 'start')} reached, we traced the highest log-likelihood that we "
-            f"could find at each value of the statistic, and report the values within "
-            f"{run.request['loss']:g} nats of the best fit found. This is not a confidence "
-            "interval, and other values may fit as well."
-        )
+        return f"Such a model need not be identified, as {_AUTHORS} show. {_profile(run)}"
     said = f"As {_AUTHORS} show, different shares and topics can give the same word probabilities. "
     if run.method == "fit":
         return said + "We sought the range of each statistic over those that match this one fit."
@@ -102,6 +106,15 @@ def _method(run: StoredRun) -> str:
         f"Following their Algorithm 1, we took {counted(count, f'{run.method} draw')}, sought the "
         "least and greatest value of each statistic over the factorizations of each draw's word "
         "probabilities, and averaged these ends over the draws."
+    )
+
+
+def _profile(run: StoredRun) -> str:
+    return (
+        f"From the best fit that {counted(run.result['count'], 'start')} reached, we traced the "
+        "highest log-likelihood that we could find at each value of the statistic, and report the "
+        f"values within {run.request['loss']:g} nats of the best fit found. This is not a "
+        "confidence interval, and other values may fit as well."
     )
 
 
@@ -117,18 +130,43 @@ def _results(findings: Findings) -> Iterator[str]:
     meanings = {(v.statistic, v.item): _MEANINGS.get(v.finding) for v in findings.verdicts}
     descriptions = {measure.name: measure.description for measure in findings.run.measures}
     rows = headline(findings.table).dropna(subset="lower")
-    rows = rows[rows["signed"]] if rows["signed"].any() else rows
+    if rows["signed"].any():
+        rows = rows[rows["signed"]]
+    elif len(rows) > MOST_RESULTS:  # a series, of which no few rows stand out
+        yield "Each row's range is pointwise: no one model need attain the ends of several."
+        return
     for row in rows.head(MOST_RESULTS).itertuples():
-        what = f"{row_name(row)}"
+        what = row_name(row)
         if row.statistic.startswith("coefficient"):
             what = f"the coefficient on {row.item} in {descriptions[row.statistic]}"
         said = f"the range is {interval(row.lower, row.upper)}"
         if np.isfinite(row.estimate):
             said = f"the estimate is {number(row.estimate)} and {said}"
+        if np.isfinite(getattr(row, "own_estimate", np.nan)):
+            said = f"our original fit gives {number(row.own_estimate)}; here {said}"
         yield f"For {what}, {said} ({'; '.join(_particulars(row))})."
         yield from filter(None, [meanings.get((row.statistic, row.item))])
-    if len(rows) > MOST_RESULTS:
-        yield "The table has the other ranges."
+        if row.signed and _near_zero(row):
+            yield "An end is within two Monte Carlo errors of zero."
+    if len(rest := rows[MOST_RESULTS:]):
+        both = (rest["signed"] & (rest["lower"] < 0) & (rest["upper"] > 0)).sum()
+        yield "The table has the other ranges" + (f", with both signs in {both}." if both else ".")
+
+
+def _near_zero(row: Any) -> bool:
+    errors = {end: getattr(row, f"{end}_error", np.nan) for end in ("lower", "upper")}
+    return any(abs(getattr(row, end)) < 2 * error for end, error in errors.items())
+
+
+def _sampling_error(findings: Findings) -> Iterator[str]:
+    unions = confidence_unions(findings.table).dropna()
+    if findings.table["statistic"].str.startswith("coefficient").any():
+        yield "A coefficient's range leaves out the regression's sampling error."
+    for row in unions.head(MOST_RESULTS).itertuples():
+        yield (
+            f"For {row_name(row)}, t ranges over {interval(row.t_lower, row.t_upper)} and the "
+            f"union of the confidence intervals is {interval(row.lower, row.upper)} ({row.search})."
+        )
 
 
 def _particulars(row: Any) -> Iterator[str]:

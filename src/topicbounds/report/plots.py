@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from topicbounds.errors import InputError
@@ -111,8 +110,8 @@ def plot_profile(result: Bounds) -> Figure:
 def _profile(axes: Axes, row: Any, fits: pd.DataFrame, allowed: float) -> None:
     # A poor restart can lie thousands of nats down, and would flatten the rest.
     depth = max(4 * allowed, np.nan_to_num(row.sign_cost))
-    axes.plot(fits["value"], -fits["loss"], color=INK, lw=0.8, scalex=False, scaley=False)
     near = fits[fits["loss"] <= depth]
+    axes.plot(near["value"], -near["loss"], color=INK, lw=0.8)
     for converged, points in near.groupby(near["converged"] == 1):
         label, face = ("fit", INK) if converged else ("fit, not converged", "white")
         axes.plot(points["value"], -points["loss"], "o", ms=4, color=INK, mfc=face, label=label)
@@ -130,7 +129,8 @@ def _profile(axes: Axes, row: Any, fits: pd.DataFrame, allowed: float) -> None:
         label = f"a sign change was found at a cost of {number(row.sign_cost, 3)} nats"
         axes.set_title(label, loc="right", fontsize=9, color=ZERO)
     axes.locator_params(axis="x", nbins=6)
-    axes.set_xlabel(short(row_name(row), 60), fontsize=9, **literal())
+    name = f"coefficient on {row.item}" if row.statistic == "coefficient" else row_name(row)
+    axes.set_xlabel(short(name, 60), fontsize=9, **literal())
     axes.set_ylabel("nats from the best fit", fontsize=9)
 
 
@@ -143,11 +143,9 @@ def _intervals(axes: Axes, rows: pd.DataFrame, names: list[str]) -> None:
             part["upper"] - part["lower"],
             0.5,
             part["lower"],
-            facecolor=to_rgba(look.colour, 0.1 if look.hatch else 0.45),
-            edgecolor=look.colour,
-            hatch=look.hatch,
             linewidth=0.8,
             label=look.label,
+            **look.filled(),
         )
     axes.plot(rows["estimate"], rows["place"], "o", ms=4.5, color=INK, label="estimate")
     axes.use_sticky_edges = False

@@ -12,8 +12,8 @@ from topicbounds.results.wording import number, percent, row_name
 MOST_ROWS = 20  # a table; ranges.csv has them all
 _FIGURES = {"own_estimate": "your fit", "estimate": "estimate", "lower": "lower", "upper": "upper"}
 _BENEATH = {
-    "error": (2, "In parentheses: each end's Monte Carlo standard error."),
-    "gap": (3, "In parentheses: the nats of log-likelihood by which each end's fit falls short."),
+    "error": (2, "", "In parentheses: each end's Monte Carlo standard error."),
+    "gap": (3, " nats", "In parentheses: the log-likelihood by which each end's fit falls short."),
 }
 
 
@@ -37,14 +37,18 @@ def range_tables(findings: Findings) -> Iterator[Table]:
     table = findings.table
     columns = [name for name in _FIGURES if name in table]
     kind = next((kind for kind in _BENEATH if f"lower_{kind}" in table), "")
-    digits, explained = _BENEATH.get(kind, (0, ""))
+    digits, unit, explained = _BENEATH.get(kind, (0, "", ""))
+
+    def beneath(value: float) -> str:  # the unit keeps a gap from passing for a standard error
+        return number(value, digits) and number(value, digits) + unit
+
     for measure in findings.run.measures:
         listed, notes = _listed(table[table["statistic"] == measure.name], measure.per_document)
         rows = [
             Row(
                 row["item"],
                 [number(row[name]) or "undefined" for name in columns],
-                [number(row.get(f"{name}_{kind}", float("nan")), digits) for name in columns],
+                [beneath(row.get(f"{name}_{kind}", float("nan"))) for name in columns],
                 row["search"],
             )
             for row in listed.to_dict("records")

@@ -1,0 +1,76 @@
+"""The top words of the witnesses at both ends of a range, side by side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from topicbounds.arrays import Array
+from topicbounds.results.draws import Draws
+from topicbounds.results.findings import Findings
+from topicbounds.results.wording import number, row_name
+from topicbounds.statistics.estimates import Inference
+
+MOST_COMPARISONS = 3
+WORDS = 8
+
+
+class Word(NamedTuple):
+    term: str
+    differs: bool  # it is not among the top words at the other end
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    draw: int | None  # None where there is nothing to choose from
+    ends: list[str]
+    named: bool
+    rows: list[tuple[str, list[Word], list[Word]]]  # a topic, at the lower and upper ends
+
+
+def comparisons(findings: Findings) -> Iterator[Comparison]:
+    """One for each statistic's first row in focus."""
+    rows = findings.table.dropna(subset="lower")
+    derived = [each.name for each in findings.run.measures if isinstance(each, Inference)]
+    chosen = rows[rows["focus"] & ~rows["statistic"].isin(derived)].drop_duplicates("statistic")
+    for row in (chosen if len(chosen) else rows.head(1)).head(MOST_COMPARISONS).itertuples():
+        yield _compare(findings, row)
+
+
+def _compare(findings: Findings, row: Any) -> Comparison:
+    draw, ends = _typical(findings, row)
+    names = findings.run.locate(row.statistic, row.item)[0].named_topics
+    lower, upper = (
+        findings.witness(row.statistic, row.item, end, draw) for end in ("lower", "upper")
+    )
+    pairs = [(each.name, each.locate(lower.topics), each.locate(upper.topics)) for each in names]
+    low, high = lower.top_words(WORDS), upper.top_words(WORDS)
+    rows = [
+        (name, _marked(low[left], high[right]), _marked(high[right], low[left]))
+        for name, left, right in pairs or _matched(lower.topics, upper.topics)
+    ]
+    return Comparison(row_name(row), draw, [number(end) for end in ends], bool(names), rows)
+
+
+def _typical(findings: Findings, row: Any) -> tuple[int | None, tuple[float, float]]:
+    """The draw whose ends are nearest the mean ends; the first might even have the other sign."""
+    found = findings.found
+    if not isinstance(found, Draws) or len(found.groups) == 1:
+        return None, (row.lower, row.upper)
+    lower, upper = found.lower[:, row.Index], found.upper[:, row.Index]
+    draw = int(np.nanargmin(abs(lower - row.lower) + abs(upper - row.upper)))
+    return draw, (lower[draw], upper[draw])
+
+
+def _matched(lower: Array, upper: Array) -> list[tuple[str, int, int]]:
+    """Each witness orders its topics as it likes, so pair those that are most alike."""
+    overlap = np.sqrt(lower.clip(0)) @ np.sqrt(upper.clip(0)).T
+    pairs = zip(*linear_sum_assignment(overlap, maximize=True), strict=True)
+    return [(str(left), left, right) for left, right in pairs]
+
+
+def _marked(terms: list[str], others: list[str]) -> list[Word]:
+    return [Word(term, term not in others) for term in terms]

@@ -1,0 +1,74 @@
+import os
+import shutil
+
+import pytest
+
+from tests.report.chromium import open_tab
+
+PHONE, DESKTOP = 360, 1280
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    if os.name != "posix" or not (program := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH, on Linux or macOS")
+    with open_tab(program, tmp_path_factory.mktemp("chromium")) as opened:
+        yield opened
+
+
+def texts(tab, selector):
+    return tab.evaluate(f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_the_page_fits_its_window_and_fetches_nothing(tab, page_of, kind, width):
+    requests = tab.load(page_of(kind), width)
+    assert [url for url in requests if not url.startswith("data:")] == [page_of(kind).as_uri()]
+    assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    spilling = "[...document.querySelectorAll('td, th')].filter(e => e.scrollWidth > e.clientWidth)"
+    assert tab.evaluate(f"{spilling}.map(e => e.textContent)") == []
+    pictures = tab.evaluate("[...document.images].map(e => e.naturalWidth)")
+    assert pictures and all(pictures)
+    assert {"Verdict", "Ranges", "Diagnostics", "Methods, to paste"} <= set(texts(tab, "h2"))
+    assert not {"nan", "None", "inf"} & set(tab.evaluate("document.body.innerText").split())
+
+
+def test_the_page_shows_the_verdict_and_the_numbers(tab, run_of, page_of):
+    result = run_of("posterior")
+    tab.load(page_of("posterior"), DESKTOP)
+    assert texts(tab, ".verdict strong") == [f"treated: {result.verdicts[0].headline}"]
+    row, cells = result.tidy().iloc[0], texts(tab, ".figures td")
+    assert [float(cell.partition("(")[0]) for cell in cells[:3]] == pytest.approx(
+        [row["estimate"], row["lower"], row["upper"]], rel=1e-3
+    )
+    assert (cells[3], cells[7]) == ("direct", "pooled")
+
+
+@pytest.mark.parametrize(
+    ("which", "heading"),
+    [
+        ("fit", "The band"),
+        ("fit", "Topics at both ends"),
+        ("profile", "The likelihood profile"),
+        ("restricted", "Restrictions"),
+        ("undefined", "Warnings"),
+    ],
+)
+def test_sections_appear_where_they_apply(tab, page_of, which, heading):
+    tab.load(page_of(which), DESKTOP)
+    assert heading in texts(tab, "h2")
+
+
+def test_markup_stays_text(tab, page_of, odd):
+    tab.load(page_of("markup"), DESKTOP)
+    assert texts(tab, "b, i, script") == []
+    assert {f"group[T.{name}]" for name in odd} <= set(texts(tab, "tbody th"))
+    assert {"<b>", "=1+1", "{{x}}", "$a^$"} <= set(texts(tab, ".topics bdi"))
+
+
+def test_markup_stays_text_in_a_notebook(tab, run_of, tmp_path):
+    page = tmp_path / "cell.html"
+    page.write_text(f'<meta charset="utf-8">{run_of("markup")._repr_html_()}', "utf-8")
+    tab.load(page, DESKTOP)
+    assert texts(tab, "b, i, script") == []
+    assert {"$t^$ <i>", "group[T.<b>]", "group[T.\\input{x}]"} <= set(texts(tab, "td"))

@@ -1,0 +1,72 @@
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.dates import date2num
+
+import topicbounds as tb
+from topicbounds.report.figures import figure_bytes
+
+
+def words(figure):
+    drawing = ElementTree.fromstring(figure_bytes(figure, "svg"))
+    return [each.text for each in drawing.iterfind(".//{*}text")]
+
+
+def test_the_band_draws_the_table_in_order_of_time(run_of):
+    result = run_of("fit")
+    rows = result.tidy().query("statistic == 'herfindahl'")[::-1]  # the dates run backwards
+    (axes,) = tb.plot_band(result).axes
+    times, estimates = axes.lines[0].get_data()
+    assert times == pytest.approx(date2num(pd.date_range("1990-01-31", periods=30, freq="160D")))
+    assert estimates == pytest.approx(rows["estimate"].to_numpy())
+    edge = pd.DataFrame(axes.collections[0].get_paths()[0].vertices).groupby(0)[1]
+    assert edge.min().to_numpy() == pytest.approx(rows["lower"].to_numpy())
+    assert edge.max().to_numpy() == pytest.approx(rows["upper"].to_numpy())
+
+
+@pytest.mark.parametrize(("which", "pooled"), [("fit", True), ("no metadata", False)])
+def test_the_band_says_that_it_is_pointwise_and_whether_pooled(run_of, which, pooled):
+    figure = tb.plot_band(run_of(which))
+    said = " ".join(words(figure))
+    assert "pointwise" in said
+    assert ("pooled" in said) == bool(figure.axes[0].collections[0].get_hatch()) == pooled
+
+
+def test_each_range_keeps_its_place_about_zero(run_of):
+    rows = run_of("fit").tidy().query("statistic == 'coefficient'")
+    bars = tb.plot_ranges(run_of("fit")).axes[0].patches
+    ends = np.array([(bar.get_x(), bar.get_x() + bar.get_width()) for bar in bars])
+    assert ends[:, 0] / ends[:, 1] == pytest.approx((rows["lower"] / rows["upper"]).to_numpy())
+
+
+def test_the_profile_draws_the_curve(run_of):
+    curve = run_of("profile").curve().query("loss <= 40")
+    values, heights = tb.plot_profile(run_of("profile")).axes[0].lines[0].get_data()
+    assert np.c_[values, -heights] == pytest.approx(curve[["value", "loss"]].to_numpy())
+
+
+def test_markup_stays_text(run_of):
+    result = run_of("markup")
+    assert {"$t^$ <i>", "group[T.$a^$]", "group[T.<b>]"} <= set(words(tb.plot_ranges(result)))
+    assert "$t^$ <i>" in words(tb.plot_band(result, time="$t^$ <i>"))
+
+
+def test_a_figure_shows_in_a_notebook(run_of):
+    assert tb.plot_ranges(run_of("fit"))._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("plot", "which", "options", "message"),
+    [
+        ("plot_band", "function", {}, "no band"),
+        ("plot_band", "fit", {"statistic": "herfindal"}, "herfindahl"),
+        ("plot_band", "fit", {"time": "group"}, "cannot be the time"),
+        ("plot_band", "fit", {"time": "dates"}, "'date'"),
+        ("plot_profile", "fit", {}, "not a profile"),
+    ],
+)
+def test_a_plot_that_cannot_be_drawn_says_why(run_of, plot, which, options, message):
+    with pytest.raises(tb.InputError, match=message):
+        getattr(tb, plot)(run_of(which), **options)
