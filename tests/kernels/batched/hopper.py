@@ -13,8 +13,6 @@ from pathlib import Path
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.runtime.jit import mangle_type
 
 from topicbounds.kernels.batched import fused, fusion
 from topicbounds.kernels.batched.device import Device
@@ -23,22 +21,24 @@ from topicbounds.kernels.batched.updates import Style
 reports = {}
 
 
+class Hopper:
+    """All that Triton asks of a driver before it loads a kernel."""
+
+    def get_current_target(self):
+        return GPUTarget("cuda", 90, 32)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+
 def compile_only(kernel, grid, arguments, constants, options):
-    given = dict(zip(kernel.arg_names, arguments, strict=False))
-    signature = {name: mangle_type(value) for name, value in given.items()}
-    key = str((kernel.__name__, constants, signature))
-    if key in reports:
+    compiled = kernel.warmup(*arguments, grid=grid, **constants, **options)
+    if compiled.hash in reports:
         return
-    aligned = {
-        (place,): [["tt.divisibility", 16]]
-        for place, value in enumerate(arguments)
-        if torch.is_tensor(value)
-    }
-    source = ASTSource(
-        kernel, signature | dict.fromkeys(constants, "constexpr"), constants, aligned
-    )
-    compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
-    reports[key] = {
+    reports[compiled.hash] = {
         "kernel": kernel.__name__,
         **constants,
         "double": arguments[0].dtype == torch.float64,
@@ -58,6 +58,7 @@ def resources(cubin):
 
 
 if __name__ == "__main__":
+    triton.runtime.driver.set_active(Hopper())
     fused.run = compile_only
     device = Device(torch.device("cpu"))
     for shape, modes in json.loads(sys.argv[1]):

@@ -100,8 +100,9 @@ def _require_working(number: int) -> None:
         probe = torch.ones(2, 2, device=f"cuda:{number}")
         download(probe @ probe)
     except RuntimeError as error:
+        cause = str(error).partition("\n")[0].rstrip(". ")
         raise InputError(
-            f"GPU {number} cannot be used: {str(error).splitlines()[0]}. Check with nvidia-smi "
+            f"GPU {number} cannot be used: {cause}. Check with nvidia-smi "
             "that it is free, and that this PyTorch supports it, or use --device cpu."
         ) from None
 
