@@ -104,7 +104,7 @@ def join_metadata(labels: Labels, table: pd.DataFrame | None, id_column: str | N
             joined = joined.noting(note)
             break
     known = {*rows, *find_ids(labels.dropped, ids)}
-    if extra := [each for row, each in enumerate(ids) if row not in known]:
+    if extra := [each or "(blank)" for row, each in enumerate(ids) if row not in known]:
         return joined.noting(f"Metadata rows without a document were ignored: {listing(extra)}.")
     return joined
 
@@ -132,8 +132,8 @@ def metadata_ids(table: pd.DataFrame, id_column: str | None, wanted: Sequence[st
 def find_ids(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
     """Where each wanted id is among ``ids``, or -1.
 
-    Another spelling (18-Aug-87 for 1987-08-18, 7 for 007 or 7.0) is accepted only if it keeps the
-    ids on each side distinct and no rival reading finds as many.
+    Another spelling (18-Aug-87 for 1987-08-18, 7 for 007 or 7.0, a.txt for a) is accepted only if
+    it keeps the ids on each side distinct and no rival reading finds as many.
     """
     exact = _positions(wanted, ids)
     if -1 not in exact:
@@ -163,7 +163,8 @@ def _positions(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
 
 
 def _spellings(ids: Sequence[str]) -> list[list[str]]:
-    plain = [re.sub(r"^0*(\d+)(?:[.,]0{1,2})?$", r"\1", each).casefold() for each in ids]
+    stems = (re.sub(r"\.(txt|text|md|pdf)$", "", each.casefold()) for each in ids)
+    plain = [re.sub(r"^0*(\d+)(?:[.,]0{1,2})?$", r"\1", each) for each in stems]
     dated = [row for row, each in enumerate(ids) if re.search(r"\d\D+\d", each)]
     spellings = [plain, [from_serial(each) for each in plain]]
     for reading in date_readings([ids[row] for row in dated]):

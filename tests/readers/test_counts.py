@@ -161,3 +161,49 @@ def test_the_authors_workbooks(shared, section):
     clean = pd.read_csv(folder.parent / f"fomc{section}_counts.csv", index_col=0)
     assert (corpus.documents, corpus.terms) == (tuple(clean.index), tuple(clean.columns))
     assert np.array_equal(corpus.counts.toarray(), clean)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "number,term\n2,x\n1,w\n4,z\n3,y\n",
+        "number,term\n2.0,x\n1.0,w\n4.0,z\n3.0,y\n",
+        "1E+00,x\n0E+00,w\n3E+00,z\n2E+00,y\n",
+        "kind,word,frequency\nnoun,w,9\nverb,x,7\nnoun,y,7\nnoun,z,1\n",
+        "w,9\nx,7\ny,7\nz,1\n",
+        "Begriff\nw\nx\ny\nz\n",
+    ],
+)
+def test_a_vocabulary_in_a_table(tmp_path, text):
+    (tmp_path / "terms.csv").write_text(text)
+    assert list(read_counts(COUNTS, vocabulary=tmp_path / "terms.csv").terms) == TERMS
+
+
+def test_a_spoilt_number_never_passes_for_a_term(tmp_path):
+    (tmp_path / "terms.csv").write_text("number,term\n2,x\nn/a,w\n4,z\n3,y\n")
+    with pytest.raises(InputError, match="Line 3 has 'n/a'"):
+        read_counts(COUNTS, vocabulary=tmp_path / "terms.csv")
+
+
+def test_ids_in_a_later_column_must_be_named(tmp_path):
+    (tmp_path / "counts.csv").write_text("w,x,name,y\n1,2,a,0\n3,0,b,4\n")
+    with pytest.raises(InputError, match="--id"):
+        read_counts(tmp_path / "counts.csv")
+    corpus = read_counts(tmp_path / "counts.csv", id_column="name")
+    assert (corpus.documents, corpus.terms) == (("a", "b"), ("w", "x", "y"))
+    assert corpus.counts.toarray().tolist() == [[1, 2, 0], [3, 0, 4]]
+
+
+def test_a_term_may_share_its_name_with_the_metadata_s_ids(tmp_path):
+    (tmp_path / "counts.csv").write_text("meeting,date,x\n7,2,1\n8,3,4\n")
+    metadata = pd.DataFrame({"size": [1, 2], "date": [8, 7]})
+    corpus = read_counts(tmp_path / "counts.csv", metadata=metadata, id_column="date")
+    assert (corpus.terms, corpus.metadata["size"].tolist()) == (("date", "x"), [2, 1])
+
+
+def test_numbered_triples_suggest_the_long_format(tmp_path):
+    (tmp_path / "counts.csv").write_text("i,j,v\n1,1,3\n1,2,1\n2,1,4\n")
+    with pytest.raises(InputError, match="--format long"):
+        read_counts(tmp_path / "counts.csv")
+    corpus = read_counts(tmp_path / "counts.csv", format="long")
+    assert corpus.counts.toarray().tolist() == [[3, 1], [4, 0]]

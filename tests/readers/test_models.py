@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 import subprocess
@@ -37,6 +38,23 @@ def test_topics_in_columns_in_another_order_or_long(tmp_path):
         assert_same(read_model(tmp_path / "topics.csv", shares=tmp_path / "shares.csv"))
     with pytest.raises(InputError, match="--shares"):
         read_model(tmp_path / "topics.csv")
+
+
+def test_names_in_any_column_and_remarks_beside_the_shares(tmp_path):
+    SHARES.rename_axis("name").assign(remark="checked").to_csv(tmp_path / "shares.csv")
+    TOPICS.assign(topic=TOPICS.index)[::-1].to_csv(tmp_path / "topics.csv", index=False)
+    model = read_model(tmp_path / "topics.csv", shares=tmp_path / "shares.csv")
+    assert_same(model)
+    assert "'remark'" in model.notes[0]
+
+
+def test_two_numpy_files(tmp_path):
+    np.save(tmp_path / "shares.npy", SHARES)
+    np.save(tmp_path / "topics.npy", TOPICS)
+    model = read_model(
+        tmp_path / "topics.npy", shares=tmp_path / "shares.npy", vocabulary=[*"wxyz"]
+    )
+    assert_same(model, named=False)
 
 
 def test_a_model_file_without_names(tmp_path):
@@ -81,8 +99,8 @@ def test_the_layout_of_an_stm_fit(tmp_path, name):
 @pytest.fixture(scope="module")
 def mallet(tmp_path_factory):
     """One real fit, whose second and last documents are empty, saved in every layout."""
-    if not (program := shutil.which("mallet")):
-        pytest.skip("MALLET is not on the PATH")
+    if not (program := shutil.which(os.environ.get("MALLET", "mallet"))):
+        pytest.skip("needs mallet on PATH, or its path in the environment variable MALLET")
     folder = tmp_path_factory.mktemp("mallet")
     texts = ["prices rise rate rate", "", "jobs wages jobs", "rate cut prices", ""]
     (folder / "in.txt").write_text("".join(f"d{n}\tx\t{text}\n" for n, text in enumerate(texts)))

@@ -169,3 +169,10 @@ def test_wrong_paths(tmp_path):
         archive.writestr("b.csv", COUNTS)
     with pytest.raises(InputError, match="Unpack"):
         read_counts(tmp_path / "two.zip")
+
+
+def test_a_category_spelled_two_ways_is_pointed_out(tmp_path):
+    (tmp_path / "counts.csv").write_bytes(bz2.compress(COUNTS.encode(), compresslevel=1))
+    (tmp_path / "meta.csv").write_text(METADATA.replace("José", "VOLCKER."), "utf-8")
+    (note,) = read_counts(tmp_path / "counts.csv", metadata=tmp_path / "meta.csv").notes
+    assert "'VOLCKER.' and 'Volcker' count as different" in note

@@ -161,3 +161,39 @@ def test_the_fomc_tables_are_rebuilt_exactly(shared, section, terms):
     theirs = pd.read_csv(folder / f"fomc{section}_counts.csv", index_col=0).sort_index(axis=1)
     assert (corpus.documents, corpus.terms) == (tuple(theirs.index), tuple(theirs.columns))
     assert np.array_equal(corpus.counts.toarray(), theirs)
+
+
+def test_one_text_file_with_a_document_on_each_line(tmp_path):
+    (tmp_path / "all.txt").write_text("rates rise\njobs, jobs, wages\n")
+    assert as_dict(count_texts(tmp_path / "all.txt", PLAIN, split="lines")) == {
+        "all#1": {"rates": 1, "rise": 1},
+        "all#2": {"jobs": 2, "wages": 1},
+    }
+
+
+@pytest.mark.parametrize("text", ["id,text\na,rates\nb,jobs\n", "id\ttext\na\trates\nb\tjobs\n"])
+def test_a_table_called_txt_is_still_a_table(tmp_path, text):
+    (tmp_path / "all.txt").write_text(text)
+    assert as_dict(count_texts(tmp_path / "all.txt", PLAIN)) == {
+        "a": {"rates": 1},
+        "b": {"jobs": 1},
+    }
+
+
+def test_a_first_text_is_never_taken_for_the_header(tmp_path):
+    (tmp_path / "t.csv").write_text("a,prices rise and fall\nb,jobs are scarce now\n")
+    with pytest.raises(InputError, match="Line 1 looks like a text"):
+        count_texts(tmp_path / "t.csv")
+
+
+def test_a_row_of_units_costs_no_ids(tmp_path):
+    (tmp_path / "t.csv").write_text("name,rate,text\n,%,\na,1,rates\nb,2,jobs\n")
+    corpus = count_texts(tmp_path / "t.csv")
+    assert corpus.metadata["rate"].to_dict() == {"a": 1, "b": 2}
+
+
+def test_metadata_may_name_files_with_their_extensions(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("rates")
+    metadata = pd.DataFrame({"file": ["b.txt", "a.txt"], "x": [2, 1]})
+    assert count_texts(tmp_path, metadata=metadata).metadata["x"].to_dict() == {"a": 1, "b": 2}

@@ -14,7 +14,14 @@ from topicbounds.corpus import Corpus, as_matrix, split_ids
 from topicbounds.errors import InputError, listing, suggestion
 from topicbounds.readers import matrices
 from topicbounds.readers.files import first_bytes, open_text, reading, suffix
-from topicbounds.readers.grids import Grid, is_long, read_long, read_wide
+from topicbounds.readers.grids import (
+    Grid,
+    is_long,
+    read_long,
+    read_wide,
+    starts_with_values,
+    text_columns,
+)
 from topicbounds.readers.metadata import Metadata, attach, is_numbering, plain_ids
 from topicbounds.readers.tables import Table
 from topicbounds.readers.vocabulary import Vocabulary, terms_for, words_of
@@ -53,7 +60,7 @@ def read_counts(
             format = format or matrix_format(path)
         elif not isinstance(path, pd.DataFrame):
             format = "array"
-        grid, notes = _grid(path, format, transpose)
+        grid, notes = _grid(path, format, transpose, id_column)
         if vocabulary is not None:
             grid = _named(grid, vocabulary, format == "ldac" and not transpose, notes)
         corpus = Corpus(grid.values, grid.rows, grid.columns)
@@ -79,7 +86,9 @@ def matrix_format(path: str | Path) -> str | None:
     return "uci" if len(lines) >= 3 and all(line.isdecimal() for line in lines[:3]) else None
 
 
-def _grid(source: Any, format: str | None, transpose: bool) -> tuple[Grid, list[str]]:
+def _grid(
+    source: Any, format: str | None, transpose: bool, id_column: str | None
+) -> tuple[Grid, list[str]]:
     if format in _MATRICES or format == "array":
         values = as_matrix(source if format == "array" else _MATRICES[format](source))
         return Grid(values.T if transpose else values), []
@@ -90,13 +99,29 @@ def _grid(source: Any, format: str | None, transpose: bool) -> tuple[Grid, list[
         counts, names = split_ids(source)
         rows = None if names is None else [as_text(name) for name in names]
         grid = Grid(as_matrix(counts), rows, [as_text(name) for name in counts.columns])
+    elif id_column in table.header[1:] and _holds_ids(table, table.header.index(id_column)):
+        grid = read_wide(table, named_rows=False, labels=[table.header.index(id_column)])
     else:
         grid = read_wide(table)
+        _require_wide(table, grid)
     grid = grid.transposed() if transpose else grid
     ids = grid.rows
     if ids is not None and transpose and table.header[0] in ("", "0") and is_numbering(ids, [0]):
         ids = None
     return Grid(grid.values, ids and plain_ids(table, ids), grid.columns), table.notes
+
+
+def _holds_ids(table: Table, at: int) -> bool:
+    """--id may be meant for the metadata alone, and share its name with a term."""
+    return starts_with_values(table) and at in text_columns(table)
+
+
+def _require_wide(table: Table, grid: Grid) -> None:
+    if len(table.header) == 3 and grid.rows and len(set(grid.rows)) < len(grid.rows):
+        raise InputError(
+            "Ids repeat in the first column. If each line is a document, a term and a count, add "
+            "--format long; otherwise give each document one line."
+        )
 
 
 def _named(

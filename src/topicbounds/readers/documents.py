@@ -1,7 +1,9 @@
 """Where texts come from: a table, a folder of text and PDF files, or a list."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from topicbounds.readers.tables import Table
 
 EXCEL_CELL_LIMIT = 32_767
 _WIDEST = 300  # columns searched for texts; count tables have thousands
+_SNIFFED_CHARACTERS = 1 << 14
 _TEXT_FILES = (".txt", ".text", ".md", ".pdf")
 _TEXT_NAMES = ("text", "texts", "content", "body", "speech", "tokens", "transcript")
 
@@ -41,6 +44,15 @@ def open_documents(texts: Any, text_column: str | None, id_column: str | None) -
         return Documents(_folder_records(Path(texts).expanduser(), notes), notes=notes)
     if isinstance(texts, str | Path) and text_column is None and files.suffix(texts) == ".pdf":
         return Documents(iter([(Path(texts).stem, read_pdf(texts), [])]))
+    if isinstance(texts, str | Path) and text_column is None and _is_prose(texts):
+        encoding = files.encoding_of(texts)
+        with files.open_text(texts, encoding) as file:
+            records = iter([(Path(texts).stem, file.read(), list[Any]())])
+        note = (
+            f"{texts} was read as running text. --split lines makes each line a document; if it "
+            "is a table, name its column of texts with --text."
+        )
+        return Documents(records, notes=[note, *files.encoding_notes(texts, encoding)])
     if isinstance(texts, str | Path | pd.DataFrame):
         return _from_table(Table(texts), text_column, id_column)
     if isinstance(texts, pd.Series) and texts.index.equals(pd.RangeIndex(len(texts))):
@@ -59,6 +71,8 @@ def holds_texts(path: str | Path) -> bool:
     with files.reading(path):
         if matrix_format(path) is not None:
             return False
+        if _is_prose(path):
+            return True
         table = Table(path)
     found = _text_columns(table)
     if any(name.lower() in _TEXT_NAMES for name in found):
@@ -66,6 +80,20 @@ def holds_texts(path: str | Path) -> bool:
     # A count table may have long titles as its ids, or beside them.
     numbers = sum(map(is_number, table.sample[0])) if table.sample else 0
     return bool(found) and (numbers == 0 or (found != table.header[:1] and numbers < 20))
+
+
+def _is_prose(path: str | Path) -> bool:
+    """A .txt file may also be an exported table: that has tabs, numbers or a column of texts."""
+    if files.suffix(path) not in _TEXT_FILES:
+        return False
+    with files.open_text(path) as file:
+        start = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
+    lines = [line.strip() for line in start if line.strip()]
+    if not lines or all("\t" in line for line in lines[-3:]):
+        return False
+    names = re.split(r'[,;|"]', lines[0].lower())
+    pieces = re.split(r"[\s,;|]+", " ".join(lines[1:] or lines)[-_SNIFFED_CHARACTERS:])
+    return not set(names) & set(_TEXT_NAMES) and 4 * sum(map(is_number, pieces)) < len(pieces)
 
 
 def _text_columns(table: Table) -> list[str]:
@@ -93,6 +121,11 @@ def _from_table(table: Table, text_column: str | None, id_column: str | None) ->
             choices = listing(found or filter(None, table.header))
             raise InputError(f"Name the column of texts with --text: one of {choices}.")
         text_column = found[0]
+        if _length(text_column) >= 4:
+            raise InputError(
+                f"Line {table.header_line} looks like a text, not a header: {text_column[:40]!r}. "
+                "Add a header above it, or name the column with --text."
+            )
         if text_column.lower() != "text":
             table.note(f"The texts are those in column {text_column!r}.")
     text_at = table.position(text_column, "--text")
@@ -117,6 +150,10 @@ def _table_records(
 ) -> Iterator[tuple[str | None, Any, list[Any]]]:
     for line, cells in table.rows():
         text, cells[text_at] = cells[text_at], None
+        unnamed = id_at is not None and is_blank(cells[id_at])
+        if unnamed and is_blank(text) and line == table.header_line + 1:  # a row of units
+            table.note(f"Line {line} of {table.name} has no id and no text, and was skipped.")
+            continue
         # Excel counts UTF-16 units; the cut survives an export to any other format.
         near = isinstance(text, str) and EXCEL_CELL_LIMIT // 2 <= len(text) <= EXCEL_CELL_LIMIT
         if near and len(text.encode("utf-16-le", "replace")) == 2 * EXCEL_CELL_LIMIT:

@@ -15,7 +15,11 @@ import chardet
 
 from topicbounds.errors import InputError, listing, suggestion
 
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_OPENERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ": lzma.open,
+    **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
+}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 _SNIFFED_BYTES = 1 << 22
@@ -113,7 +117,7 @@ def encoding_of(path: str | Path) -> str:
 
 
 def encoding_notes(name: object, encoding: str) -> tuple[str, ...]:
-    note = f"{name} was read as {encoding}; if its letters look wrong, save it as UTF-8."
+    note = f"Read as {encoding}: {name}. If letters look wrong, save as UTF-8."
     return () if encoding.lower().startswith("utf") else (note,)
 
 

@@ -1,6 +1,7 @@
 """Tables of numbers with names down the side and across the top, in wide or long layout."""
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -50,7 +51,7 @@ class _Values:
             found = "is blank or NaN" if is_blank(cell) else f"holds {str(cell)[:40]!r}"
             remedy = (
                 "Every count must be a number: write 0 for an absent term, move other columns to "
-                "--metadata, or name a column of texts with --text."
+                "--metadata, or name a column of ids with --id or of texts with --text."
             )
             raise InputError(
                 f"Line {line} ({row!r}), column {column!r} {found}. "
@@ -141,13 +142,20 @@ def read_long(table: Table, *, whole: bool = True) -> Grid:
     return Grid(matrix, list(rows), list(columns))
 
 
-def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> Grid:
-    """Stream the rows into a sparse matrix. A table of nothing but numbers has no names."""
+def read_wide(
+    table: Table, *, whole: bool = True, named_rows: bool = True, labels: Sequence[int] = ()
+) -> Grid:
+    """Stream the rows into a sparse matrix. A table of nothing but numbers has no names.
+
+    ``labels`` are columns that hold no values; if they are given, the first of them has the ids.
+    """
     bare = all(map(is_number, table.header))
     headless = bare and not is_numbering(table.header)
     side = _first_column(table)
     start = side + 1 if named_rows and not bare else 0
     used = [at for at in range(start, len(table.header)) if not _is_spacer(table, at)]
+    used, side = [at for at in used if at not in labels], labels[0] if labels else side
+    named = bool(start or labels)
     header = [table.header[at] for at in used]
     if start and _looks_like_data(table.header[side], header):
         raise InputError(
@@ -157,9 +165,9 @@ def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> G
     ids: list[str] = []
     indices, ends, values = array("i"), [0], _Values(table, whole)
     for line, cells in chain([(table.header_line, table.header)] * headless, table.rows()):
-        name = table.name_in(cells[side]) if start else str(len(ids))
+        name = table.name_in(cells[side]) if named else str(len(ids))
         if not name:
-            raise InputError(f"Line {line} has no id in its first cell. Fill it in.")
+            raise InputError(f"Line {line} has no id. Fill it in, or remove the line.")
         ids.append(name)
         cells = cells[start:] if len(used) == len(cells) - start else [cells[at] for at in used]
         cells = cells if table.delimiter else [c if np.isscalar(c) else as_text(c) for c in cells]
@@ -170,9 +178,26 @@ def read_wide(table: Table, *, whole: bool = True, named_rows: bool = True) -> G
     if not ids or not header:
         raise InputError("The table needs a header, then rows with an id followed by numbers.")
     matrix = sparse.csr_array((values.finish(), indices, ends), shape=(len(ids), len(header)))
-    numbered = not start or (not table.header[side] and is_numbering(ids, [0]))
+    numbered = not named or (not table.header[side] and is_numbering(ids, [0]))
     grid = Grid(matrix, None if numbered else ids, None if bare else header)
     return _without_total(table, _without_total(table, grid).transposed()).transposed()
+
+
+def text_columns(table: Table) -> list[int]:
+    """The named columns with no number in their first rows."""
+    return [
+        at
+        for at, name in enumerate(table.header)
+        if name
+        and not any(is_number(row[at]) for row in table.sample)
+        and not all(is_blank(row[at]) for row in table.sample)
+    ]
+
+
+def starts_with_values(table: Table) -> bool:
+    """Whether the first column could be values, and is not marked as ids."""
+    name = table.header[0]
+    return bool(name) and not is_id_name(name) and all(is_number(row[0]) for row in table.sample)
 
 
 def _looks_like_data(corner: str, names: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """Metadata: give each column its type, and join the rows to documents."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from topicbounds.readers.tables import Table
 Metadata: TypeAlias = str | Path | pd.DataFrame | None
 
 UNNAMED = "unnamed"
+_LONGEST_LABEL = 60
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -144,4 +146,19 @@ def _texts(table: Table, name: str, cells: list[Any]) -> pd.Series:
             f"Column {name!r} of {table.name} was kept as text, because dates such as "
             f"{present[-1]!r} may have the day or the month first. Write them as YYYY-MM-DD."
         )
+    elif twins := _near_twins(present):
+        table.note(
+            f"In column {name!r} of {table.name}, {twins[0]!r} and {twins[1]!r} count as different "
+            "values. If they are one, spell them alike."
+        )
     return pd.Series(texts, dtype=object).map(dict(zip(present, values, strict=True)))
+
+
+def _near_twins(texts: list[str]) -> tuple[str, str] | None:
+    """Two that differ only in case, width or a final full stop, and would split a category."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        first = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+        if first != text and len(text) <= _LONGEST_LABEL:
+            return first, text
+    return None

@@ -12,11 +12,13 @@ from topicbounds.model import Factorization
 from topicbounds.readers import mallet, stm
 from topicbounds.readers.files import first_bytes, reading
 from topicbounds.readers.fits import Model, relabelled
-from topicbounds.readers.grids import Grid, read_long, read_wide
-from topicbounds.readers.matrices import read_arrays
+from topicbounds.readers.grids import Grid, read_long, read_wide, text_columns
+from topicbounds.readers.matrices import read_arrays, read_numpy
 from topicbounds.readers.metadata import Metadata, attach, is_numbering, plain_ids
 from topicbounds.readers.tables import Table
 from topicbounds.readers.vocabulary import Vocabulary, terms_for
+
+_NPY = b"\x93NUMPY"
 
 
 def read_model(
@@ -50,7 +52,8 @@ def _read(path: str | Path, shares: str | Path | None) -> Model:
             "This is a pickle, which could run code if opened. Load it yourself in Python and "
             "pass the object to topicbounds.import_model."
         )
-    archive = start.startswith(b"\x93NUMPY") or (start.startswith(b"PK") and b".npy" in start)
+    one_array = start.startswith(_NPY) and shares is None
+    archive = one_array or (start.startswith(b"PK") and b".npy" in start)
     if archive or stm.is_r_data(path):
         if shares is not None:
             raise InputError("This file holds its own shares. Leave out --shares.")
@@ -113,6 +116,8 @@ def _from_tables(path: str | Path, shares_path: str | Path) -> Factorization:
 
 
 def _probabilities(path: str | Path, notes: list[str]) -> Grid:
+    if first_bytes(path, 8).startswith(_NPY):
+        return Grid(read_numpy(path))
     table = Table(path)
     names = {name.lower() for name in table.header}
     if "topic" in names and names & {"beta", "gamma"}:  # tidytext's layout
@@ -123,7 +128,12 @@ def _probabilities(path: str | Path, notes: list[str]) -> Grid:
         fractions = all(map(is_number, first)) and not all(
             table.name_in(cell).isdecimal() for cell in first
         )
-        grid = read_wide(table, whole=False, named_rows=not fractions)
+        # Leaving out columns of text is safe, since the rest must still sum to one.
+        texts = [at for at in text_columns(table) if at] if table.header[0] else []
+        labels = [0] * bool(texts and not fractions) + texts
+        if skipped := [table.header[at] for at in labels[1:]]:
+            table.note(f"Columns of text in {table.name} were left out: {listing(skipped)}.")
+        grid = read_wide(table, whole=False, named_rows=not fractions, labels=labels)
     values = grid.values.toarray() if sparse.issparse(grid.values) else grid.values
     rows = grid.rows and plain_ids(table, grid.rows)
     notes += table.notes

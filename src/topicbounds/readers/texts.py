@@ -155,7 +155,8 @@ class _Units:
             names = plain_ids(table, names)
             if source.guessed_ids and ("" in names or len(set(names)) < len(names)):
                 names = None
-                table.note("The rows are numbered from 0; give --id or --merge to name them.")
+        if table is not None and names is None and len(table.header) > 1:
+            table.note("The rows are numbered from 0; give --id or --merge to name them.")
         labels = make_labels((len(self.names), 0), names, ())
         return labels if table is None else replace(labels, metadata=self._columns(table))
 

@@ -1,30 +1,23 @@
 """Lists of terms: a vocabulary file, stop words, or terms to exclude."""
 
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import TypeAlias
 
-from topicbounds.cells import as_text
+import numpy as np
+
+from topicbounds.cells import as_number, as_text, is_number
 from topicbounds.errors import InputError, listing
 from topicbounds.readers.files import open_text, reading, suffix
-from topicbounds.readers.metadata import is_numbering
 from topicbounds.readers.tables import Table
 
 Vocabulary: TypeAlias = str | Path | Iterable[str] | None
 
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".dta", ".jsonl")
 _HEADINGS = {
-    "x",
-    "0",
-    "v1",
-    "term",
-    "terms",
-    "word",
-    "words",
-    "token",
-    "feature",
-    "vocab",
-    "vocabulary",
+    *("x", "0", "v1", "vocab", "vocabulary"),
+    *(noun + end for noun in ("term", "word", "token", "feature", "stem") for end in ("", "s")),
 }
 
 
@@ -63,12 +56,16 @@ def terms_for(
     if len(terms) == columns:
         return terms, []
     one_more = from_file and len(terms) == columns + 1
-    if one_more and terms[0].lower() in _HEADINGS:
+    in_table = one_more and not open_ended and suffix(str(name)) in _TABLES
+    if one_more and (terms[0].lower() in _HEADINGS or (in_table and len(terms) != documents)):
         return terms[1:], [f"The first line of {name}, {terms[0]!r}, was taken as a heading."]
     if open_ended and len(terms) > columns:
         return terms, [f"The last terms of the vocabulary are unused: {listing(terms[columns:])}."]
     if one_more and len(terms) != documents:
-        return terms[:-1], [f"{name} has one line too many; its last was ignored: {terms[-1]!r}."]
+        return terms[:-1], [
+            f"{name} has one line too many; its last was ignored: {terms[-1]!r}. If its first, "
+            f"{terms[0]!r}, is a heading, remove that."
+        ]
     remedy = (
         "If the documents are in the columns, use --transpose."
         if len(terms) in (documents, documents + 1)
@@ -81,16 +78,22 @@ def terms_for(
 
 
 def _from_table(table: Table) -> list[str]:
-    rows = [[table.name_in(cell) for cell in cells] for _, cells in table.rows()]
+    lines = {line: [table.name_in(cell) for cell in cells] for line, cells in table.rows()}
+    rows = list(lines.values())
     if len(table.header) == 1:
         return [*table.header, *(row[0] for row in rows)]
-    for body in ([table.header, *rows], rows):
-        columns = list(zip(*body, strict=True))
-        numbers = [each for each in columns if all(cell.isdecimal() for cell in each)]
-        words = [each for each in columns if each not in numbers]
-        for column in numbers:
-            if words and is_numbering(sorted(column, key=int)):
-                return [term for _, term in sorted(zip(map(int, column), words[0], strict=True))]
-    if not rows or not words:
+    columns = range(len(table.header))
+    numeric = [at for at in columns if 2 * sum(is_number(row[at]) for row in rows) > len(rows)]
+    words = [at for at in columns if at not in numeric and any(row[at] for row in rows)]
+    if not words:
         raise InputError("No column holds terms. Give a file with one term a line.")
-    return list(words[0])
+    for at, (line, row) in product(numeric, lines.items()):
+        if not is_number(row[at]):
+            raise InputError(f"Line {line} has {row[at]!r} in a column of numbers. Correct it.")
+    term_at = next((at for at in words if table.header[at].lower() in _HEADINGS), words[0])
+    for body, at in product(([table.header, *rows], rows), numeric):
+        numbers = [as_number(row[at]) for row in body]
+        if set(numbers) in (set(range(start, start + len(body))) for start in (0, 1)):
+            return [body[place][term_at] for place in np.argsort(np.array(numbers))]
+    headless = numeric and table.header[term_at] and is_number(table.header[numeric[-1]])
+    return [row[term_at] for row in ([table.header, *rows] if headless else rows)]

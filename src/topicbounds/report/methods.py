@@ -19,6 +19,7 @@ REFERENCE = (
 MOST_RESULTS = 4
 _AUTHORS = "Ke, Montiel Olea and Nesbit (2021)"
 _SAMPLERS = {"variational": "variational Bayes", "gibbs": "collapsed Gibbs sampling"}
+_LIBRARIES = ("MALLET", "gensim", "scikit-learn", "tomotopy")
 _SEARCHES = {
     "exact": "were solved analytically",
     "direct": "were found by numerical optimisation over exact factorizations, and so lie inside "
@@ -80,7 +81,8 @@ def _model(run: StoredRun) -> str:
     if run.by_likelihood:
         return f"We fitted a {model} to {size} by maximum likelihood."
     if run.method == "prior" or request.get("sampler") not in _SAMPLERS:
-        return f"We took as given a {model}, for {size}."
+        by = f", fitted with {request['sampler']}" if request.get("sampler") in _LIBRARIES else ""
+        return f"We took as given a {model}, for {size}{by}."
     made = counted(fits, "chain" if request["sampler"] == "gibbs" else "independent fit")
     return (
         f"We fitted a latent Dirichlet allocation {model} to {size} by "
