@@ -76,6 +76,14 @@ def test_contains_the_walk(name):
     assert (direct["upper"] >= walk["upper"] - slack)[above].all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_end_at_a_pole_is_not_lost_to_rounding(seed):
+    """This two-way variance passes through zero, beyond which t is undefined."""
+    result = tb.bounds(small_model(), STATISTICS["two_way"], seed=seed)
+    assert result.tidy().query("statistic == 't'")["lower"].iloc[0] < -1000
+    assert any("stopped before converging" in each for each in result.warnings)
+
+
 @given(topics=st.integers(2, 6), alpha=st.sampled_from([0.02, 0.3, 3.0]), seed=st.integers(0, 99))
 def test_every_end_has_an_exact_witness(topics, alpha, seed):
     rng = np.random.default_rng(seed)

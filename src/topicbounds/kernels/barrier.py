@@ -14,6 +14,7 @@ from topicbounds.kernels.compiler import kernel, part
 _NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
 _RESIDUAL_DROP = 1e-2
 _LEAST_STEPS = 4
+_LEAST_OWN = 0.05  # of a diagonal entry, which keeps the preconditioner definite in float32
 
 
 @kernel
@@ -52,8 +53,9 @@ def newton_move(
         own = force[i, i] + pull[i, i] - push[i, i]
         for j in range(size):
             rhs[i, j] = force[i, j] + pull[i, j] - push[i, j] - own
-            diagonal[i, j] = 1 / (diagonal[i, j] + more[i, j] + len(shares) + len(terms) + ridge)
+            diagonal[i, j] += more[i, j] + len(shares) + len(terms) + ridge
         rhs[i, i] = 0
+    guess = _approximate_inverse(diagonal, share_rows, share_weights)
 
     sides = share_rows, share_weights, term_rows, term_weights
     scratch = (
@@ -61,7 +63,7 @@ def newton_move(
         np.empty_like(term_rows),
         np.empty((4, size, size), np.float32),
     )
-    solution = _solve(sides, walls, np.float32(ridge), scratch, rhs, diagonal, previous, steps)
+    solution = _solve(sides, walls, np.float32(ridge), scratch, rhs, guess, previous, steps)
 
     move = np.empty((size, size))
     for i in range(size):
@@ -84,7 +86,7 @@ def _solve(
     ridge: np.float32,
     scratch: tuple[Array, Array, Array],
     residual: Array,
-    scale: Array,
+    guess: tuple[Array, Array],
     previous: Array,
     steps: int,
 ) -> Array:
@@ -93,7 +95,7 @@ def _solve(
     Successive moves share their flattest direction, which a short solve would otherwise miss.
     """
     size = len(residual)
-    work = np.zeros((7, size, size), np.float32)
+    work = np.zeros((8, size, size), np.float32)
     solution, direction, image, scaled, old, old_image = (
         work[0],
         work[1],
@@ -108,7 +110,7 @@ def _solve(
             old[i, j] = previous[i, j]
         old[i, i] = 0
     residual = work[6]
-    _multiply(scale, residual, scaled)
+    _precondition(guess, residual, scaled, work[7, 0])
     enough = _RESIDUAL_DROP * _inner(residual, scaled)
     _metric(sides, walls, ridge, scratch, old, old_image)
     old_norm = _inner(old, old_image)
@@ -116,7 +118,7 @@ def _solve(
     _advance(solution, residual, _inner(residual, old) * old_scale, old, old_image)
     norm = np.float32(np.inf)
     for step in range(steps):
-        _multiply(scale, residual, scaled)
+        _precondition(guess, residual, scaled, work[7, 0])
         norm, last = _inner(residual, scaled), norm
         if not norm > (enough if step >= _LEAST_STEPS else 1e-8 * enough):
             break
@@ -130,6 +132,46 @@ def _solve(
             break
         _advance(solution, residual, norm / curvature, direction, image)
     return solution
+
+
+@part
+def _approximate_inverse(diagonal: Array, shares: Array, weights: Array) -> tuple[Array, Array]:
+    """The inverse of a diagonal plus one outer product a column, as a scale and a correction.
+
+    Shares are positive, so the entries in a column of the move all press on that topic's walls
+    alike. A diagonal alone would leave these K stiff directions to the iterations.
+    """
+    size = len(diagonal)
+    means, totals, stiffness = np.dot(shares.T, weights), np.zeros(size), np.ones(size)
+    for row in range(len(weights)):
+        for j in range(size):
+            totals[j] += weights[row, j]
+    scale, correction = np.empty_like(diagonal), np.empty_like(diagonal)
+    for i in range(size):
+        means[i, i] = 0
+        for j in range(size):
+            outer = means[i, j] / np.sqrt(totals[j])
+            scale[i, j] = 1 / max(diagonal[i, j] - outer * outer, _LEAST_OWN * diagonal[i, j])
+            correction[i, j] = scale[i, j] * outer
+            stiffness[j] += correction[i, j] * outer
+    for i in range(size):
+        for j in range(size):
+            correction[i, j] /= np.sqrt(stiffness[j])
+    return scale, correction
+
+
+@part
+def _precondition(guess: tuple[Array, Array], residual: Array, out: Array, sums: Array) -> None:
+    scale, correction = guess
+    size = len(residual)
+    for j in range(size):
+        sums[j] = 0
+    for i in range(size):
+        for j in range(size):
+            sums[j] += correction[i, j] * residual[i, j]
+    for i in range(size):
+        for j in range(size):
+            out[i, j] = scale[i, j] * residual[i, j] - correction[i, j] * sums[j]
 
 
 @part
@@ -224,14 +266,9 @@ def _most(changes: Array, inverse: Array, sign: float) -> float:
 @part
 def _squared(rows: Array) -> Array:
     out = np.empty_like(rows)
-    _multiply(rows, rows, out)
-    return out
-
-
-@part
-def _multiply(first: Array, second: Array, out: Array) -> None:
     for n in range(out.size):
-        out.flat[n] = first.flat[n] * second.flat[n]
+        out.flat[n] = rows.flat[n] * rows.flat[n]
+    return out
 
 
 @part

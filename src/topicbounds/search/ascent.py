@@ -14,9 +14,10 @@ from topicbounds.search.walls import Walls
 from topicbounds.search.working_set import approaching_rows, first_rows
 from topicbounds.tasks import checkpoint
 
-CG_STEPS = 16
+CG_STEPS = 12
 STEPS_PER_STAGE = 60
 HALVINGS = 30
+TRAIL = 20
 EARLY_SHRINK, SHRINK = 0.55, 0.45  # of the barrier weight; the early stages choose the optimum
 LEAST_WEIGHT = 1e-9  # relative to the first
 STEP_GAP = 0.05  # a step that promises less than this much of the allowed gap ends a stage
@@ -76,6 +77,7 @@ class Climber:
     held: tuple[Array | None, Array | None]  # the documents and terms in the barrier; None is all
     previous: Array  # the last move
     ridge: float = 0.0
+    trail: tuple[Array, ...] = ()  # the mixing matrices before this one, latest first
 
     @classmethod
     def at(cls, shares: Array, topics: Array, mixing: Array, walls: Walls) -> "Climber":
@@ -199,6 +201,7 @@ class Climber:
                     if np.abs(mixing).max() > LARGEST_MIXING:
                         return None
                     self._damp(move, planned / length)
+                    self.trail = (self.mixing, *self.trail[:TRAIL])
                     self.shares, self.terms, self.mixing = shares, terms, mixing
                     self.previous = move.matrix
                     return reached

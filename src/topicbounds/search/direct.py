@@ -103,7 +103,7 @@ class Direct:
             best, finished = max(
                 ends, key=lambda end: np.nan_to_num(goal(end[0].shares, end[0].topics), nan=-np.inf)
             )
-            witness = Witness.mixed(target.shares, target.topics, best.mixing)
+            witness = _last_defined(target, best, goal)
             return replace(witness, diagnostics={"converged": float(finished)})
 
         for _, witness in run_tasks(climb, None, range(len(goals)), workers=threads, ordered=True):
@@ -135,6 +135,15 @@ def solved_items(measure: Measure) -> tuple[int, ...]:
 
 def names_key(measure: Measure) -> frozenset[bytes]:
     return frozenset(name.keywords.tobytes() for name in measure.named_topics)
+
+
+def _last_defined(target: Factorization, end: Climber, goal: Goal) -> Witness:
+    """A path can end so near a pole, such as t's at zero variance, that rounding crosses it."""
+    for mixing in (end.mixing, *end.trail):
+        witness = Witness.mixed(target.shares, target.topics, mixing)
+        if np.isfinite(goal(witness.shares, witness.topics)):
+            break
+    return witness
 
 
 def _best(witnesses: list[Witness], goal: Goal, count: int) -> list[Witness]:
