@@ -24,7 +24,6 @@ _HOMES = {
     "Keywords": "restrictions",
     "ShareBound": "restrictions",
     "Walk": "search.walk",
-    "Witness": "witness",
     "bounds": "run.engine",
     "plot_band": "report.band",
     "plot_profile": "report.plots",

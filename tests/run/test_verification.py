@@ -19,6 +19,7 @@ def runs(tmp_path_factory):
         tb.Restarts(restarts=3),
     )
     tb.bounds(posterior, FORMULA, out=folder / "direct")
+    tb.bounds(posterior.draw(0), FORMULA, out=folder / "fit")
     tb.bounds(posterior, FORMULA, search=few, out=folder / "restarts")
     tb.sample_bounds(small_corpus(), FORMULA, topics=3, search=few, out=folder / "sample")
     return folder
@@ -45,7 +46,7 @@ def record(**changes):
     return lambda folder: change_record(folder / DRAW, **changes)
 
 
-@pytest.mark.parametrize("name", ["direct", "restarts", "sample"])
+@pytest.mark.parametrize("name", ["direct", "fit", "restarts", "sample"])
 def test_an_untouched_run_passes_wherever_it_is_moved(runs, tmp_path, name):
     outcome = tb.verify(shutil.copytree(runs / name, tmp_path / "moved"))
     assert outcome and outcome.witnesses >= 3 and outcome.largest_error < 1e-8
@@ -62,6 +63,11 @@ def test_an_untouched_run_passes_wherever_it_is_moved(runs, tmp_path, name):
         ("direct", lambda f: edit_table(f, "search", lambda _: "exact"), "search of"),
         ("direct", lambda f: edit_table(f, "upper", lambda _: "big"), "cannot be checked"),
         ("direct", lambda f: (f / "ranges.csv").write_text("statistic,item\n"), "added or removed"),
+        (
+            "fit",
+            lambda f: change_record(f / "draws/000000.npz", topics=lambda old: old[:, ::-1]),
+            "the model is not the one",
+        ),
         ("direct", lambda f: (f / DRAW).unlink(), "is missing"),
         ("direct", lambda f: (f / DRAW).write_bytes((f / DRAW).read_bytes()[:999]), "is damaged"),
         ("direct", record(upper=lambda x: x + 0.01), "not attained"),

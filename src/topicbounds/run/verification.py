@@ -15,7 +15,7 @@ from topicbounds.results.wording import counted
 from topicbounds.spreadsheet import unescape
 from topicbounds.statistics.measure import invariant_rows
 from topicbounds.statistics.storage import encode
-from topicbounds.store.files import DamagedError
+from topicbounds.store.files import DamagedError, fingerprint
 from topicbounds.store.records import TARGET, Record
 from topicbounds.store.stored_run import StoredRun, counts_fingerprint
 from topicbounds.tasks import Progress, no_progress
@@ -105,6 +105,8 @@ def _check_inputs(run: StoredRun) -> Iterator[str]:
 
 def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterator[str]:
     target = record.witness(TARGET)
+    if run.method == "fit" and fingerprint(target.shares, target.topics) != run.request["model"]:
+        yield "the model is not the one that the run was made with"
     if not _same(_values(run, target, record["estimate"]), record["estimate"]).all():
         yield "the estimates are not the statistics of the draw"
     ends = {end: record[end] for end in ("lower", "upper")}

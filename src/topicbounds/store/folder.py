@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -51,9 +52,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
 class RunFolder:
     def __init__(self, path: Path, keep_alive: object = None) -> None:
         self.path, self.keep_alive = path, keep_alive
-        libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
-        versions = {"topicbounds": __version__, **libraries}
-        self.manifest: dict[str, Any] = {"format": FORMAT, "versions": versions, "request": {}}
+        self.manifest: dict[str, Any] = {"format": FORMAT, "versions": _versions(), "request": {}}
         if (path / MANIFEST).exists():
             held = read_manifest(path)
             if any(any(path.glob(f"{part}/**/*.npz")) for part in WORK):  # else nothing is at stake
@@ -151,6 +150,12 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
+    return {"topicbounds": __version__, **libraries}
 
 
 def _difference(name: str, held: object, asked: object) -> str:
