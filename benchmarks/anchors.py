@@ -2,7 +2,7 @@
 
 The true topics are MALLET's default fit of KOS, and shares come from that fit's prior, so both
 Gibbs samplers run with the true alpha. Set TOPICBOUNDS_PEER_CACHE to a folder to keep the peers'
-fits and times, which take most of an hour.
+fits and times, which take about twenty minutes.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ from topicbounds.arrays import normalize_rows
 
 TOPICS, LENGTH, ALPHA, ETA = 50, 70, 0.1, 0.01
 SEEDS = (1, 2, 3)
-PLATEAU = 0.01  # nats a token below the best of the run
+PLATEAUS = (0.05, 0.01)  # nats a token below the best of the run
 
 
 def run(data, quick):
@@ -51,7 +51,7 @@ def _compare(truth, documents, seed, iterations):
             lambda method=method: tb.fit_anchors(corpus, TOPICS, method=method, seed=seed), repeats
         )
         yield {"method": f"ours, {method}", "seconds": seconds, **errors(fit.model.topics, truth)}
-    sweeps = 1000 if documents <= 5_000 else 300  # the larger corpus levels off sooner
+    sweeps = 1000 if documents <= 5_000 else 300  # to keep the benchmark short
     fits = {
         "MALLET": peer(mallet, corpus.counts, TOPICS, seed, iterations),
         "tomotopy": peer(tomotopy, corpus.counts, TOPICS, seed, min(iterations, sweeps)),
@@ -60,8 +60,9 @@ def _compare(truth, documents, seed, iterations):
     for name, fit in fits.items():
         yield {"method": name, "seconds": float(fit["seconds"]), **errors(fit["topics"], truth)}
     trace = fits["MALLET"]["trace"]
-    step, _, seconds = trace[np.argmax(trace[:, 1] >= trace[:, 1].max() - PLATEAU)]
-    yield {"method": "MALLET to its plateau", "seconds": seconds, "iterations": step}
+    for gap in PLATEAUS:
+        step, _, seconds = trace[np.argmax(trace[:, 1] >= trace[:, 1].max() - gap)]
+        yield {"method": f"MALLET to within {gap}", "seconds": seconds, "iterations": step}
 
 
 def errors(estimate, truth):

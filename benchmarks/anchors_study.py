@@ -1,5 +1,7 @@
 """Simulations on small models: how the error falls, and the size and power of the anchor check."""
 
+from functools import partial
+
 import numpy as np
 
 import topicbounds as tb
@@ -20,6 +22,12 @@ def separable_topics(rng, anchor_mass=0.02):
     return np.hstack([anchor_mass * np.eye(TOPICS), shared])
 
 
+def many_topics(rng):
+    """Twenty topics over 2,000 terms, most of them rare, with an anchor each."""
+    shared = normalize_rows(rng.gamma(0.1, size=(20, 1_980)) / np.arange(50, 2_030))
+    return np.hstack([0.01 * np.eye(20), 0.99 * shared])
+
+
 def paired_topics(rng, lean):
     """Each term belongs to two topics, and gives the larger ``lean`` of its probability."""
     weights = np.zeros((TOPICS, TERMS))
@@ -36,7 +44,7 @@ def blended_topics(rng):
 
 def _errors(quick):
     for kind in KINDS:
-        for documents in (1_000,) if quick else (1_000, 4_000, 16_000, 64_000):
+        for documents in (1_000,) if quick else (1_000, 5_000, 25_000):
             row = {"case": kind, "documents": documents}
             for method in ("low-rank", "gram"):
                 row[method] = np.mean([_error(kind, documents, method, s) for s in (11, 12, 13)])
@@ -50,24 +58,38 @@ def _error(kind, documents, method, seed):
 
 
 def _rejections(quick):
-    cases = [(f"anchors, {kind}", separable_topics, kind, 1_000, TOPICS) for kind in KINDS]
-    cases += [
-        ("anchors, dirichlet", separable_topics, "dirichlet", 250, TOPICS),
-        ("anchors, one topic too few", separable_topics, "dirichlet", 1_000, TOPICS - 1),
-        ("blended", blended_topics, "dirichlet", 1_000, TOPICS),
-    ]
-    cases += [
-        (f"pairs, {lean}", lambda rng, lean=lean: paired_topics(rng, lean), "dirichlet", n, TOPICS)
-        for lean, n in ((0.9, 1_000), (0.8, 1_000), (0.7, 250), (0.7, 1_000))
-    ]
-    seeds = range(1_000, 1_002 if quick else 1_060)
-    for name, *case in cases:
-        rejected = np.mean([_p_value(*case, seed) <= 0.05 for seed in seeds])
-        yield {"case": name, "documents": case[2], "corpora": len(seeds), "rejected": rejected}
+    cases = {f"anchors, {kind}": {"kind": kind} for kind in KINDS}
+    cases |= {
+        "anchors, 250 documents": {"documents": 250},
+        "anchors, alpha 1": {"alpha": 1},
+        "anchors, 20 topics": {"make_topics": many_topics, "documents": 2_000},
+        "anchors, one topic too few": {"missing": 1},
+        "anchors, repeated words": {"repeats": 0.2},
+        "blended": {"make_topics": blended_topics},
+    }
+    for lean, documents in ((0.9, 1_000), (0.8, 1_000), (0.7, 250), (0.7, 1_000)):
+        pairs = {"make_topics": partial(paired_topics, lean=lean), "documents": documents}
+        cases[f"pairs, {lean}, {documents} documents"] = pairs
+    seeds = range(1_000, 1_001 if quick else 1_050)
+    for name, case in cases.items():
+        rejected = np.mean([_p_value(seed, **case) <= 0.05 for seed in seeds])
+        yield {"case": name, "corpora": len(seeds), "rejected": rejected}
 
 
-def _p_value(make_topics, kind, documents, fitted, seed):
-    topics = make_topics(np.random.default_rng([seed, 1]))
-    corpus, _ = tb.simulate_corpus(topics, documents, LENGTH, shares=kind, alpha=0.3, seed=seed)
-    fit = tb.fit_anchors(corpus, fitted, seed=seed)
+def _p_value(
+    seed,
+    make_topics=separable_topics,
+    kind="dirichlet",
+    documents=1_000,
+    alpha=0.3,
+    missing=0,
+    repeats=0,
+):
+    rng = np.random.default_rng([seed, 1])
+    topics = make_topics(rng)
+    corpus, _ = tb.simulate_corpus(topics, documents, LENGTH, shares=kind, alpha=alpha, seed=seed)
+    counts = corpus.counts.copy()
+    counts.data += rng.binomial(counts.data, repeats).astype(counts.dtype)
+    corpus = tb.Corpus(counts)
+    fit = tb.fit_anchors(corpus, len(topics) - missing, seed=seed)
     return tb.check_anchors(fit, corpus, replicates=19, seed=seed, workers=1).p_value

@@ -12,6 +12,7 @@ from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError, listing, require_count
 from topicbounds.fit.anchors.corners import find_corners
 from topicbounds.fit.anchors.embedding import embed, spectrum
+from topicbounds.fit.anchors.estimator import fit_anchors
 from topicbounds.fit.anchors.gram import Gram
 from topicbounds.fit.anchors.recovery import recover_l2
 from topicbounds.fit.anchors.result import AnchorFit
@@ -59,7 +60,7 @@ def check_anchors(
     executor: Any = None,
     progress: Progress = no_progress,
 ) -> AnchorCheck:
-    """Compare the corpus with ``replicates`` drawn from its fit, in which the assumption holds.
+    """Compare the corpus with ``replicates`` drawn from a model that has the fit's anchors.
 
     Anchors are found afresh in each corpus, above the fit's floor; supplied ones are kept.
     """
@@ -72,7 +73,12 @@ def check_anchors(
     outside = _outside(fit, corpus.counts, task_rng(seed, 0, Stream.FIT))
     if outside is None:
         raise InputError("Too few words differ in their use to check the anchors. Add documents.")
-    shared, simulated = (fit, corpus.lengths, seed), []
+    # Without EM, whose prior can pull words in from the hull's faces and so understate chance.
+    plain = fit_anchors(
+        corpus, len(fit.anchors), anchors=fit.anchors, floor=fit.floor, steps=0, seed=seed
+    )
+    model = (_denoised_shares(plain, corpus.lengths), plain.model.topics, corpus.lengths)
+    shared, simulated = (fit, model, seed), []
     for _, distance in run_tasks(
         _replicate, shared, range(replicates), workers=workers, executor=executor, ordered=True
     ):
@@ -82,10 +88,22 @@ def check_anchors(
     return AnchorCheck(_distance(outside), np.array(simulated), ranked.drop(columns="part"))
 
 
-def _replicate(shared: tuple[AnchorFit, Array, int], index: int) -> float:
-    fit, lengths, seed = shared
+def _denoised_shares(fit: AnchorFit, lengths: Array) -> Array:
+    """The shares, drawn towards their mean until they vary no more than R says they do.
+
+    Their noise would be signal in the simulated corpora, and the check would reject too often.
+    """
+    mean = np.average(fit.model.shares, axis=0, weights=lengths)
+    deviations, margins = fit.model.shares - mean, fit.cooccurrence.sum(axis=1)
+    fitted = np.average((deviations**2).sum(axis=1), weights=lengths)
+    implied = max(np.trace(fit.cooccurrence) - margins @ margins, 0)
+    return mean + np.sqrt(implied / fitted) * deviations if implied < fitted else fit.model.shares
+
+
+def _replicate(shared: tuple[AnchorFit, tuple[Array, Array, Array], int], index: int) -> float:
+    fit, model, seed = shared
     rng = task_rng(seed, index, Stream.DRAW)
-    outside = _outside(fit, draw_counts(fit.model.shares, fit.model.topics, lengths, rng), rng)
+    outside = _outside(fit, draw_counts(*model, rng), rng)
     return np.inf if outside is None else _distance(outside)  # a failure never counts against
 
 
