@@ -69,7 +69,11 @@ def without_empty(labels: Labels, used: Iterable[bool]) -> Labels:
     if not dropped:
         return labels
     labels = replace(labels, documents=tuple(n for n, keep in marked if keep), dropped=dropped)
-    return labels.noting(f"Left out because they have no counted words: {listing(dropped)}.")
+    return labels.noting(_empty_note(dropped))
+
+
+def _empty_note(dropped: Sequence[str]) -> str:
+    return f"Left out because they have no counted words: {listing(dropped)}."
 
 
 def join_metadata(labels: Labels, table: pd.DataFrame | None, id_column: str | None) -> Labels:
@@ -187,7 +191,11 @@ def _join_by_position(labels: Labels, table: pd.DataFrame, id_column: str | None
         ids = _names("metadata id", metadata_ids(table, id_column, ()), count)
         documents = tuple(ids[row] for row in rows)
         dropped = tuple(ids[int(row)] for row in labels.dropped)
-        labels = replace(labels, documents=documents, dropped=dropped, positional=False)
+        renamed = {_empty_note(labels.dropped): _empty_note(dropped)}
+        notes = tuple(renamed.get(note, note) for note in labels.notes)
+        labels = replace(
+            labels, documents=documents, dropped=dropped, notes=notes, positional=False
+        )
     return replace(labels, metadata=_rows_of(table, rows, labels.documents))
 
 

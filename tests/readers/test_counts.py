@@ -207,3 +207,8 @@ def test_numbered_triples_suggest_the_long_format(tmp_path):
         read_counts(tmp_path / "counts.csv")
     corpus = read_counts(tmp_path / "counts.csv", format="long")
     assert corpus.counts.toarray().tolist() == [[3, 1], [4, 0]]
+
+
+def test_an_empty_document_is_named_by_the_id_that_the_metadata_gives_it():
+    corpus = read_counts(COUNTS, metadata=pd.DataFrame({"name": list("abc")}), id_column="name")
+    assert corpus.notes[0] == "Left out because they have no counted words: 'b'."

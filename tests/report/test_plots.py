@@ -34,6 +34,11 @@ def test_the_band_says_that_it_is_pointwise_and_whether_pooled(run_of, which, po
     assert ("pooled" in said) == bool(figure.axes[0].collections[0].get_hatch()) == pooled
 
 
+@pytest.mark.parametrize(("which", "thin"), [("fit", False), ("one topic", True)])
+def test_a_band_hidden_by_the_line_is_explained(run_of, which, thin):
+    assert ("too thin to see" in " ".join(words(tb.plot_band(run_of(which))))) == thin
+
+
 def test_each_range_keeps_its_place_about_zero(run_of):
     rows = run_of("fit").tidy().query("statistic == 'coefficient'")
     bars = tb.plot_ranges(run_of("fit")).axes[0].patches
@@ -45,6 +50,15 @@ def test_the_profile_draws_the_curve(run_of):
     curve = run_of("profile").curve().query("loss <= 40")
     values, heights = tb.plot_profile(run_of("profile")).axes[0].lines[0].get_data()
     assert np.c_[values, -heights] == pytest.approx(curve[["value", "loss"]].to_numpy())
+
+
+def test_a_sweep_draws_each_setting_and_flags_its_warnings():
+    table = pd.DataFrame(
+        {"topics": [2, 3], "lower": [-1.0, 0.5], "upper": [2.0, 1.0], "warnings": ["", "Pinned."]}
+    ).assign(alpha=1, eta=0.1, statistic="coefficient", item="x", estimate=0.7, search="direct")
+    (axes,) = tb.plot_sweep(table.assign(verdict="some")).axes
+    assert [(bar.get_x(), bar.get_width()) for bar in axes.patches] == [(-1, 3), (0.5, 0.5)]
+    assert ["⚠" in label.get_text() for label in axes.get_yticklabels()] == [False, True]
 
 
 def test_markup_stays_text(run_of):

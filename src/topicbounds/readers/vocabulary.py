@@ -93,7 +93,7 @@ def _from_table(table: Table) -> list[str]:
     term_at = next((at for at in words if table.header[at].lower() in _HEADINGS), words[0])
     for body, at in product(([table.header, *rows], rows), numeric):
         numbers = [as_number(row[at]) for row in body]
-        if set(numbers) in (set(range(start, start + len(body))) for start in (0, 1)):
+        if any(set(numbers) == set(range(start, start + len(body))) for start in (0, 1)):
             return [body[place][term_at] for place in np.argsort(np.array(numbers))]
     headless = numeric and table.header[term_at] and is_number(table.header[numeric[-1]])
     return [row[term_at] for row in ([table.header, *rows] if headless else rows)]

@@ -1,5 +1,7 @@
 """The plot of a statistic's range over time."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -18,6 +20,7 @@ from topicbounds.store.stored_run import StoredRun
 MOST_POINTS = 300
 FEW_POINTS = 12
 POINTWISE = "The band is pointwise: no one model need attain a whole edge."
+_THINNEST = 0.01  # of the axis: about the width of the line
 _VALUES = ["time", "estimate", "lower", "upper"]
 
 
@@ -54,6 +57,8 @@ def plot_band(result: Bounds, statistic: str | None = None, *, time: str | None 
     source = measure.source if isinstance(measure, MeansMeasure) else measure
     axes.set_ylabel(short(source.name, 36), fontsize=9, **literal())
     remarks = [POINTWISE, *averaged]
+    if (centre["upper"] - centre["lower"]).max() <= _THINNEST * np.ptp(axes.get_ylim()):
+        remarks.append("The band is too thin to see; narrow need not mean robust.")
     if left_out := len(rows) - len(known):
         remarks.append(f"Left out for want of a time or a value: {left_out:,} of {len(rows):,}.")
     annotate(figure, measure.description or measure.name, remarks)
@@ -98,7 +103,7 @@ def _draw(axes: Axes, points: pd.DataFrame, search: str, filled: bool) -> None:
     if filled:
         axes.fill_between(*ends, linewidth=0.4, label=look.label, **look.filled())
     else:
-        style = "dotted" if look.hatch else "solid"
+        style: Literal["dotted", "solid"] = "dotted" if look.hatch else "solid"
         width = float(np.clip(150 / len(points), 0.8, 3))
         axes.vlines(*ends, colors=look.colour, linestyles=style, lw=width, label=look.label)
 
