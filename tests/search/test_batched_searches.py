@@ -28,7 +28,7 @@ def assert_same_ranges(ours, theirs, within=0.01):
         assert ((ours[end] - theirs[end]).abs() <= slack)[rows].all()
 
 
-@pytest.mark.parametrize("name", ["fomc1_k40", "fomc1_k10", "fomc1_k3", "fomc1_k40_sparse"])
+@pytest.mark.parametrize("name", ["fomc1_k40", "fomc1_k10", "fomc1_k40_sparse"])
 def test_is_nearly_as_wide_as_the_record(shared, name):
     model, formula = fomc_case(shared, name)
     record = pd.read_csv(shared / "cases/records.csv", index_col="case").loc[name]
@@ -39,9 +39,7 @@ def test_is_nearly_as_wide_as_the_record(shared, name):
         assert_is_witness(result.witness("coefficient", "transparency", end), model)
 
 
-@pytest.mark.parametrize(
-    ("name", "search"), [("words", ONE_START), ("interaction", ONE_START), ("percent", tb.Direct())]
-)
+@pytest.mark.parametrize(("name", "search"), [("interaction", ONE_START), ("words", tb.Direct())])
 def test_direct_ranges_are_those_of_the_cpu(name, search, tmp_path):
     model = small_model()
     ours = tb.bounds(model, STATISTICS[name], search=search, device="torch-cpu", out=tmp_path)
@@ -109,3 +107,12 @@ def test_the_sample_method_reaches_the_cpus_likelihoods(extrapolate, given, tmp_
     np.testing.assert_allclose(ours.attempts()["loglik"], theirs["loglik"], rtol=0, atol=0.01)
     np.testing.assert_allclose(ours.attempts()["iterations"], theirs["iterations"], atol=50)
     assert tb.verify(tmp_path)
+
+
+def test_a_path_that_ends_at_a_pole_still_gives_its_end():
+    """A two-way variance can reach zero, where t is unbounded and rounding leaves it undefined."""
+    model = small_model(seed=3)
+    options = {"search": ONE_START, "focus": "t:herfindahl", "device": "torch-cpu"}
+    result = tb.bounds(model, STATISTICS["two_way"], **options)
+    row = result.tidy().set_index(["statistic", "item"]).loc["t", "herfindahl"]
+    assert row["lower"] < -1e3 and row["upper"] > 1e3

@@ -72,9 +72,9 @@ class BatchedDirect:
                 centre = replace(entrance, walls=walls, held=(None, None)).centre()
                 centres[key] = _start(centre, walls)
             own = [goal for goal in goals if goal.measure is measure]
-            for end in (yield from self._climb(own, centres[key], scouts, entrance.walls)):
-                witness = Witness.mixed(target.shares, target.topics, end.mixing)
-                offer(replace(witness, diagnostics={"converged": float(end.converged)}))
+            ends = yield from self._climb(own, centres[key], scouts, entrance.walls)
+            for goal, end in zip(own, ends, strict=True):
+                offer(_witness(target, goal, end))
 
     def _scouts(
         self, target: Factorization, entrance: Climber, rng: np.random.Generator
@@ -106,6 +106,15 @@ class BatchedDirect:
                 if end.value > np.nan_to_num(ends[place].value, nan=-np.inf):
                     ends[place] = end
         return ends
+
+
+def _witness(target: Factorization, goal: Goal, end: Summit) -> Witness:
+    """A path can end so near a pole, such as t's at zero variance, that rounding crosses it."""
+    for mixing in end.mixings:
+        witness = Witness.mixed(target.shares, target.topics, mixing)
+        if np.isfinite(goal(witness.shares, witness.topics)):
+            break
+    return replace(witness, diagnostics={"converged": float(end.converged)})
 
 
 def _start(point: Climber | Witness, walls: Walls) -> Start:

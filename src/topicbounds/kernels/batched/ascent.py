@@ -20,6 +20,7 @@ from topicbounds.kernels.batched.newton import Point, free_part, newton_move
 from topicbounds.kernels.batched.statistics import Statistic, slope_of
 
 _WALL_MARGIN = 1e-12
+_KEPT = "best", "milestone", "earlier_milestone"
 
 
 class Settings(NamedTuple):
@@ -63,7 +64,7 @@ class Ascent:
 
 
 class Summit(NamedTuple):
-    mixing: Array
+    mixings: Array  # of the best point, then of two milestones on the way there, latest first
     value: float  # of the statistic times the sign
     converged: bool
     first_weight: float
@@ -91,10 +92,10 @@ class Ascents(Batch[Ascent, Summit]):
         zeros = "ridge", "allowed", "steps", "halvings", "gain", "planned", "converged"
         return {
             **s,
-            **dict.fromkeys(("value", "lowest", "highest", "before"), value),
+            **dict.fromkeys(("value", "lowest", "highest", "before", "marked"), value),
             **dict.fromkeys(zeros, torch.zeros_like(value)),
             **dict.fromkeys(("move", "previous"), torch.zeros_like(s["mixing"])),
-            "best": s["mixing"],
+            **dict.fromkeys(_KEPT, s["mixing"]),
             "first": s["weight"],
         }
 
@@ -112,6 +113,7 @@ class Ascents(Batch[Ascent, Summit]):
         # A ridge hides part of the gain, so a damped step must promise less to count.
         damped = s["ridge"] * s["move"].square().sum((1, 2)) > 0.3 * s["gain"]
         moved, stuck = self._try(s, point, slacks, trying)
+        _mark(s)
         settled = moved & (s["gain"] < torch.where(damped, 0.02 * enough, enough))
         over = ~weighing & (flat | stuck | settled | (s["steps"] >= rules.steps_per_stage))
         settled |= (stuck & (s["gain"] < enough)) | (s["gain"] <= 1e-12)
@@ -120,10 +122,11 @@ class Ascents(Batch[Ascent, Summit]):
         return s, ended | idle
 
     def unload(self, state: State) -> list[Summit]:
-        columns = (download(state[name]) for name in ("best", "highest", "converged", "first"))
+        kept = torch.stack([state[name] for name in _KEPT], 1)
+        columns = map(download, (kept, state["highest"], state["converged"], state["first"]))
         return [
-            Summit(mixing.copy(), float(value), bool(converged), float(first))
-            for mixing, value, converged, first in zip(*columns, strict=True)
+            Summit(mixings.copy(), float(value), bool(converged), float(first))
+            for mixings, value, converged, first in zip(*columns, strict=True)
         ]
 
     def _value(self, s: State, shares: Tensor, terms: Tensor) -> Tensor:
@@ -199,6 +202,13 @@ class Ascents(Batch[Ascent, Summit]):
         }
         s.update({name: choose(over, new, s[name]) for name, new in following.items()})
         return over & (arrived | (s["weight"] <= rules.least_weight * s["first"]))
+
+
+def _mark(s: State) -> None:
+    """Keep the point whenever the rise has grown tenfold, in case the path ends at a pole."""
+    passed = s["value"] - s["lowest"] > 10 * (s["marked"] - s["lowest"])
+    later = {"earlier_milestone": s["milestone"], "milestone": s["mixing"], "marked": s["value"]}
+    s.update({name: choose(passed, new, s[name]) for name, new in later.items()})
 
 
 def _profiles(s: State, shares: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:

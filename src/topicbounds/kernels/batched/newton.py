@@ -6,9 +6,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-_NEGLIGIBLE = 1e-15
-_RESIDUAL_DROP = 1e-2
-_LEAST_STEPS = 4
+from topicbounds.kernels.barrier import _LEAST_OWN, _LEAST_STEPS, _NEGLIGIBLE, _RESIDUAL_DROP
 
 # From a move's free entries, and which problems need it, to the barrier's matrix times the move.
 Product: TypeAlias = Callable[[Tensor, Tensor], Tensor]
@@ -46,16 +44,17 @@ def newton_move(
     share_inverse, term_inverse = 1 / (shares + margins[0]), 1 / (terms + margins[1])
     slope = force + term_inverse.mT @ terms - shares.mT @ share_inverse
     diagonal = term_inverse.square().mT @ terms.square()
-    diagonal += shares.square().mT @ share_inverse.square()
+    share_weights = share_inverse.square()
+    diagonal += shares.square().mT @ share_weights
     diagonal += shares.shape[1] + terms.shape[1] + ridge[:, None, None]
     product = make_product(shares, terms, margins, ridge)
     if left.shape[1]:
         slope += left.mT @ right
         diagonal += _wall_diagonal(left, right)
         product = _with_walls(product, left.float(), right.float())
-    rhs, old = free_part(slope).float(), previous.float()
-    old = old - torch.diag_embed(old.diagonal(dim1=1, dim2=2))
-    solution = _solve(product, rhs, (1 / diagonal).float(), old, wanted, steps)
+    rhs, old = free_part(slope).float(), _off_diagonal(previous.float())
+    precondition = _approximate_inverse(diagonal, shares, share_weights)
+    solution = _solve(product, rhs, precondition, old, wanted, steps)
 
     move = whole_move(solution.double())
     used = torch.maximum(
@@ -93,14 +92,19 @@ def free_part(slope: Tensor) -> Tensor:
 
 
 def _solve(
-    product: Product, residual: Tensor, scale: Tensor, old: Tensor, going: Tensor, steps: int
+    product: Product,
+    residual: Tensor,
+    precondition: Callable[[Tensor], Tensor],
+    old: Tensor,
+    going: Tensor,
+    steps: int,
 ) -> Tensor:
     """Conjugate gradients with the previous move, ``old``, deflated.
 
     Once a problem stops going its solution is frozen, and the rest of its vectors may be anything.
     """
     going = going[:, None, None]
-    enough = _RESIDUAL_DROP * _inner(residual, scale * residual)
+    enough = _RESIDUAL_DROP * _inner(residual, precondition(residual))
     old_image = product(old, going)
     old_norm = _inner(old, old_image)
     old_scale = torch.where(old_norm > 1e-30, 1 / old_norm, 0)
@@ -108,7 +112,7 @@ def _solve(
     solution, residual = length * old, residual - length * old_image
     direction, norm = torch.zeros_like(old), torch.full_like(enough, torch.inf)
     for step in range(steps):
-        scaled = scale * residual
+        scaled = precondition(residual)
         norm, last = _inner(residual, scaled), norm
         going = going & (norm > (enough if step >= _LEAST_STEPS else 1e-8 * enough))
         if going.is_cpu and not going.any():  # on a GPU, looking would stall the launches
@@ -121,6 +125,22 @@ def _solve(
         solution = torch.where(going, solution.addcmul(length, direction), solution)
         residual.addcmul_(length, image, value=-1)
     return solution
+
+
+def _approximate_inverse(
+    diagonal: Tensor, shares: Tensor, weights: Tensor
+) -> Callable[[Tensor], Tensor]:
+    """Applies the inverse of a diagonal plus one outer product a column."""
+    outer = _off_diagonal(shares.mT @ weights) * weights.sum(1, True).rsqrt()
+    scale = 1 / torch.maximum(diagonal - outer.square(), _LEAST_OWN * diagonal)
+    correction = scale * outer
+    correction *= (1 + (correction * outer).sum(1, True)).rsqrt()
+    scale, correction = scale.float(), correction.float()
+    return lambda x: (scale * x).addcmul_(correction, (correction * x).sum(1, True), value=-1)
+
+
+def _off_diagonal(matrices: Tensor) -> Tensor:
+    return matrices - torch.diag_embed(matrices.diagonal(dim1=1, dim2=2))
 
 
 def _with_walls(product: Product, left: Tensor, right: Tensor) -> Product:
