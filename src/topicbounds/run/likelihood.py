@@ -58,7 +58,7 @@ def sample_bounds(
         tasks = job.restart_all(folder, means, {"method": "sample"}, device)
         epsilon, delta = job.options.guarantee()
         guarantee = {"restarts": {"epsilon": epsilon, "delta": delta}}
-        result = job.result(tasks, "restarts", "restarts") | guarantee
+        result: dict[str, Any] = job.result(tasks, "restarts", "restarts") | guarantee
         if device != "cpu":
             from topicbounds.run.batched import device_notes
 
