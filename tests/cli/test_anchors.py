@@ -48,7 +48,7 @@ def test_new_texts_are_counted_like_the_first(counts):
     texts = pd.Series([" ".join(np.repeat(words, row)) for row in counts.to_numpy()], counts.index)
     texts.rename("text").to_csv("texts.csv", index_label="id")
     pd.DataFrame({"id": ["n"], "text": ["banks " * 9]}).to_csv("new.csv", index=False)
-    options = "--text text --min-documents 5 --anchors bank oil wage --new new.csv"
+    options = "--text text --min-documents 5 --anchors bank oil,wage --new new.csv"
     assert anchors(f"texts.csv {options} --out fit") == 0
     assert pd.read_csv("fit/new_shares.csv")["share_0"][0] == pytest.approx(9.1 / 9.3)
 

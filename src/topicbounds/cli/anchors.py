@@ -75,7 +75,13 @@ def _fit(corpus: Corpus, arguments: argparse.Namespace, output: Output) -> None:
 
     given = {name: getattr(arguments, name) for name in FIT_OPTIONS}
     options = {name: value for name, value in given.items() if value is not None}
-    options["topics"] = len(arguments.anchors) if arguments.topics is None else arguments.topics
+    if arguments.anchors is not None:  # other commands separate words by commas
+        options["anchors"] = [
+            name
+            for text in arguments.anchors
+            for name in ([text] if text in corpus.terms else text.split(","))
+        ]
+    options["topics"] = len(options["anchors"]) if arguments.topics is None else arguments.topics
     seed = options.setdefault("seed", 0)
     new = None if arguments.new is None else _read_new(corpus, arguments)
     fit = fit_anchors(corpus, **options)

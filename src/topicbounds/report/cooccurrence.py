@@ -21,7 +21,7 @@ def plot_cooccurrence(cooccurrence: Array, names: Sequence[str]) -> Figure:
     size, prevalence = len(names), cooccurrence.sum(axis=1)
     ratios = cooccurrence / np.maximum(np.outer(prevalence, prevalence), np.finfo(float).tiny)
     logs = np.log2(np.clip(ratios, 2.0**-DOUBLINGS, 2.0**DOUBLINGS))
-    order = leaves_list(linkage(logs, "average")) if size > 2 else np.arange(size)
+    order = leaves_list(linkage(logs, "average")).tolist() if size > 2 else list(range(size))
     side = 4 + 0.11 * min(size, MOST_NAMED)
     figure = Figure(figsize=(side + 1.2, side), layout="constrained")
     axes = figure.add_subplot()

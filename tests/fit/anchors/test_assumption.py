@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import topicbounds as tb
+from topicbounds.fit.anchors.assumption import _denoised_shares
 
 
 def test_the_check_accepts_anchors_for_any_number_of_workers(simulated):
@@ -13,6 +14,17 @@ def test_the_check_accepts_anchors_for_any_number_of_workers(simulated):
     assert np.array_equal(one.simulated, two.simulated)
     assert one.p_value > 0.05
     assert "does not show" in repr(one)
+
+
+def test_the_simulated_shares_vary_like_the_true_ones(true_topics):
+    corpus, truth = tb.simulate_corpus(true_topics, 4_000, 40, alpha=1)
+    fit = tb.fit_anchors(corpus, 4, steps=0)
+    true, fitted, denoised = (
+        shares.var(axis=0).sum()
+        for shares in (truth.shares, fit.model.shares, _denoised_shares(fit, corpus.lengths))
+    )
+    assert fitted > 1.2 * true
+    assert denoised == pytest.approx(true, rel=0.1)
 
 
 def test_the_check_rejects_topics_that_share_every_term():

@@ -170,7 +170,7 @@ def _supplied_terms(
 def _data_warnings(corpus: Corpus, gram: Gram, eigenvalues: Array, anchors: Array) -> Iterator[str]:
     if single := [corpus.documents[row] for row in np.flatnonzero(corpus.lengths == 1)]:
         yield f"Documents of one word had no part in finding the anchors: {listing(single)}."
-    clear = max(1, np.count_nonzero(eigenvalues > NOISE_MARGIN * gram.noise_edge()))
+    clear = max(1, int(np.count_nonzero(eigenvalues > NOISE_MARGIN * gram.noise_edge())))
     if clear < len(anchors):
         yield (
             f"The word co-occurrences show about {clear} topics above sampling noise, not "
