@@ -69,11 +69,8 @@ def test_contains_the_walk(name):
     optimised = direct["search"].isin(["direct", "exact"])
     assert optimised.any()
     slack = 0.01 * (walk["upper"] - walk["lower"]) + 1e-9
-    below, above = (
-        optimised & ~direct["statistic"].eq(other) for other in ("ci_upper", "ci_lower")
-    )
-    assert (direct["lower"] <= walk["lower"] + slack)[below].all()
-    assert (direct["upper"] >= walk["upper"] - slack)[above].all()
+    assert (direct["lower"] <= walk["lower"] + slack)[optimised].all()
+    assert (direct["upper"] >= walk["upper"] - slack)[optimised].all()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -142,6 +139,11 @@ def test_one_topic_gives_a_point(search):
     table = tb.bounds(small_model(topics=1), "herfindahl", search=search).tidy()
     assert (table[["estimate", "lower", "upper"]] == 1).all(axis=None)
     assert set(table["search"]) == {"exact"}
+
+
+def test_one_topic_gives_no_verdict_on_rounding_error():
+    result = tb.bounds(small_model(topics=1), SLOPE)
+    assert not result.verdicts and "With one topic" in result.warnings[0]
 
 
 @pytest.mark.parametrize("topics", [2, 4])

@@ -30,12 +30,10 @@ def test_rows_are_slopes_as_written_then_documents():
     assert (index.name, index.items, index.focus) == ("herfindahl", MODEL.documents, ())
 
 
-def test_errors_add_t_and_one_end_of_each_limit():
+def test_errors_add_t_and_the_confidence_limits():
     regression = tb.Regression("entropy ~ x + firm", focus="firm", errors="cluster(year)")
     _, t, lower, upper, _ = regression.measures(MODEL)
-    assert [(m.ends, m.signed, m.focus) for m in (t, lower, upper)] == [
-        (ends, False, (1, 2, 3, 4, 5)) for ends in [(-1, 1), (-1,), (1,)]
-    ]
+    assert {(m.signed, m.focus) for m in (t, lower, upper)} == {(False, (1, 2, 3, 4, 5))}
     assert "Clustered errors by year" in t.description
     assert "G = 10; N = 60, k = 7. 95% intervals use the critical value 2.2622" in t.notes[-1]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,7 +62,8 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def show(result: Bounds, out: Path) -> None:
     print(result)
-    tell("Warning", result.warnings)
+    if not sys.stdout.isatty():  # else they have just been seen
+        tell("Warning", result.warnings)
     print(f"\nEvery row is in {out / 'ranges.csv'}. Next: topicbounds report {out}")
 
 

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterable
 from time import monotonic
 
+_LONGEST_COMPILATION = 60  # seconds
+
 
 def tell(label: str, messages: Iterable[str]) -> None:
     for message in messages:
@@ -19,12 +21,16 @@ class ProgressLine:
         self.lock = threading.Lock()
         self.stage, self.finished = "", False
         self.began = self.first = self.shown = 0.0
+        self.warm: tuple[float, float] | None = None  # when work was first done, and how much
 
     def __call__(self, stage: str, done: float, total: float) -> None:
         with self.lock:
             now, new = monotonic(), stage != self.stage
             if new:
                 self.stage, self.began, self.first, self.finished = stage, now, done, False
+                self.warm = None
+            elif self.warm is None and done > self.first:
+                self.warm = now, done
             due = new or done >= total or now - self.shown > (0.2 if self.live else 10)
             if self.quiet or self.finished or not due:
                 return
@@ -37,9 +43,14 @@ class ProgressLine:
         spent = now - self.began
         if done >= total:
             return f", in {_duration(spent)}" if done > self.first else ", kept from before"
-        if done <= self.first:
+        if self.warm is None:
             return ""
-        return f", about {_duration(spent * (total - done) / (done - self.first))} left"
+        since, start = self.warm
+        if since - self.began > _LONGEST_COMPILATION:
+            since, start = self.began, self.first
+        elif done <= start or now - since < (since - self.began) / 4:
+            return ""  # the first task may have been mostly compiling, so it is no guide
+        return f", about {_duration((now - since) * (total - done) / (done - start))} left"
 
 
 def _duration(seconds: float) -> str:

@@ -22,6 +22,11 @@ _PROFILE = "Run `topicbounds profile` to see what fits nearly as well."
 
 def cautions(run: StoredRun, table: pd.DataFrame, found: Draws | Likelihoods) -> list[str]:
     said = list(run.result["warnings"])
+    if run.result["topics"] == 1:
+        said.append(
+            "With one topic every document has the same shares, so each range is a point and a "
+            "slope on the shares is zero. Use more topics."
+        )
     if isinstance(found, Likelihoods):
         return said + list(_unconverged(found.attempts, "fits", "Raise the iteration limit."))
     said += _rank(run)

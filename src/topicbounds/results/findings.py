@@ -48,6 +48,8 @@ class Findings:
 
     @cached_property
     def verdicts(self) -> tuple[Verdict, ...]:
+        if self.run.result["topics"] == 1:  # any sign would be that of a rounding error
+            return ()
         rows = self.table[self.table["signed"]].sort_values("focus", ascending=False, kind="stable")
         loss = self.run.request.get("loss", np.inf)
         return tuple(judge(row, self.run.method, loss) for row in rows.itertuples())

@@ -52,5 +52,5 @@ def goals_of(measures: Iterable[Measure]) -> tuple[Goal, ...]:
         for measure in measures
         for item in measure.focus
         if item not in measure.invariant
-        for sign in measure.ends
+        for sign in (-1, 1)
     )

@@ -43,7 +43,6 @@ class Measure(ABC):
     items: tuple[str, ...]
     description: str = ""  # one line for tables and reports
     focus: tuple[int, ...] = ()  # the items optimised unless the user says otherwise
-    ends: tuple[int, ...] = (-1, 1)  # the ends worth optimising: -1 lower, 1 upper
     signed: bool = False  # the sign is the finding, so a verdict is given on it
     per_document: bool = False  # the items are the document ids
     invariant: tuple[int, ...] = ()  # items proved equal in every factorization of one product

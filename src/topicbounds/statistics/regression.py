@@ -187,7 +187,6 @@ class Regression(Statistic):
             Inference(
                 name=name,
                 description=f"{what}, {error_type}: {title}",
-                ends=(side,) if side else (-1, 1),
                 invariant=invariants.coefficients if side else invariants.t,
                 side=side,
                 **common,
