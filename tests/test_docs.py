@@ -21,8 +21,10 @@ def examples(page):
     return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    if page.name == "gpu.md":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     names = {}
     for kind, code in examples(page):

@@ -31,8 +31,8 @@ class Factorization(Labelled):
         *,
         id_column: str | None = None,
     ) -> None:
-        self.shares = _probability_rows("shares", shares)
-        self.topics = _probability_rows("topics", topics)
+        self.shares = probability_rows("shares", shares)
+        self.topics = probability_rows("topics", topics)
         if self.shares.shape[1] != len(self.topics):
             raise InputError(
                 f"The shares have shape {self.shares.shape} and the topics {self.topics.shape}. "
@@ -78,7 +78,7 @@ class Factorization(Labelled):
         return "\n".join([size, *self.notes])
 
 
-def _probability_rows(name: str, values: ArrayLike) -> Array:
+def probability_rows(name: str, values: ArrayLike) -> Array:
     try:
         matrix = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ from topicbounds.arrays import Array, normalize_rows
 from topicbounds.corpus import Corpus
 from topicbounds.errors import InputError, require_count, require_positive, suggestion
 from topicbounds.fit.anchors.sampling import draw_counts
-from topicbounds.model import Factorization, _probability_rows
+from topicbounds.model import Factorization, probability_rows
 
 GROUP_CORRELATION = 0.5
 GROUP_CONCENTRATION = 0.3
@@ -42,7 +42,7 @@ def simulate_corpus(
     require_count("The length", length)
     require_count("The seed", seed, 0)
     require_positive("alpha", alpha)
-    rows = _probability_rows("topics", topics)
+    rows = probability_rows("topics", topics)
     rng = np.random.default_rng(seed)
     if isinstance(shares, str):
         if shares not in _KINDS:

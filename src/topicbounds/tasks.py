@@ -83,7 +83,7 @@ def run_tasks(
             stop = threading.Event()
             executor = stack.enter_context(ThreadPoolExecutor(count))
             stack.callback(stop.set)
-            task = partial(_on_thread, (*getattr(_current, "stops", ()), stop))
+            task = partial(on_thread, (*getattr(_current, "stops", ()), stop))
         elif not isinstance(executor, Executor):
             count, shared = max(1, sum(executor.nthreads().values())), _send(executor, shared)
             executor = executor.get_executor(pure=False)
@@ -120,7 +120,7 @@ def _identity(value: Shared) -> Shared:
     return value
 
 
-def _on_thread(
+def on_thread(
     stops: tuple[threading.Event, ...],
     function: Callable[[Shared, int], Result],
     shared: Shared,

@@ -152,5 +152,5 @@ def test_the_command_says_that_the_extra_is_missing(tmp_path, capsys, monkeypatc
     monkeypatch.setitem(sys.modules, "torch", None)  # Python's own way to say that it is absent
     words = ["run", *write_inputs(tmp_path), "--topics", "3", "--device", "cuda"]
     assert main([*words, "--out", str(tmp_path / "run")]) == 2
-    assert "pip install 'topicbounds[gpu]'" in capsys.readouterr().err
+    assert "pip install '.[gpu]'" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

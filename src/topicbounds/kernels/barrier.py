@@ -11,10 +11,10 @@ import numpy as np
 from topicbounds.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 
-_NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
-_RESIDUAL_DROP = 1e-2
-_LEAST_STEPS = 4
-_LEAST_OWN = 0.05  # of a diagonal entry, which keeps the preconditioner definite in float32
+NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
+RESIDUAL_DROP = 1e-2
+LEAST_STEPS = 4
+LEAST_OWN = 0.05  # of a diagonal entry, which keeps the preconditioner definite in float32
 
 
 @kernel
@@ -111,7 +111,7 @@ def _solve(
         old[i, i] = 0
     residual = work[6]
     _precondition(guess, residual, scaled, work[7, 0])
-    enough = _RESIDUAL_DROP * _inner(residual, scaled)
+    enough = RESIDUAL_DROP * _inner(residual, scaled)
     _metric(sides, walls, ridge, scratch, old, old_image)
     old_norm = _inner(old, old_image)
     old_scale = np.float32(1) / old_norm if old_norm > 1e-30 else np.float32(0)
@@ -120,7 +120,7 @@ def _solve(
     for step in range(steps):
         _precondition(guess, residual, scaled, work[7, 0])
         norm, last = _inner(residual, scaled), norm
-        if not norm > (enough if step >= _LEAST_STEPS else 1e-8 * enough):
+        if not norm > (enough if step >= LEAST_STEPS else 1e-8 * enough):
             break
         keep, remove = norm / last, _inner(old_image, scaled) * old_scale
         for i in range(size):
@@ -151,7 +151,7 @@ def _approximate_inverse(diagonal: Array, shares: Array, weights: Array) -> tupl
         means[i, i] = 0
         for j in range(size):
             outer = means[i, j] / np.sqrt(totals[j])
-            scale[i, j] = 1 / max(diagonal[i, j] - outer * outer, _LEAST_OWN * diagonal[i, j])
+            scale[i, j] = 1 / max(diagonal[i, j] - outer * outer, LEAST_OWN * diagonal[i, j])
             correction[i, j] = scale[i, j] * outer
             stiffness[j] += correction[i, j] * outer
     for i in range(size):
@@ -234,7 +234,7 @@ def _weigh(rows: Array, margin: float) -> tuple[Array, Array, Array]:
     for n in range(rows.size):
         entry = rows.flat[n]
         slope = 1 / (entry + margin)
-        single.flat[n] = entry if abs(entry) > _NEGLIGIBLE else 0.0
+        single.flat[n] = entry if abs(entry) > NEGLIGIBLE else 0.0
         inverse.flat[n] = slope
         weights.flat[n] = min(slope * slope, 1e30)
     return single, inverse, weights

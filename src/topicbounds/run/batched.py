@@ -40,8 +40,8 @@ def require_device(device: str, search: object, executor: Any) -> None:
         )
     if find_spec("torch") is None:
         raise InputError(
-            "Searching on a GPU needs the gpu extra, which is not installed. Run "
-            "pip install 'topicbounds[gpu]', or use --device cpu."
+            "Searching on a GPU needs the gpu extra, which is not installed. In the topicbounds "
+            "folder, run pip install '.[gpu]', or use --device cpu."
         )
     _opened(device)
 

@@ -22,10 +22,10 @@ from topicbounds.search.ascent import Climber, is_small, margins_for
 from topicbounds.search.batched_plans import Plan
 from topicbounds.search.batched_statistics import obstacle, on_device
 from topicbounds.search.direct import (
-    _LOCAL_WEIGHTS,
+    LOCAL_WEIGHTS,
     SMALL_PROBLEM_STARTS,
     Direct,
-    _best,
+    best_scouts,
     enter,
     names_key,
 )
@@ -94,11 +94,11 @@ class BatchedDirect:
         starts: dict[Witness, Start] = {}
         further = {}
         for place, goal in enumerate(goals):
-            for number, scout in enumerate(_best(scouts, goal, self._starts - 1)):
+            for number, scout in enumerate(best_scouts(scouts, goal, self._starts - 1)):
                 if scout not in starts:
                     names = holding_names(measure.named_topics, scout.topics)
                     starts[scout] = _start(scout, walls + names)
-                weight = ends[place].first_weight * _LOCAL_WEIGHTS[number % 2]
+                weight = ends[place].first_weight * LOCAL_WEIGHTS[number % 2]
                 further[Ascent(starts[scout], goal.item, goal.sign, weight)] = place
         if further:
             others = yield Order(batch, list(further))

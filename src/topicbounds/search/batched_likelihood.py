@@ -16,10 +16,10 @@ from topicbounds.model import Factorization
 from topicbounds.search.batched_plans import Plan
 from topicbounds.search.batched_restarts import pace_of, slope
 from topicbounds.search.likelihood import (
-    _MAX_ITERATIONS,
-    _SHAKE,
-    _SHAKE_ITERATIONS,
-    _TOLERANCE,
+    MAX_ITERATIONS,
+    SHAKE,
+    SHAKE_ITERATIONS,
+    TOLERANCE,
     Likelihood,
     lifted,
 )
@@ -41,8 +41,8 @@ class BatchedLikelihood:
         lengths = corpus.lengths.astype(np.float64)[:, None]
         self._target = Target(corpus.counts.toarray() / lengths, lengths)
         self._schedule = Schedule(
-            (options.tolerance or _TOLERANCE) * self._likelihood.loss.total,
-            options.max_iterations or _MAX_ITERATIONS,
+            (options.tolerance or TOLERANCE) * self._likelihood.loss.total,
+            options.max_iterations or MAX_ITERATIONS,
         )
         style = Style(by_entry=False, alternate=not options.extrapolate, double=False)
         self._batch = Descents(device, self._shape, style, pace_of(options))
@@ -62,9 +62,9 @@ class BatchedLikelihood:
         return Descent(*bottom)
 
     def _descend_with_shakes(self, start: tuple[Array, Array], schedule: Schedule) -> Plan[Descent]:
-        short = Schedule(10 * schedule.tolerance, _SHAKE_ITERATIONS)
+        short = Schedule(10 * schedule.tolerance, SHAKE_ITERATIONS)
         best, lowest, spent = start, math.inf, 0
-        while spent + _SHAKE_ITERATIONS <= 0.75 * schedule.max_iterations:
+        while spent + SHAKE_ITERATIONS <= 0.75 * schedule.max_iterations:
             descent = yield from self._descend(start, short)
             spent += descent.iterations
             gain = lowest - descent.loss
@@ -72,7 +72,7 @@ class BatchedLikelihood:
                 best, lowest = (descent.shares, descent.topics), descent.loss
             if gain <= 5 * schedule.tolerance * descent.iterations:
                 break
-            start = lifted(*best, _SHAKE)
+            start = lifted(*best, SHAKE)
         rest = replace(schedule, max_iterations=schedule.max_iterations - spent)
         last = yield from self._descend(lifted(*best), rest)
         return replace(last, iterations=spent + last.iterations)

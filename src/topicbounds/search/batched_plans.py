@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from threadpoolctl import threadpool_limits
 
 from topicbounds.kernels.batched.batch import Order, Queue
-from topicbounds.tasks import _on_thread, worker_count
+from topicbounds.tasks import on_thread, worker_count
 
 Result = TypeVar("Result")
 Plan: TypeAlias = Generator[Order, list[Any], Result]
@@ -32,7 +32,7 @@ def carry_out(
         stack.callback(stop.set)
 
         def resume(task: tuple[int, Plan[Result]], results: Any) -> None:
-            on_host[threads.submit(_on_thread, (stop,), _send, task[1], results)] = task
+            on_host[threads.submit(on_thread, (stop,), _send, task[1], results)] = task
 
         while True:
             for index in islice(unopened, max(count - len(on_host), 0) * queue.hungry):

@@ -12,7 +12,7 @@ from topicbounds.kernels.batched.updates import Style
 from topicbounds.model import Factorization
 from topicbounds.search.batched_plans import Plan
 from topicbounds.search.multiplicative import LARGEST_MOMENTUM, STRIDE, WINDOW, Descent, Schedule
-from topicbounds.search.restarts import Restarts, _Job, _scaled_weights, draw_start, judge
+from topicbounds.search.restarts import Attempts, Restarts, draw_start, judge, scaled_weights
 from topicbounds.witness import Witness
 
 
@@ -21,7 +21,7 @@ class BatchedRestarts:
 
     def __init__(self, options: Restarts, shape: tuple[int, int, int], device: Device) -> None:
         self.options, self._shape = options, shape
-        self._weights, _ = _scaled_weights(options.weights, shape[0], shape[2])
+        self._weights, _ = scaled_weights(options.weights, shape[0], shape[2])
         by_entry = self._weights is None or self._weights.shape[1] > 1
         style = Style(by_entry, by_entry or not options.extrapolate, options.starts == "gamma")
         self._batch = Descents(device, shape, style, pace_of(options))
@@ -31,7 +31,7 @@ class BatchedRestarts:
         self, target: Factorization, rng: np.random.Generator, offer: Callable[[Witness], None]
     ) -> Plan[None]:
         options = self.options
-        job = _Job(options, target, int(rng.integers(2**63)))
+        job = Attempts(options, target, int(rng.integers(2**63)))
         seed, schedule = job.seed, job.schedule
         del job  # its matrices would be held for as long as the device works
         held = Target((target.shares, target.topics), self._weights)

@@ -21,7 +21,7 @@ from topicbounds.witness import Witness
 # With two topics, every item is solved, in focus or not, up to this many items a statistic.
 SOLVE_ALL_UP_TO = 2_000
 SMALL_PROBLEM_STARTS = 3
-_LOCAL_WEIGHTS = (0.3, 0.03)  # of the first weight: low enough not to slide back to the centre
+LOCAL_WEIGHTS = (0.3, 0.03)  # of the first weight: low enough not to slide back to the centre
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,11 +95,11 @@ class Direct:
             objective, centre = Pursuit(goal), centres[names_key(goal.measure)]
             weight = centre.first_weight(objective)
             ends = [centre.ascend(objective, weight, gap)]
-            for number, scout in enumerate(_best(scouts, goal, starts - 1)):
+            for number, scout in enumerate(best_scouts(scouts, goal, starts - 1)):
                 walls = entrance.walls + holding_names(goal.measure.named_topics, scout.topics)
                 assert scout.mixing is not None
                 start = Climber.at(scout.shares, scout.topics, scout.mixing, walls)
-                ends.append(start.ascend(objective, weight * _LOCAL_WEIGHTS[number % 2], gap))
+                ends.append(start.ascend(objective, weight * LOCAL_WEIGHTS[number % 2], gap))
             best, finished = max(
                 ends, key=lambda end: np.nan_to_num(goal(end[0].shares, end[0].topics), nan=-np.inf)
             )
@@ -146,6 +146,6 @@ def _last_defined(target: Factorization, end: Climber, goal: Goal) -> Witness:
     return witness
 
 
-def _best(witnesses: list[Witness], goal: Goal, count: int) -> list[Witness]:
+def best_scouts(witnesses: list[Witness], goal: Goal, count: int) -> list[Witness]:
     values = np.array([goal(each.shares, each.topics) for each in witnesses])
     return [witnesses[n] for n in np.argsort(-values)[:count] if np.isfinite(values[n])]

@@ -14,11 +14,11 @@ from topicbounds.search.multiplicative_losses import SMALL, DenseLoss, SparseLos
 from topicbounds.search.restarts import Restarts, draw_start
 from topicbounds.witness import Witness
 
-_TOLERANCE = 5e-10  # nats a token an iteration
-_MAX_ITERATIONS = 20_000
+TOLERANCE = 5e-10  # nats a token an iteration
+MAX_ITERATIONS = 20_000
 _DENSE_ENOUGH = 0.15  # the share of non-zero counts above which matrix products are faster
-_SHAKE = 0.25  # a lift large enough to slide off a plateau
-_SHAKE_ITERATIONS = 300
+SHAKE = 0.25  # a lift large enough to slide off a plateau
+SHAKE_ITERATIONS = 300
 
 
 class Likelihood:
@@ -63,8 +63,8 @@ def maximize_likelihood(
         factors = lifted(start.shares, start.topics)
     likelihood = Likelihood(corpus, topics, alternate=not options.extrapolate)
     schedule = Schedule(
-        (options.tolerance or _TOLERANCE) * likelihood.loss.total,
-        options.max_iterations or _MAX_ITERATIONS,
+        (options.tolerance or TOLERANCE) * likelihood.loss.total,
+        options.max_iterations or MAX_ITERATIONS,
         options.extrapolate,
     )
     climb = _descend_with_shakes if start is None and options.extrapolate else descend
@@ -81,9 +81,9 @@ def lifted(shares: Array, topics: Array, part: float = 1e-3) -> tuple[Array, Arr
 
 def _descend_with_shakes(loss: Loss, shares: Array, topics: Array, schedule: Schedule) -> Descent:
     """Take short descents, lifting after each, for as long as they gain; then converge."""
-    short = replace(schedule, tolerance=10 * schedule.tolerance, max_iterations=_SHAKE_ITERATIONS)
+    short = replace(schedule, tolerance=10 * schedule.tolerance, max_iterations=SHAKE_ITERATIONS)
     best, start, lowest, spent = (shares, topics), (shares, topics), math.inf, 0
-    while spent + _SHAKE_ITERATIONS <= 0.75 * schedule.max_iterations:
+    while spent + SHAKE_ITERATIONS <= 0.75 * schedule.max_iterations:
         descent = descend(loss, *start, short)
         spent += descent.iterations
         gain = lowest - descent.loss
@@ -91,7 +91,7 @@ def _descend_with_shakes(loss: Loss, shares: Array, topics: Array, schedule: Sch
             best, lowest = (descent.shares, descent.topics), descent.loss
         if gain <= 5 * schedule.tolerance * descent.iterations:
             break
-        start = lifted(*best, _SHAKE)
+        start = lifted(*best, SHAKE)
     rest = replace(schedule, max_iterations=schedule.max_iterations - spent)
     last = descend(loss, *lifted(*best), rest)
     return replace(last, iterations=spent + last.iterations)

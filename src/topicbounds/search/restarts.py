@@ -112,11 +112,13 @@ class Restarts:
         self, target: Factorization, problem: Problem, rng: np.random.Generator
     ) -> Iterator[Witness]:
         """Yield every attempt, until ``count`` are accepted or ``max_attempts`` are made."""
-        job = _Job(self, target, int(rng.integers(2**63)))
+        job = Attempts(self, target, int(rng.integers(2**63)))
         made, missing = 0, self.count
         while missing and made < self.max_attempts:
             batch = range(made, min(made + missing, self.max_attempts))
-            attempts = run_tasks(_Job.attempt, job, batch, workers=problem.threads, ordered=True)
+            attempts = run_tasks(
+                Attempts.attempt, job, batch, workers=problem.threads, ordered=True
+            )
             with closing(attempts):  # type: ignore[type-var]
                 for _, witness in attempts:
                     missing -= witness.accepted
@@ -153,13 +155,13 @@ def judge(target: Factorization, descent: Descent, max_residual: float | None) -
     )
 
 
-class _Job:
+class Attempts:
     """What the restarts on one target share."""
 
     def __init__(self, options: Restarts, target: Factorization, seed: int) -> None:
         self.options, self.target, self.seed = options, target, seed
         self.shape = (len(target.shares), len(target.topics), len(target.terms))
-        weights, scale = _scaled_weights(options.weights, len(target.shares), len(target.terms))
+        weights, scale = scaled_weights(options.weights, len(target.shares), len(target.terms))
         # Gamma starts span hundreds of orders of magnitude, and where they end depends on it.
         style = not options.extrapolate, DOUBLE if options.starts == "gamma" else SINGLE
         self.loss: DenseLoss | ProductLoss
@@ -182,7 +184,7 @@ class _Job:
         return judge(self.target, descent, self.options.max_residual)
 
 
-def _scaled_weights(
+def scaled_weights(
     weights: str | ArrayLike, documents: int, terms: int
 ) -> tuple[Array | None, float]:
     """A column or matrix of at most one, or None for the target itself; and the divisor."""

@@ -77,6 +77,9 @@ class Device:
         with ExitStack() as stack:
             if self.place.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.place))
+            else:  # on small tensors, PyTorch's threads only wait for each other
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
             if matmul.fp32_precision == "tf32":
                 # Setting the older switch sets both; PyTorch objects when they disagree.
                 stack.callback(setattr, matmul, "allow_tf32", True)

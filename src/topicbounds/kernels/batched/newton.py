@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor
 
-from topicbounds.kernels.barrier import _LEAST_OWN, _LEAST_STEPS, _NEGLIGIBLE, _RESIDUAL_DROP
+from topicbounds.kernels.barrier import LEAST_OWN, LEAST_STEPS, NEGLIGIBLE, RESIDUAL_DROP
 
 # From a move's free entries, and which problems need it, to the barrier's matrix times the move.
 Product: TypeAlias = Callable[[Tensor, Tensor], Tensor]
@@ -104,7 +104,7 @@ def _solve(
     Once a problem stops going its solution is frozen, and the rest of its vectors may be anything.
     """
     going = going[:, None, None]
-    enough = _RESIDUAL_DROP * _inner(residual, precondition(residual))
+    enough = RESIDUAL_DROP * _inner(residual, precondition(residual))
     old_image = product(old, going)
     old_norm = _inner(old, old_image)
     old_scale = torch.where(old_norm > 1e-30, 1 / old_norm, 0)
@@ -114,7 +114,7 @@ def _solve(
     for step in range(steps):
         scaled = precondition(residual)
         norm, last = _inner(residual, scaled), norm
-        going = going & (norm > (enough if step >= _LEAST_STEPS else 1e-8 * enough))
+        going = going & (norm > (enough if step >= LEAST_STEPS else 1e-8 * enough))
         if going.is_cpu and not going.any():  # on a GPU, looking would stall the launches
             break
         remove = _inner(old_image, scaled) * old_scale
@@ -132,7 +132,7 @@ def _approximate_inverse(
 ) -> Callable[[Tensor], Tensor]:
     """Applies the inverse of a diagonal plus one outer product a column."""
     outer = _off_diagonal(shares.mT @ weights) * weights.sum(1, True).rsqrt()
-    scale = 1 / torch.maximum(diagonal - outer.square(), _LEAST_OWN * diagonal)
+    scale = 1 / torch.maximum(diagonal - outer.square(), LEAST_OWN * diagonal)
     correction = scale * outer
     correction *= (1 + (correction * outer).sum(1, True)).rsqrt()
     scale, correction = scale.float(), correction.float()
@@ -159,7 +159,7 @@ def _wall_diagonal(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _weigh(rows: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-    single = torch.where(rows.abs() > _NEGLIGIBLE, rows, 0).float()
+    single = torch.where(rows.abs() > NEGLIGIBLE, rows, 0).float()
     return single, (rows + margin).pow(-2).clamp_max(1e30).float()
 
 
