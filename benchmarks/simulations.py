@@ -15,11 +15,12 @@ PRIORS = {"alpha": 1.0, "eta": 0.5}
 # The Dirichlet parameters of the true shares and topics. The prior does not favour the second.
 TRUTHS = {"from the prior": (1.0, 0.5), "evenly mixed": (4.0, 2.0)}
 STATISTIC = tb.GroupMeans(tb.Herfindahl())
+THOROUGH = tb.Direct(starts=20)  # at five topics the upper end has local maxima
 
 
 def run(data, quick):
     sizes = (2,) if quick else (2, 5)
-    lengths = (100, 10_000) if quick else (100, 1_000, 10_000, 100_000, 1_000_000)
+    lengths = (100, 10_000) if quick else (100, 10_000, 1_000_000)
     rows = []
     for topics in sizes:
         rows += long_rows("theorem 1", topics, "", [second_factorization(topics)])
@@ -27,7 +28,7 @@ def run(data, quick):
         case = f"anchor words {words}, anchor documents {documents}"
         rows += long_rows("proposition 1", topics, case, [anchored_range(topics, words, documents)])
     for topics, length in product(sizes, lengths):
-        trials = [distances(topics, length, seed) for seed in range(2 if quick else 5)]
+        trials = [distances(topics, length, seed) for seed in range(2 if quick else 4)]
         rows += long_rows("theorem 3", topics, f"{length:,} words", trials)
     return rows
 
@@ -67,8 +68,8 @@ def ends(result):
     return result.tidy().loc[0, ["lower", "upper"]].to_numpy(dtype=float)
 
 
-def search(source, **options):
-    return tb.bounds(source, STATISTIC, workers=1, **options)
+def search(source, method=THOROUGH, **options):
+    return tb.bounds(source, STATISTIC, search=method, workers=1, **options)
 
 
 def pulled_together(model):
@@ -113,10 +114,10 @@ def distances(topics, length, seed):
     truth = draw_truth(topics)
     corpus = draw_corpus(truth, length, seed)
     posterior = tb.fit_variational(
-        corpus, topics, **PRIORS, draws=10, fits=2, tolerance=1e-10, seed=seed, workers=1
+        corpus, topics, **PRIORS, draws=4, fits=2, tolerance=1e-10, seed=seed, workers=1
     )
     restarts = tb.sample_bounds(
-        corpus, STATISTIC, topics=topics, search=tb.Restarts(restarts=20), seed=seed, workers=1
+        corpus, STATISTIC, topics=topics, search=tb.Restarts(restarts=10), seed=seed, workers=1
     )
     name, item = restarts.tidy().loc[0, ["statistic", "item"]]
     best = restarts.witness(name, item, "lower", int(restarts.attempts()["loglik"].idxmax()))

@@ -41,7 +41,7 @@ def trial(topics, kind, sampler, length, seed):
     posterior = fit(draw_corpus(truth, length, seed), topics, sampler, seed)
     values = [value(posterior.draw(index)) for index in range(DRAWS)]
     usual = np.quantile(values, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    table = search(posterior, search=BRIEF, level=LEVEL).tidy()
+    table = search(posterior, BRIEF, level=LEVEL).tidy()
     robust = table.loc[0, ["credible_lower", "credible_upper"]].to_numpy(dtype=float)
     return {
         "usual covers": usual[0] <= value(truth) <= usual[1],

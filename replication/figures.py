@@ -27,7 +27,7 @@ def simplex(topics: list[list[float]]) -> Figure:
         axes.plot(*(ends @ corners).T, color=RED, lw=3, solid_capstyle="butt", label=label)
     axes.plot(*(model.topics @ corners).T, "o", color=BLUE, ms=11, label="one pair of topics")
     axes.plot(*(model.shares @ model.topics @ corners).T, "ko", ms=4, label="documents")
-    axes.set_title(f"Two topics and {len(corners)} terms: the topics are not identified")
+    axes.set_title(f"2 topics and {len(corners)} terms: the topics are not identified")
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 

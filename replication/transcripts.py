@@ -8,17 +8,15 @@ import argparse
 import json
 import lzma
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pypdfium2
 from nltk.stem import PorterStemmer
 
 import topicbounds as tb
-from topicbounds.readers.documents import read_pdf
-from topicbounds.text.stop_words import ENGLISH
 
 # The authors' section limits count the pieces between these marks.
 SPEAKER = re.compile(r"\n(?:MR.|MS.|CHAIRMAN|VICE CHAIRMAN) ")
@@ -27,15 +25,8 @@ SECTIONS = (1, 2)
 BIGRAMS, TRIGRAMS = (150, 350), 50
 # The paper does not list its stop words. The authors' terms include five of ours, and their counts
 # of four verbs are far too low to include the plain form ("seeing" counts as see, "see" does not).
-STOP_WORDS = (ENGLISH - {"although", "cannot", "though", "toward", "yet"}) | {
-    "get",
-    "make",
-    "say",
-    "says",
-    "see",
-}
-
-_stem = cache(PorterStemmer().stem)  # NLTK's variant; Snowball's "porter" gives other stems
+ALSO_KEPT = {"although", "cannot", "though", "toward", "yet"}
+ALSO_DROPPED = {"get", "make", "say", "says", "see"}
 
 
 def read_transcripts(folder: Path) -> dict[str, str]:
@@ -47,8 +38,14 @@ def read_transcripts(folder: Path) -> dict[str, str]:
     return texts
 
 
+def read_pdf(path: Path) -> str:
+    with pypdfium2.PdfDocument(path) as pdf:
+        text = "\n".join(page.get_textpage().get_text_range() for page in pdf)
+    return text.replace("\r\n", "\n").replace("\ufffe", "")  # PDFium's mark for a line-end hyphen
+
+
 def section_turns(texts: dict[str, str], rules: Path) -> Iterator[tuple[str, int, list[str]]]:
-    """Meeting, section and stems for every turn within the authors' limits."""
+    """Meeting, section and words for every turn within the authors' limits."""
     limits = pd.read_excel(rules, index_col=0)
     for meeting, text in sorted(texts.items()):
         month = int(meeting[:7].replace("-", ""))
@@ -58,15 +55,23 @@ def section_turns(texts: dict[str, str], rules: Path) -> Iterator[tuple[str, int
         for section in SECTIONS:
             start, end = (limits.loc[month, f"FOMC{section}_{side}"] for side in ("start", "end"))
             for turn in turns[int(start) : None if end == "end" else int(end)]:
-                yield meeting, section, stems(turn)
+                yield meeting, section, spoken_words(turn)
 
 
-def stems(turn: str) -> list[str]:
-    """The stems of what was said, without the speaker's name."""
+def spoken_words(turn: str) -> list[str]:
+    """What was said, without the speaker's name."""
     speech = turn.partition(".")[2].lower().replace("\u2019", "'")
     words = re.findall(r"[a-z]+(?:'[a-z]+)?", speech)
-    plain = (word.removesuffix("'s") for word in words)
-    return [_stem(word) for word in plain if len(word) > 1 and word not in STOP_WORDS]
+    return [word.removesuffix("'s") for word in words]
+
+
+def stemmed(turns: Sequence[list[str]]) -> list[list[str]]:
+    """Each turn's stems, without stop words and single letters."""
+    vocabulary = " ".join(sorted({word for turn in turns for word in turn}))
+    content = set(tb.count_texts([vocabulary], tb.Preparation(stem=False)).terms)
+    stemmer = PorterStemmer()  # NLTK's variant; Snowball's "porter" gives other stems
+    stems = {word: stemmer.stem(word) for word in (content | ALSO_KEPT) - ALSO_DROPPED}
+    return [[stems[word] for word in turn if word in stems] for turn in turns]
 
 
 def count_sections(turns: pd.DataFrame, bigrams: int) -> tb.Corpus:
@@ -97,6 +102,7 @@ def compare(ours: tb.Corpus, folder: Path, section: int) -> dict[str, float]:
 def replicate(folder: Path, choices: tuple[int, ...] = BIGRAMS) -> list[dict[str, float]]:
     rows = section_turns(read_transcripts(folder), folder / "originals/separation_rules.xlsx")
     turns = pd.DataFrame(rows, columns=["meeting", "section", "tokens"])
+    turns["tokens"] = stemmed(list(turns["tokens"]))
     counted = {bigrams: count_sections(turns, bigrams) for bigrams in choices}
     return [
         {"bigrams": bigrams, **compare(ours, folder, section)}

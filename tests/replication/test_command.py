@@ -1,3 +1,6 @@
+import ast
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,3 +65,18 @@ def test_the_published_figures_are_typed_correctly(shared):
     theirs = pd.read_csv(shared / "papers/published_tables.csv", index_col=["table", "end"])
     for table, ends in tables.PUBLISHED.items():
         assert theirs.loc[table, tables.REGRESSORS].to_numpy().tolist() == list(ends)
+
+
+def test_only_the_public_interface_is_used():
+    sources = (path.read_text("utf-8") for path in Path(runs.__file__).parent.glob("*.py"))
+    modules, names = set(), set()
+    for node in (node for source in sources for node in ast.walk(ast.parse(source))):
+        match node:
+            case ast.Import(names=aliases):
+                modules |= {(alias.name, alias.asname) for alias in aliases}
+            case ast.ImportFrom(module=module):
+                modules.add((module, None))
+            case ast.Attribute(value=ast.Name(id="tb"), attr=name):
+                names.add(name)
+    assert {each for each in modules if "topicbounds" in each[0]} == {("topicbounds", "tb")}
+    assert {"bounds", "profile"} < names <= set(tb.__all__)

@@ -1,7 +1,6 @@
 import pandas as pd
 
-from replication.transcripts import replicate, section_turns
-from topicbounds.readers.documents import read_pdf
+from replication.transcripts import read_pdf, replicate, section_turns, stemmed
 
 
 def test_limits_count_turns_from_the_text_before_the_first_speaker(tmp_path):
@@ -9,7 +8,9 @@ def test_limits_count_turns_from_the_text_before_the_first_speaker(tmp_path):
     pd.DataFrame(limits, [199001]).to_excel(tmp_path / "rules.xlsx")
     text = "Present\nMR. LEE. The economy.\nVICE CHAIRMAN KAY. Rates.\nMS. ORR. Agreed."
     turns = section_turns({"1990-01-09": text, "1990-02-09": text}, tmp_path / "rules.xlsx")
-    assert [turn[1:] for turn in turns] == [(1, ["economi"]), (2, ["rate"]), (2, ["agre"])]
+    _, sections, words = zip(*turns, strict=True)
+    assert sections == (1, 2, 2)
+    assert stemmed(words) == [["economi"], ["rate"], ["agre"]]
 
 
 def test_words_broken_across_lines_of_a_pdf_are_whole(shared):
