@@ -25,7 +25,7 @@ def run(tmp_path, corpus, *options):
 def test_true_anchors_narrow_the_range(tmp_path):
     corpus = separable_corpus()
     row = run(tmp_path, corpus)
-    assert row["anchors_hold"] == 1
+    assert row["anchors_hold"] == 1 and row["lower_where_held"] == row["lower"]
     width, slack = row["upper"] - row["lower"], 1e-4
     assert (
         row["lower"] - slack < row["anchored_lower"] < row["anchored_upper"] < row["upper"] + slack

@@ -94,4 +94,10 @@ def _imposed(row: Any) -> str:
     if not row.anchors_hold:
         return "the fit contradicts them: no factorization that meets them was found"
     ends = interval(row.anchored_lower, row.anchored_upper)
-    return f"{ends}, in the {percent(row.anchors_hold)} of draws where they were found to hold"
+    if row.anchors_hold == 1:
+        return f"{ends}; they can hold at every draw"
+    return (
+        f"{ends}, in the {percent(row.anchors_hold)} of draws where they were found to hold\n"
+        f"    those draws alone {interval(row.lower_where_held, row.upper_where_held)}, with no "
+        "assumption"
+    )

@@ -52,11 +52,15 @@ def compare_with_anchors(
     result = publish(folder, summary | {"comparisons": ["anchored"]})
 
     rows, draws = findings_of(result).table, findings_of(anchored).found
-    assert isinstance(draws, Draws)
+    unrestricted = findings_of(result).found
+    assert isinstance(draws, Draws) and isinstance(unrestricted, Draws)
+    held = draws.feasible.astype(bool)
     table = rows[["statistic", "item", "estimate", "lower", "upper"]].assign(
         anchored_lower=mean_over_draws(draws.lower),
         anchored_upper=mean_over_draws(draws.upper),
-        anchors_hold=draws.feasible.mean(),
+        anchors_hold=held.mean(),
+        lower_where_held=mean_over_draws(unrestricted.lower[held]),
+        upper_where_held=mean_over_draws(unrestricted.upper[held]),
         anchor_bayes=all_values(measures, fit.model.shares, fit.model.topics),
     )[rows["focus"]]
     write_csv(table, folder.path / "anchored.csv")
