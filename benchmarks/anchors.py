@@ -2,7 +2,7 @@
 
 The true topics are MALLET's default fit of KOS, and shares come from that fit's prior, so both
 Gibbs samplers run with the true alpha. Set TOPICBOUNDS_PEER_CACHE to a folder to keep the peers'
-fits and times, which take about twenty minutes.
+fits and times, which take about half an hour.
 """
 
 import hashlib
@@ -51,10 +51,9 @@ def _compare(truth, documents, seed, iterations):
             lambda method=method: tb.fit_anchors(corpus, TOPICS, method=method, seed=seed), repeats
         )
         yield {"method": f"ours, {method}", "seconds": seconds, **errors(fit.model.topics, truth)}
-    sweeps = 1000 if documents <= 5_000 else 300  # to keep the benchmark short
     fits = {
         "MALLET": peer(mallet, corpus.counts, TOPICS, seed, iterations),
-        "tomotopy": peer(tomotopy, corpus.counts, TOPICS, seed, min(iterations, sweeps)),
+        "tomotopy": peer(tomotopy, corpus.counts, TOPICS, seed, iterations),
         "anchortopics": peer(anchortopics, corpus.counts, TOPICS, seed),
     }
     for name, fit in fits.items():
@@ -94,9 +93,11 @@ def peer(fit, counts, *options):
 
 def mallet(counts, topics, seed, iterations, optimize_interval=0):
     """Its time is the sampling thread's alone: no start-up, files, compiler or collector."""
-    program = shutil.which("mallet")
+    program = shutil.which(os.environ.get("MALLET", "mallet"))
     if program is None:
-        raise SystemExit("This benchmark needs `mallet` on PATH (conda-forge has it).")
+        raise SystemExit(
+            "This benchmark needs `mallet` on PATH or in $MALLET (conda-forge has it)."
+        )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "texts").write_text(
             "".join(f"{row} x {' '.join(words)}\n" for row, words in enumerate(_texts(counts)))
