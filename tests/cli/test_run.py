@@ -172,9 +172,13 @@ def test_help_imports_no_numerical_library():
 
 
 def test_progress_estimates_the_time_left_from_new_work_only(monkeypatch, capsys):
-    clock = iter([0, 30])
+    clock = iter([0, 20, 50])
     monkeypatch.setattr("topicbounds.cli.terminal.monotonic", lambda: next(clock))
     progress = ProgressLine()
     progress("Searching", 100, 200)
-    progress("Searching", 110, 200)
-    assert capsys.readouterr().err.splitlines()[-1] == "Searching: 110 of 200, about 4 min left"
+    progress("Searching", 101, 200)  # this one includes compiling
+    progress("Searching", 120, 200)
+    assert capsys.readouterr().err.splitlines()[1:] == [
+        "Searching: 101 of 200",
+        "Searching: 120 of 200, about 2 min left",
+    ]
