@@ -151,11 +151,14 @@ def diagnostics(run: StoredRun, table: pd.DataFrame, found: Draws | Likelihoods)
             means = ends.groupby("fit")[["lower", "upper"]].mean().dropna()
             yield f"{row_name(row)}: {between_fits(means)}.{_mixing(run, ends)}"
     if figures := run.result["diagnostics"]:
-        yield (
-            "Fitting: "
-            + ", ".join(f"{name.replace('_', ' ')} {value:,.7g}" for name, value in figures.items())
-            + "."
-        )
+        yield f"Fitting: {', '.join(_figure(*each) for each in figures.items())}."
+
+
+def _figure(name: str, value: float) -> str:
+    if name == "converged":
+        return "no sign of trouble" if value else "not shown to have converged"
+    label = name.replace("r_hat", "R-hat").replace("_", " ")
+    return f"{label} {value:,.0f}" if abs(value) >= 100 else f"{label} {value:.3g}"
 
 
 def _mixing(run: StoredRun, ends: pd.DataFrame) -> str:

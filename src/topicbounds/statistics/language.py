@@ -49,7 +49,8 @@ def build(text: str, spellings: Spellings, advice: str) -> Any:
         source = re.sub("`([^`]*)`|" + _QUOTED, _backticks_to_quotes, quote_keywords(text.strip()))
         return _call(ast.parse(source, mode="eval").body, spellings)
     except SyntaxError as error:
-        raise InputError(f"Cannot read {text!r}: {error.msg.rstrip('.?')}. {advice}") from None
+        cause = error.msg if error.msg.endswith((".", "?")) else f"{error.msg}."
+        raise InputError(f"Cannot read {text!r}: {cause} {advice}") from None
 
 
 def quote_keywords(text: str, within: str = r"\w+") -> str:
