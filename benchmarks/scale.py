@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 import topicbounds as tb
+from benchmarks.anchors import errors
 from benchmarks.direct import baseline_range
 from benchmarks.harness import command, cpu_seconds
 
@@ -42,6 +43,8 @@ def measure(folder, documents, terms, topics):
         *("--workers", 2, "--out", folder / "run"),
     )
     fit = json.loads((folder / "run/run.json").read_text())["result"]["diagnostics"]
+    with np.load(folder / "run/draws/000000.npz") as draw:
+        error = errors(draw["topics"], words)["mean L1"]
     return {
         "documents": documents,
         "terms": terms,
@@ -49,6 +52,7 @@ def measure(folder, documents, terms, topics):
         "iterations": int(fit["iterations"]),
         "last change": fit["relative_change"],
         "converged": not fit["unconverged_fits"],
+        "topics' L1 error": error,
     }
 
 

@@ -113,6 +113,26 @@ def test_sparse_priors_are_said_to_pin_the_range():
     )
 
 
+def test_a_pinned_range_of_one_sign_is_named_though_it_is_wide_for_its_estimate():
+    rng = np.random.default_rng(0)
+    shares, topics = rng.dirichlet([1] * 3, 400), rng.dirichlet([0.1] * 60, 3)
+    index = (shares**2).sum(axis=1)
+    index -= index.mean()
+    x = rng.normal(size=400)
+    x -= index * (x @ index) / (index @ index)
+
+    def search(x):
+        model = tb.Factorization(shares, topics, metadata=pd.DataFrame({"x": x}))
+        result = tb.bounds(model, "herfindahl ~ x")
+        return result.tidy().iloc[0], result.warnings
+
+    around_zero = search(x)[0]
+    width = around_zero["upper"] - around_zero["lower"]
+    row, warnings = search(x + 2 * width * index / index.var())
+    assert 0 < row["lower"] < row["estimate"] < 3 * (row["upper"] - row["lower"])
+    assert any("The range is pinned" in each for each in warnings)
+
+
 def test_fits_that_disagree_are_named(posterior):
     first = posterior.fits[0]
     tight = 100 * first.share_parameters, 100 * first.topic_parameters

@@ -63,6 +63,8 @@ def _pinned(run: StoredRun, table: pd.DataFrame, draws: Draws) -> Iterator[str]:
     spread = np.nanstd(draws.estimate[:, rows.index], axis=0)
     small = rows["upper"] - rows["lower"] < NARROW * (rows["estimate"].abs() + spread)
     narrow = small[~rows["per_document"]].any() or small.mean() > 0.5
+    # Near zero, even a tiny range is wide for its estimate, and would still pass for a stable sign.
+    one_sign = (rows["signed"] & (rows["lower"] * rows["upper"] > 0)).any()
     still = (
         rows["search"].isin(OPTIMISED).any() and not run.rules and draws.moved.mean() < BARELY_MOVED
     )
@@ -72,7 +74,7 @@ def _pinned(run: StoredRun, table: pd.DataFrame, draws: Draws) -> Iterator[str]:
             "are all but zero, which leaves the topics almost no room to mix. A narrow range here "
             f"comes from the prior, not the data, and is not a robust result. {_PROFILE}"
         )
-    elif still and narrow:
+    elif still and (narrow or one_sign):
         yield (
             "The range is pinned: the shares and topics come so near zero, through sparse priors "
             "or the sheer number of documents and terms, that no exact factorization differs much "
