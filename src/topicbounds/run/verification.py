@@ -43,7 +43,7 @@ class Verification:
             more = [f"... and {len(self.problems) - 12:,} more"] * (len(self.problems) > 12)
             return "\n  ".join(["FAILED", *self.problems[:12], *more])
         lines = [f"Verified: the ranges follow from {self.witnesses:,} stored factorizations."]
-        if self.witnesses > self.approximate:
+        if self.largest_error or not self.approximate:  # a draw itself is no evidence
             lines.append(
                 "The exact ones reproduce their word probabilities within "
                 f"{self.largest_error:.1e}."
