@@ -2,7 +2,7 @@
 
 The true topics are MALLET's default fit of KOS, and shares come from that fit's prior, so both
 Gibbs samplers run with the true alpha. Set TOPICBOUNDS_PEER_CACHE to a folder to keep the peers'
-fits and times, which take about half an hour.
+fits and times, which take about an hour.
 """
 
 import hashlib
