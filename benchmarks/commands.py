@@ -1,6 +1,7 @@
 """Whole commands, by the clock and by peak memory. These need an otherwise idle machine."""
 
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 
 from benchmarks.harness import FOMC_FORMULA, command
@@ -21,7 +22,9 @@ def run(data, quick):
             return command("run", *question, *options, "--out", out / name)
 
         ranges("compile", 1, 2)
-        one, two = ranges("one", draws, 1), ranges("two", draws, 2)
+        # In turn and twice, since a virtual machine's speed drifts.
+        pairs = [(ranges(f"one{n}", draws, 1), ranges(f"two{n}", draws, 2)) for n in ("", "-again")]
+        one, two = (min(each, key=itemgetter("seconds")) for each in zip(*pairs, strict=True))
         if (out / "one/ranges.csv").read_bytes() != (out / "two/ranges.csv").read_bytes():
             raise RuntimeError("One worker and two gave different ranges.")
         rows = {

@@ -45,7 +45,8 @@ def test_newton_move_solves_the_dense_system():
     assert newton_move(*arguments, 0 * exact, ridge, 50)[1] == pytest.approx(
         rhs @ solution, rel=0.02
     )
-    move, _, used, fall = newton_move(*arguments, 3 * exact, ridge, 50)  # deflation finds the rest
+    move, _, used, fall, norm = newton_move(*arguments, 3 * exact, ridge, 50)  # with deflation
+    assert norm == pytest.approx((move**2).sum())
     np.testing.assert_allclose(move, exact, atol=1e-5)
     np.testing.assert_allclose(fall, shares @ exact, atol=1e-5)
     assert used == pytest.approx(-(solution @ jacobian).min(), rel=1e-3)

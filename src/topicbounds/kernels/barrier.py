@@ -27,9 +27,9 @@ def newton_move(
     previous: Array,
     ridge: float,
     steps: int,
-) -> tuple[Array, float, float, Array]:
-    """Return the move, its predicted gain, the largest fraction of a slack that it uses, and
-    ``shares @ move``, the first-order fall of the shares.
+) -> tuple[Array, float, float, Array, float]:
+    """Return the move, its predicted gain, the largest fraction of a slack that it uses,
+    ``shares @ move``, which is the first-order fall of the shares, and its sum of squares.
 
     ``force`` is the objective's derivative in E, over the barrier weight. The right-hand side is
     float64, since its terms nearly cancel; the solve only steers, so it is float32.
@@ -76,7 +76,8 @@ def newton_move(
     used = max(_most(scratch[0], share_inverse, 1.0), _most(scratch[1], term_inverse, -1.0))
     for n in range(len(slack)):
         used = max(used, -_wall_change(left[n], scratch[2][0], right[n]) / slack[n])
-    return move, float(_inner(rhs, solution)), used, scratch[0]
+    flat = move.reshape(-1)
+    return move, float(_inner(rhs, solution)), used, scratch[0], np.dot(flat, flat)
 
 
 @part

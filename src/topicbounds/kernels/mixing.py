@@ -39,6 +39,16 @@ def try_move(
 
 
 @kernel
+def compose(transposed: Array, mixing: Array) -> tuple[Array, float]:
+    """The mixing after a move, and its largest magnitude. One call, so that threads wait less."""
+    product = np.dot(transposed.T, mixing)
+    largest = 0.0
+    for n in range(product.size):
+        largest = max(largest, abs(product.flat[n]))
+    return product, largest
+
+
+@kernel
 def shrunk_rows(old: Array, new: Array, margin: float, limit: float) -> tuple[Array, Array]:
     """Each row's smallest ratio of new to old slack, if under ``limit``, and the topic it is in."""
     ratios, topics = np.empty(len(old)), np.zeros(len(old), np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from topicbounds.arrays import Array
 from topicbounds.kernels.barrier import newton_move
-from topicbounds.kernels.mixing import try_move
+from topicbounds.kernels.mixing import compose, try_move
 from topicbounds.search.walls import Walls
 from topicbounds.search.working_set import approaching_rows, first_rows
 from topicbounds.tasks import checkpoint
@@ -64,6 +64,7 @@ class Move(NamedTuple):
     gain: float  # in the merit, as the quadratic model predicts it
     used: float  # the largest fraction of a slack that the whole move would take
     fall: Array  # of the held shares, to first order
+    norm: float  # the matrix's sum of squares
 
 
 @dataclass
@@ -153,7 +154,7 @@ class Climber:
             if not 1e-12 < move.gain < np.inf:
                 return value, bool(move.gain <= 1e-12)
             # A ridge hides part of the gain, so a damped step must promise less to count.
-            damped = self.ridge * np.vdot(move.matrix, move.matrix) > 0.3 * move.gain
+            damped = self.ridge * move.norm > 0.3 * move.gain
             reached = self._step(objective, weight, value, rows, move)
             if reached is None:
                 return value, move.gain < enough
@@ -194,11 +195,12 @@ class Climber:
                 if spared <= LEAST_KEPT:  # a row outside the barrier is in the way, not curvature
                     planned = length = length * 0.5 / (1 - spared)
                     continue
-                rise += self._rise_at_walls(shares, terms, length * move.matrix)
+                if self.walls.parts:
+                    rise += self._rise_at_walls(shares, terms, length * move.matrix)
                 reached = objective(shares, terms.T)
                 if (reached - value) / weight + rise > 1e-4 * length * move.gain:
-                    mixing = transposed.T @ self.mixing
-                    if np.abs(mixing).max() > LARGEST_MIXING:
+                    mixing, largest = compose(transposed, self.mixing)
+                    if largest > LARGEST_MIXING:
                         return None
                     self._damp(move, planned / length)
                     self.trail = (self.mixing, *self.trail[:TRAIL])
@@ -209,8 +211,6 @@ class Climber:
         return None
 
     def _rise_at_walls(self, shares: Array, terms: Array, move: Array) -> float:
-        if not self.walls.parts:
-            return 0.0
         old, new = self.walls.slacks(self.shares, self.topics), self.walls.slacks(shares, terms.T)
         left, right = self.walls.sides(self.shares, self.topics)
         predicted = old + ((left @ move) * right).sum(axis=1)
@@ -238,7 +238,7 @@ class Climber:
         Cutting the step alone would also cut the push off a near wall, and the path would jam
         against it. A ridge shortens the move along the wall and leaves that push whole.
         """
-        curvature = move.gain / float(np.vdot(move.matrix, move.matrix))
+        curvature = move.gain / move.norm
         if cut > 1:
             self.ridge = min(max(2 * self.ridge, cut * curvature), 1e30)
         else:

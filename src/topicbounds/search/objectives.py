@@ -26,6 +26,8 @@ class Pursuit:
         if not self.goal.measure.differentiable:
             return self._numerical_slope(shares, topics)
         by_shares, by_topics = self.goal.measure.gradient(shares, topics, self.goal.item)
+        if by_topics is None and by_shares is not None:  # the usual case, in fewer steps
+            return -self.goal.sign * (shares.T @ by_shares)
         slope = np.zeros((len(topics), len(topics)))
         if by_shares is not None:
             slope -= shares.T @ by_shares
