@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = """
 import topicbounds as tb
 from tests.run.examples import FORMULA
@@ -13,6 +15,7 @@ for search in tb.Direct(starts=1), tb.Restarts(restarts=2):
 """
 
 
+@pytest.mark.slow
 def test_the_run_that_compiles_gives_the_results_of_later_runs(tmp_path):
     first, later = (
         subprocess.check_output(

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from replication.transcripts import read_pdf, replicate, section_turns, stemmed
 
@@ -19,6 +20,7 @@ def test_words_broken_across_lines_of_a_pdf_are_whole(shared):
     assert "\ufffe" not in text
 
 
+@pytest.mark.slow
 def test_counts_from_raw_transcripts_follow_the_authors(shared):
     rows = replicate(shared / "data/fomc", (350,))
     assert [row["meetings"] for row in rows] == [109, 109]

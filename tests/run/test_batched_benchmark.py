@@ -29,6 +29,7 @@ def write_data(folder, widening):
     pd.DataFrame(record).to_csv(cases / "records.csv", index=False)
 
 
+@pytest.mark.slow
 def test_the_small_mode_makes_every_check_and_names_the_one_missed(tmp_path):
     write_data(tmp_path, widening=1.02)
     with pytest.raises(SystemExit) as stop:

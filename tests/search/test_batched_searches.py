@@ -109,6 +109,7 @@ def test_the_sample_method_reaches_the_cpus_likelihoods(extrapolate, given, tmp_
     assert tb.verify(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_path_that_ends_at_a_pole_still_gives_its_end():
     """A two-way variance can reach zero, where t is unbounded and rounding leaves it undefined."""
     model = small_model(seed=3)

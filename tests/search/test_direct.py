@@ -57,7 +57,9 @@ def test_does_not_jam_on_single_documents(shared):
     np.testing.assert_allclose(usual.tidy()["upper"][7::40], fine.tidy()["upper"][7::40], rtol=0.01)
 
 
-@pytest.mark.parametrize("name", STATISTICS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x == "both_sides")) for x in STATISTICS]
+)
 def test_contains_the_walk(name):
     model = small_model()
     first = STATISTICS[name].measures(model)[0]
@@ -74,6 +76,7 @@ def test_contains_the_walk(name):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_an_end_at_a_pole_is_not_lost_to_rounding(seed):
     """This two-way variance passes through zero, beyond which t is undefined."""
     result = tb.bounds(small_model(), STATISTICS["two_way"], seed=seed)

@@ -76,6 +76,7 @@ def test_a_callers_tf32_is_switched_off_and_then_restored():
 
 
 @pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
+@pytest.mark.slow
 def test_the_widest_kernels_compile_for_an_h100_and_fit():
     launches = [[[148, 40, 200], [[True, True, False], [True, True, True]]]]
     command = [sys.executable, Path(__file__).with_name("hopper.py"), json.dumps(launches)]
