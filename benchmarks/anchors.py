@@ -21,7 +21,7 @@ from scipy.spatial.distance import cdist
 
 import topicbounds as tb
 from benchmarks.harness import cpu_seconds
-from topicbounds.arrays import normalize_rows
+from topicbounds.core.arrays import normalize_rows
 
 TOPICS, LENGTH, ALPHA, ETA = 50, 70, 0.1, 0.01
 SEEDS = (1, 2, 3)

@@ -13,7 +13,7 @@ from scipy import sparse
 import topicbounds as tb
 from benchmarks.anchors import errors
 from benchmarks.harness import cpu_seconds
-from topicbounds.arrays import normalize_rows
+from topicbounds.core.arrays import normalize_rows
 
 TOPICS, LENGTH = 50, 150
 

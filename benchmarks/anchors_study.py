@@ -6,7 +6,7 @@ import numpy as np
 
 import topicbounds as tb
 from benchmarks.anchors import errors
-from topicbounds.arrays import normalize_rows
+from topicbounds.core.arrays import normalize_rows
 
 TOPICS, TERMS, LENGTH = 6, 300, 60
 KINDS = ("pure", "dirichlet", "correlated", "pachinko")

@@ -8,12 +8,12 @@ import pandas as pd
 
 import topicbounds as tb
 from benchmarks.harness import FOMC_FORMULA, cpu_seconds
-from topicbounds.certificates.certify import certify
-from topicbounds.certificates.checking import check
-from topicbounds.certificates.measures import outer_range
-from topicbounds.certificates.region import enclose_fit
-from topicbounds.search.job import Job
-from topicbounds.search.problem import Problem, goals_of
+from topicbounds.identified_set.certificates.certify import certify
+from topicbounds.identified_set.certificates.checking import check
+from topicbounds.identified_set.certificates.measures import outer_range
+from topicbounds.identified_set.certificates.region import enclose_fit
+from topicbounds.identified_set.search.job import Job
+from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.statistics.binding import bind
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 import topicbounds as tb
 from benchmarks.harness import FOMC_FORMULA, baseline, cpu_seconds
-from topicbounds.search.job import Job
-from topicbounds.search.problem import Problem, goals_of
+from topicbounds.identified_set.search.job import Job
+from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.statistics.binding import bind
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import topicbounds as tb
 from benchmarks.harness import cpu_seconds
-from topicbounds.search.problem import Problem
+from topicbounds.identified_set.search.problem import Problem
 
 
 def run(data, quick):

@@ -14,7 +14,7 @@ from benchmarks.harness import cpu_seconds
 from topicbounds.fit.likelihood.losses import DenseLoss
 from topicbounds.fit.likelihood.maximum import draw_start
 from topicbounds.fit.likelihood.multiplicative import STRIDE, Schedule, descend
-from topicbounds.search.problem import Problem
+from topicbounds.identified_set.search.problem import Problem
 
 
 def run(data, quick):

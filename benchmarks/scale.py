@@ -17,8 +17,8 @@ from scipy.spatial.distance import cdist
 import topicbounds as tb
 from benchmarks.anchors import errors, peer
 from benchmarks.harness import command
-from topicbounds.arrays import normalize_rows
 from topicbounds.auditing import refits
+from topicbounds.core.arrays import normalize_rows
 from topicbounds.fit.generative import draw_counts
 from topicbounds.fit.gibbs import sample_chain
 

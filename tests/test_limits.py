@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import topicbounds as tb
-from tests.run.examples import FORMULA, small_corpus, small_posterior, write_inputs
-from topicbounds import memory
+from tests.workflows.examples import FORMULA, small_corpus, small_posterior, write_inputs
 from topicbounds.cli.main import main
-from topicbounds.parallel import run_tasks
-from topicbounds.search.job import Job
+from topicbounds.core import memory
+from topicbounds.core.parallel import run_tasks
+from topicbounds.identified_set.search.job import Job
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import topicbounds as tb
-from tests.run.examples import FORMULA, small_corpus, write_inputs
+from tests.workflows.examples import FORMULA, small_corpus, write_inputs
 from topicbounds.cli.main import main
 
 

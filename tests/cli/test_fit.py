@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import topicbounds as tb
-from tests.run.examples import FORMULA, small_corpus, write_inputs
-from tests.store import golden
+from tests.cli.interruption import interrupted
+from tests.workflows.examples import FORMULA, small_corpus, write_inputs
 from topicbounds.cli.main import main
 
 COUNTS = "counts.csv --metadata metadata.csv"
@@ -86,7 +86,7 @@ def test_the_model_is_the_best_fit_and_numbers_the_topics_everywhere(capsys):
 
 def test_an_interrupted_fit_resumes_and_keeps_the_labels(capsys):
     fit = f"fit {COUNTS} --topics 3 --fits 3 --workers 1 --out "
-    assert golden.interrupted(shlex.split(fit + "broken"), files=2) == 130
+    assert interrupted(shlex.split(fit + "broken"), files=2) == 130
     assert command("topics broken") == 2
     assert "has not finished" in capsys.readouterr().err
     assert command(fit + "broken") == command(fit + "whole") == 0
@@ -166,7 +166,7 @@ def test_a_fit_overwrites_nothing(capsys):
 
 @pytest.mark.parametrize("name", ["variational", "gibbs", "named", "sample", "profile"])
 def test_a_released_folder_gives_its_fits(name):
-    archive = Path(golden.__file__).with_name("golden-1.tar.xz")
+    archive = Path(__file__).parents[1] / "store/8bbeb2c.tar.xz"
     shutil.unpack_archive(archive, "release", filter="data")
     folder = f"release/finished/{name}"
     question = "--statistic herfindahl --focus herfindahl:d0"

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import topicbounds as tb
-from tests.run.examples import FORMULA, small_posterior, write_inputs
+from tests.workflows.examples import FORMULA, small_posterior, write_inputs
 from topicbounds.cli.main import COMMANDS, main
 from topicbounds.cli.terminal import ProgressLine
 

@@ -12,11 +12,11 @@ from scipy.special import softmax
 from scipy.stats import chisquare
 
 import topicbounds as tb
+from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit import gibbs
 from topicbounds.fit.gibbs import MONITORED, Chain, _judge, log_joint
 from topicbounds.fit.hyperparameters import Priors
 from topicbounds.kernels.gibbs import BATCH
-from topicbounds.posterior import DirichletFit
 
 TINY = tb.Corpus([[2, 1, 0], [0, 1, 2]])
 SMALL = tb.Corpus(np.random.default_rng(0).poisson(1, (12, 15)))

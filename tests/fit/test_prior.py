@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from topicbounds import InputError, Posterior
+from topicbounds.core.labels import make_labels
+from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit.prior import prior_like
-from topicbounds.labels import make_labels
-from topicbounds.posterior import DirichletFit
 
 
 def posterior(**settings):

@@ -12,9 +12,9 @@ from sklearn.decomposition import LatentDirichletAllocation
 
 import topicbounds as tb
 from benchmarks.variational import sklearn_bound
+from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.fit.variational import blocks as variational_blocks
 from topicbounds.fit.variational.blocks import Block, DenseBlock, cut_into_blocks
-from topicbounds.parallel import Stream, task_rng
 
 
 def simulate(documents, terms, length, topics=4):

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from topicbounds.identified_set.search.direct.barrier_path import Trial
 from topicbounds.kernels.barrier import newton_move
 from topicbounds.kernels.mixing import shrunk_rows, try_move
 from topicbounds.kernels.walk import sweep
-from topicbounds.search.direct.barrier_path import Trial
 
 MARGINS = 1e-11, 1e-11
 

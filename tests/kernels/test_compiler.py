@@ -7,7 +7,7 @@ import pytest
 
 SCRIPT = """
 import topicbounds as tb
-from tests.run.examples import FORMULA
+from tests.workflows.examples import FORMULA
 from tests.statistics.catalogue import small_model
 
 for search in tb.Direct(starts=1), tb.Restarts(restarts=2):

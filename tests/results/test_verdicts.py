@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import topicbounds as tb
-from tests.run.examples import change_record, small_corpus
-from topicbounds.evidence import evidence_for
+from tests.workflows.examples import change_record, small_corpus
+from topicbounds.core.evidence import evidence_for
 from topicbounds.results.verdicts import judge
 from topicbounds.store.manifest import Request
 

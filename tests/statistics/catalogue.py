@@ -97,8 +97,7 @@ STATISTICS = {
 }
 
 PANEL = {"time": "year", "unit": "firm"}
-# A GPU leaves these to the CPU.
-CPU_ONLY = {
+MAPPED = {
     "scaled": tb.Regression("y ~ scale(lag(share(0))) * x + diff(z)", errors="hc1", **PANEL),
     "differenced": tb.Regression("diff(scale(entropy), 2) ~ x", where="year > 1992", **PANEL),
     "aggregated": tb.Regression(
@@ -110,6 +109,6 @@ CPU_ONLY = {
         "y ~ share(0) * x + entropy | firm", errors="crv3(year)", weights="size"
     ),
 }
-EVERY_KIND = STATISTICS | CPU_ONLY
+EVERY_KIND = STATISTICS | MAPPED
 EVERY_KIND["each_topic"] = tb.Regression("shares ~ x + z | firm", errors="hc1")
 EVERY_KIND["dummies"] = tb.Regression("herfindahl ~ C(year):treated | firm + year")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import topicbounds as tb
 from tests.statistics.catalogue import small_model
-from topicbounds.labels import Labels
+from topicbounds.core.labels import Labels
 from topicbounds.statistics.naming import find_terms, name_topic
 
 MODEL = small_model()

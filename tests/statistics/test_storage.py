@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import topicbounds as tb
-from tests.statistics.catalogue import CPU_ONLY, EVERY_KIND, mixed, small_model, with_columns
+from tests.statistics.catalogue import EVERY_KIND, MAPPED, mixed, small_model, with_columns
 from topicbounds.statistics.binding import bind
 from topicbounds.statistics.registry import kinds
 from topicbounds.statistics.storage import decode, encode, without_prose
@@ -75,7 +75,7 @@ def test_damage_is_refused():
 
 
 def test_a_run_of_the_kinds_that_formulas_add_verifies(tmp_path):
-    statistics = [*CPU_ONLY.values(), EVERY_KIND["each_topic"]]
+    statistics = [*MAPPED.values(), EVERY_KIND["each_topic"]]
     result = tb.bounds(MODEL, statistics, search=tb.Walk(sweeps=20), out=tmp_path, workers=1)
     assert tb.verify(tmp_path)
     assert set(result.tidy()["topic"].dropna()) == {0, 1, 2, 3}

@@ -13,11 +13,17 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import topicbounds as tb
-from tests.run.examples import FORMULA, change_record, small_corpus, small_posterior, write_inputs
+from tests.workflows.examples import (
+    FORMULA,
+    change_record,
+    small_corpus,
+    small_posterior,
+    write_inputs,
+)
 from topicbounds.cli.main import main
-from topicbounds.run import parts
 from topicbounds.store import folder as folder_module
 from topicbounds.store.files import DamagedError, read_arrays, write_arrays
+from topicbounds.workflows import parts
 
 
 @pytest.fixture(scope="module")

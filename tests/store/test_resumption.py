@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.run.examples import small_corpus, write_inputs
+from tests.workflows.examples import small_corpus, write_inputs
 from topicbounds.cli.main import main
 from topicbounds.store.folder import open_folder
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.refits import Fit, mean_shares
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
+from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.fit.generative import draw_counts
-from topicbounds.parallel import checkpoint
-from topicbounds.posterior import dirichlet_rows
 from topicbounds.statistics.regression.least_squares import Design
 from topicbounds.statistics.regression.standard_errors import Variance
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
 from topicbounds.auditing import few_clusters
 from topicbounds.auditing.equal_lengths import common_length
 from topicbounds.auditing.linear_maps import documents_behind, unmapped, with_fixed_scales
 from topicbounds.auditing.measurement_error import NoisyRegression
 from topicbounds.auditing.unbiased import degree
-from topicbounds.errors import InputError, listing
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.binding import as_statistic, bind
 from topicbounds.statistics.per_document import (
     DocumentMeasure,

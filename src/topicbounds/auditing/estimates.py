@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equal_lengths import EqualLengths
 from topicbounds.auditing.equations import Correction, Equation
 from topicbounds.auditing.matching import LEAST_SIMILARITY, match_topics
 from topicbounds.auditing.overfitting import Overfitting, is_prone
 from topicbounds.auditing.refits import Fit
 from topicbounds.auditing.unbiased import UnbiasedShares, Words
-from topicbounds.driver import Report
-from topicbounds.parallel import Stream, task_rng
+from topicbounds.core.arrays import Array
+from topicbounds.core.driver import Report
+from topicbounds.core.parallel import Stream, task_rng
 
 ESTIMATED = ("estimate", "error", "sampling_error")
 

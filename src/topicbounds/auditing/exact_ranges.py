@@ -10,22 +10,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equations import Equation
 from topicbounds.auditing.matching import Matching
 from topicbounds.auditing.stored import DRAW, EQUIVALENT
-from topicbounds.certificates.certify import ALL_ITEMS_UP_TO
-from topicbounds.certificates.measures import outer_range
-from topicbounds.certificates.region import enclose_fit
-from topicbounds.driver import Execution
-from topicbounds.model import Factorization
-from topicbounds.run.pipeline import Question, publish
-from topicbounds.run.posterior import search_in
-from topicbounds.search.direct.search import Direct
-from topicbounds.search.job import Job
-from topicbounds.search.problem import Problem, goals_of
+from topicbounds.core.arrays import Array
+from topicbounds.core.driver import Execution
+from topicbounds.core.model import Factorization
+from topicbounds.identified_set.certificates.certify import ALL_ITEMS_UP_TO
+from topicbounds.identified_set.certificates.measures import outer_range
+from topicbounds.identified_set.certificates.region import enclose_fit
+from topicbounds.identified_set.search.direct.search import Direct
+from topicbounds.identified_set.search.job import Job
+from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.statistics.measure import Measure
 from topicbounds.store.folder import RunFolder, open_folder
+from topicbounds.workflows.bounds import search_in
+from topicbounds.workflows.pipeline import Question, publish
 
 _ROUGH = Direct(gap=0.02, starts=1)  # a widening needs no more
 

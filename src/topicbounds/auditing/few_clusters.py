@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.estimates import Inference
 from topicbounds.statistics.regression.jackknife import Jackknife

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.per_document import DocumentMeasure, LogMeasure
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.transforms import MappedMeasure, ScaledMeasure

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 
 LEAST_SIMILARITY = 0.6  # two topics of one fit rarely pass 0.3
 SAME_TOPIC = 0.9  # which two fits of one topic pass

@@ -15,10 +15,10 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.few_clusters import TwoWayOrJackknife
 from topicbounds.auditing.linear_maps import matrix_of, unmapped
 from topicbounds.auditing.unbiased import UnbiasedShares
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.regression.least_squares import Design
 from topicbounds.statistics.regression.variance import Variance
 

@@ -11,7 +11,7 @@ from topicbounds.auditing.equations import Correction, Equation
 from topicbounds.auditing.refits import HELD_OUT, LARGEST_LOSS, LEAST_FOR_CONSENSUS
 from topicbounds.auditing.stored import StoredAudit
 from topicbounds.auditing.verdicts import AtFits, Finding, Obstacle, Span, Step, Verdict
-from topicbounds.errors import Caution
+from topicbounds.core.errors import Caution
 from topicbounds.results.outer import outer_interval
 from topicbounds.results.summary import Summary
 from topicbounds.results.tables import Row, Table

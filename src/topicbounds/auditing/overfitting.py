@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array, normalize_rows
 from topicbounds.auditing.equal_lengths import subsample
 from topicbounds.auditing.equations import Correction, Equation
 from topicbounds.auditing.refits import BURN_IN, DRAWS, THIN, Fit, Refitter, mean_shares
 from topicbounds.auditing.unbiased import UnbiasedShares, Words, degree, word_scores
-from topicbounds.driver import Report
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.driver import Report
+from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.fit.gibbs import sample_chain
-from topicbounds.parallel import Stream, task_rng
 from topicbounds.statistics.regression.least_squares import Design
 
 SUBSAMPLES = 8

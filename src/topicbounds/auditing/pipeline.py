@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equations import Equation, as_regressions, bind_equations
 from topicbounds.auditing.estimates import Estimation
 from topicbounds.auditing.exact_ranges import keep_their_names, search_draw, search_reference
@@ -27,22 +26,23 @@ from topicbounds.auditing.stored import (
     identify_refits,
 )
 from topicbounds.auditing.unbiased import Words
-from topicbounds.corpus import Corpus
-from topicbounds.driver import Execution, complete
-from topicbounds.errors import Caution, InputError, listing, require_count
+from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, complete
+from topicbounds.core.errors import Caution, InputError, listing, require_count
+from topicbounds.core.memory import require_memory
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
+from topicbounds.core.posterior import Posterior
 from topicbounds.fit.usage import dead_topic_warnings
-from topicbounds.memory import require_memory
-from topicbounds.model import Factorization
-from topicbounds.parallel import Progress, Stream, no_progress, task_rng
-from topicbounds.posterior import Posterior
 from topicbounds.readers.models.alignment import align
-from topicbounds.run.pipeline import Question, validate, validate_for
 from topicbounds.statistics.regression.specification import Regression
 from topicbounds.store.files import fingerprint, read_arrays
 from topicbounds.store.fits import keep_model, require_own_model
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import AUDIT, Outcome, identify_counts, identify_method
 from topicbounds.store.stored_run import record_request
+from topicbounds.workflows.pipeline import Question, validate, validate_for
 
 REFITS = 6
 MOST_REFITS = 1_000

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array, normalize_rows
 from topicbounds.auditing.matching import recurring_topics
-from topicbounds.driver import Report
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.driver import Report
+from topicbounds.core.errors import InputError
+from topicbounds.core.parallel import Stream, task_rng
+from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split_words
 from topicbounds.fit.em import Assignment
 from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.starts import anchor_topics
-from topicbounds.parallel import Stream, task_rng
-from topicbounds.posterior import dirichlet_rows
 
 ANCHORS, HALF_ANCHORS, RANDOM = "anchors", "anchors of half the documents", "random"
 CONSENSUS = "consensus"  # the topics that recur in the other refits

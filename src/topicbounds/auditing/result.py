@@ -14,7 +14,7 @@ from topicbounds.auditing.equations import Correction, Equation
 from topicbounds.auditing.matching import LEAST_SIMILARITY
 from topicbounds.auditing.stored import StoredAudit
 from topicbounds.auditing.verdicts import AtFits, Finding, Span, with_adjusted_p
-from topicbounds.model import Factorization
+from topicbounds.core.model import Factorization
 from topicbounds.results.notebook import as_html
 from topicbounds.results.summary import Summary
 from topicbounds.results.text import as_text

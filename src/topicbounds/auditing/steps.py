@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equations import Equation
 from topicbounds.auditing.refits import CONSENSUS, Refitting, held_out_losses
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.regression.estimates import Inference
 from topicbounds.store.stored_run import StoredRun
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equations import Equation
 from topicbounds.auditing.refits import Refitting
 from topicbounds.auditing.steps import Roster, Steps
-from topicbounds.errors import InputError
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
 from topicbounds.store.files import read_arrays
 from topicbounds.store.manifest import AUDIT, Identity, Manifest
 from topicbounds.store.stored_run import StoredRun

@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.linear_maps import FixedScale, unmapped
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
 from topicbounds.kernels.products import single_product
-from topicbounds.parallel import checkpoint
 from topicbounds.statistics.per_document import DocumentMeasure, HerfindahlMeasure, ShareMeasure
 from topicbounds.statistics.similarity import SimilarityMeasure
 from topicbounds.statistics.transforms import MappedMeasure

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equations import Correction, Equation
 from topicbounds.auditing.matching import LEAST_SIMILARITY
+from topicbounds.core.arrays import Array
 
 # All fits share an error in the topics that comes from the prior, and that no draw shows. This
 # floor on the average fit's standard error, over its sampling error, was set by simulation.

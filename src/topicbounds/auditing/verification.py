@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from topicbounds.arrays import Array
 from topicbounds.auditing.equations import Correction
 from topicbounds.auditing.estimates import Estimation
 from topicbounds.auditing.overfitting import is_prone
@@ -14,12 +13,13 @@ from topicbounds.auditing.result import Audit
 from topicbounds.auditing.steps import Roster, Steps
 from topicbounds.auditing.stored import DRAW, EQUIVALENT, HALVES, StoredAudit, fit_names
 from topicbounds.auditing.unbiased import Words
-from topicbounds.model import Factorization
-from topicbounds.parallel import Progress
-from topicbounds.run import verification as of_runs
-from topicbounds.run.verification import Verification
+from topicbounds.core.arrays import Array
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Progress
 from topicbounds.store.files import DamagedError
 from topicbounds.store.topic_labels import LABELS, MODEL
+from topicbounds.workflows import verify_run as of_runs
+from topicbounds.workflows.verify_run import Verification
 
 
 def verify_audit(folder: Path, progress: Progress) -> Verification:

@@ -7,7 +7,7 @@ from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.question import add_question_options, read_statistics, words_in
 from topicbounds.cli.running import add_running_options, given, open_execution, show
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.results.narrative import spoken_of
     from topicbounds.results.wording import interval, number
-    from topicbounds.run.anchored import compare_with_anchors
-    from topicbounds.run.pipeline import FitPlan, Question
+    from topicbounds.workflows.anchored import compare_with_anchors
+    from topicbounds.workflows.pipeline import FitPlan, Question
 
     if not (arguments.regress or arguments.statistic or arguments.focus):
         raise InputError("Say what to compare, with --regress, --statistic or --focus.")

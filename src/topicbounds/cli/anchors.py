@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from topicbounds.cli.inputs import add_input_options, read_inputs
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
     from topicbounds.cli.anchors_output import Output
-    from topicbounds.corpus import Corpus
+    from topicbounds.core.corpus import Corpus
 
 FIT_OPTIONS = ("anchors", "method", "recovery", "floor", "steps", "alpha", "seed")
 
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.cli.anchors_output import Output
-    from topicbounds.model import Factorization
+    from topicbounds.core.model import Factorization
 
     _check_options(arguments)
     output = Output(arguments.out)

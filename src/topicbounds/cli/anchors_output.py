@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
+from topicbounds.core.spreadsheet import write_csv
 from topicbounds.fit.anchors.assumption import AnchorCheck, separability
 from topicbounds.fit.anchors.result import AnchorFit
 from topicbounds.fit.coherence import coherence
-from topicbounds.model import Factorization
-from topicbounds.spreadsheet import write_csv
 
 FLOORS = (1, 10, 20, 50, 100)
 PRINTED_WORDS, SAVED_WORDS = 7, 20

@@ -12,7 +12,7 @@ from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.question import add_question_options, read_statistics
 from topicbounds.cli.running import add_running_options, given, open_execution
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
     from topicbounds.auditing.result import Audit

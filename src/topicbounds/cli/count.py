@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topicbounds.cli.inputs import add_table_options, add_text_options, read_texts
-from topicbounds.errors import InputError, listing
-from topicbounds.output import creating, require_new
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.output import creating, require_new
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.spreadsheet import write_csv
+    from topicbounds.core.spreadsheet import write_csv
 
     out = arguments.out
     if out.suffix.lower() != ".csv":
@@ -55,7 +55,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _write_counts(corpus: CountedTexts, path: Path, long: bool) -> None:
-    from topicbounds.spreadsheet import escape, write_rows
+    from topicbounds.core.spreadsheet import escape, write_rows
 
     counts, width = corpus.counts, len(corpus.terms)
     if not long and len(corpus.documents) * width > MOST_WIDE_CELLS:

@@ -12,7 +12,7 @@ from topicbounds.cli.audit import show
 from topicbounds.cli.terminal import ProgressLine
 
 if TYPE_CHECKING:
-    from topicbounds.corpus import Corpus
+    from topicbounds.core.corpus import Corpus
 
 FORMULA = "herfindahl ~ spoken + republican + year"
 TOPICS = 20
@@ -44,11 +44,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     print(QUESTION, flush=True)  # something to read while the libraries load
-    from topicbounds.datasets import state_of_the_union
-    from topicbounds.driver import Execution
-    from topicbounds.run.pipeline import FitPlan, Question
-    from topicbounds.run.posterior import run_posterior
+    from topicbounds.core.driver import Execution
+    from topicbounds.readers.datasets import state_of_the_union
     from topicbounds.store.folder import open_folder
+    from topicbounds.workflows.bounds import run_posterior
+    from topicbounds.workflows.pipeline import FitPlan, Question
 
     out, corpus = arguments.out, state_of_the_union()
     execution = Execution(arguments.workers, None, ProgressLine(arguments.quiet))
@@ -75,7 +75,7 @@ def _write_data(corpus: Corpus, out: Path) -> None:
     """So that the other commands can be tried on it."""
     import pandas as pd
 
-    from topicbounds.spreadsheet import write_csv
+    from topicbounds.core.spreadsheet import write_csv
     from topicbounds.store.delivery import delivering
 
     counts = pd.DataFrame(corpus.counts.toarray(), columns=list(corpus.terms))

@@ -10,10 +10,10 @@ from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.modelling import add_fit_options, read_fit_plan
 from topicbounds.cli.running import add_running_options, open_execution
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.posterior import Posterior
+    from topicbounds.core.posterior import Posterior
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,11 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.core.subsets import filtered, without_unused_terms
     from topicbounds.fit.prior import prior_warnings
     from topicbounds.fit.usage import dead_topic_warnings
     from topicbounds.results.text import wrapped
-    from topicbounds.run.fitting import save_fits
-    from topicbounds.subsets import filtered, without_unused_terms
+    from topicbounds.workflows.fit import save_fits
 
     if arguments.topics is None:
         raise InputError("Give the number of topics with --topics.")

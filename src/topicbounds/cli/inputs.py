@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.corpus import Corpus
-    from topicbounds.model import Factorization
-    from topicbounds.posterior import Posterior
+    from topicbounds.core.corpus import Corpus
+    from topicbounds.core.model import Factorization
+    from topicbounds.core.posterior import Posterior
+    from topicbounds.readers.text.preparation import Preparation
     from topicbounds.readers.texts import CountedTexts
-    from topicbounds.text.preparation import Preparation
 
 _FLAG: dict[str, Any] = {"action": "store_const", "const": True}
 _NUMBER: dict[str, Any] = {"type": int, "metavar": "N"}
@@ -100,7 +100,7 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
-    from topicbounds.pairing import numbering
+    from topicbounds.core.pairing import numbering
     from topicbounds.readers.files import reading
     from topicbounds.readers.models.alignment import align
     from topicbounds.readers.models.files import read_model
@@ -187,8 +187,8 @@ def _table_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _preparation(arguments: argparse.Namespace, counting: str | None) -> Preparation:
     from topicbounds.readers.files import existing
+    from topicbounds.readers.text.preparation import Preparation, from_json
     from topicbounds.readers.vocabulary import read_words
-    from topicbounds.text.preparation import Preparation, from_json
 
     if arguments.settings is not None:
         _refuse([*_PREPARATION_OPTIONS, "vocabulary"], arguments, "saved --settings")

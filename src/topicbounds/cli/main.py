@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from topicbounds import __version__
-from topicbounds.errors import TopicBoundsError
+from topicbounds.core.errors import TopicBoundsError
 
 # Each is a module here with configure(parser) and execute(arguments). They import the numerical
 # libraries inside execute, which keeps --help quick.

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from topicbounds.cli.running import given
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.corpus import Corpus
-    from topicbounds.run.pipeline import FitPlan
-    from topicbounds.search.restarts import Restarts
+    from topicbounds.core.corpus import Corpus
+    from topicbounds.identified_set.search.restarts import Restarts
+    from topicbounds.workflows.pipeline import FitPlan
 
 _ONLY_FOR = {
     "variational": ("tolerance", "max_iterations", "online_steps", "batch_size"),
@@ -71,7 +71,7 @@ def add_restart_options(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> Restarts:
-    from topicbounds.search.restarts import Restarts
+    from topicbounds.identified_set.search.restarts import Restarts
 
     options = given(arguments, "restarts", "epsilon", "delta", "extrapolate")
     if options.keys() & {"epsilon", "delta"}:
@@ -80,12 +80,12 @@ def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> Restarts:
 
 
 def read_fit_plan(arguments: argparse.Namespace, corpus: Corpus) -> FitPlan:
+    from topicbounds.core.posterior import Posterior
     from topicbounds.fit.starts import ANCHORS
-    from topicbounds.posterior import Posterior
     from topicbounds.readers.files import reading
     from topicbounds.readers.models.alignment import align
     from topicbounds.readers.models.files import read_model
-    from topicbounds.run.pipeline import FitPlan
+    from topicbounds.workflows.pipeline import FitPlan
 
     sampler = arguments.sampler or "variational"
     for other in _ONLY_FOR.keys() - {sampler}:

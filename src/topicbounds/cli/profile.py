@@ -15,7 +15,7 @@ from topicbounds.cli.modelling import (
 from topicbounds.cli.question import add_question_options, read_statistics
 from topicbounds.cli.running import add_running_options, open_execution, show
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +35,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.report.figures import save_figure
-    from topicbounds.run.likelihood import PROFILE_RESTARTS
     from topicbounds.store.folder import open_folder
+    from topicbounds.workflows.likelihood import PROFILE_RESTARTS
 
     statistics, inputs = read_statistics(arguments), read_inputs(arguments)
     if inputs.corpus is None:

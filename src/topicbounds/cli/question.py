@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.restrictions import Restriction
+    from topicbounds.identified_set.restrictions import Restriction
     from topicbounds.statistics.binding import Request
 
 REGRESSION_OPTIONS = ("errors", "time", "unit", "aggregate", "weights", "where")
@@ -87,7 +87,7 @@ def read_statistics(arguments: argparse.Namespace) -> list[Request]:
 
 
 def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:
-    from topicbounds.restrictions import DominantWords, Keywords, ShareBound
+    from topicbounds.identified_set.restrictions import DominantWords, Keywords, ShareBound
 
     restrictions: list[Restriction] = [
         Keywords(words_in(each)) for each in arguments.keywords or ()

@@ -26,13 +26,13 @@ from topicbounds.cli.question import (
 )
 from topicbounds.cli.running import add_running_options, given, open_execution, show
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.driver import Execution
-    from topicbounds.posterior import Posterior
+    from topicbounds.core.driver import Execution
+    from topicbounds.core.posterior import Posterior
     from topicbounds.results.bounds import Bounds
-    from topicbounds.run.pipeline import Question
+    from topicbounds.workflows.pipeline import Question
 
 MANY_SEARCHES = 2_000
 
@@ -50,7 +50,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--search", choices=("direct", "restarts", "walk"), help="(default: direct)")
     add("--starts", choices=("random", "posterior"), help="of the sample method (default: random)")
-    add("--device", default="cpu", metavar="cpu|cuda", help="where to search (default: cpu)")
     add("--prior", action="store_true", help="add the range under the prior alone")
     add("--tighten", action="store_true", help="narrow every outer range, not only open signs")
     add_restart_options(parser, "120")
@@ -69,7 +68,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _question(arguments: argparse.Namespace) -> Question:
-    from topicbounds.run.pipeline import Question
+    from topicbounds.workflows.pipeline import Question
 
     statistics, restrictions = read_statistics(arguments), read_restrictions(arguments)
     sample = arguments.method == "sample"
@@ -79,14 +78,14 @@ def _question(arguments: argparse.Namespace) -> Question:
             "those options out, or use --method posterior."
         )
     search = read_restarts(arguments) if sample else _search(arguments)
-    options = given(arguments, "focus", "seed", "prior", "level", "device", "tighten")
+    options = given(arguments, "focus", "seed", "prior", "level", "tighten")
     return Question(statistics, search=search, restrictions=restrictions, **options)
 
 
 def _posterior_method(
     arguments: argparse.Namespace, inputs: Inputs, question: Question, execution: Execution
 ) -> Bounds:
-    from topicbounds.run.posterior import run_posterior
+    from topicbounds.workflows.bounds import run_posterior
 
     note_ignored(arguments, ("starts",), "The method is not sample")
     if inputs.model is not None:
@@ -103,7 +102,7 @@ def _posterior_method(
 def _sample_method(
     arguments: argparse.Namespace, inputs: Inputs, question: Question, execution: Execution
 ) -> Bounds:
-    from topicbounds.run.likelihood import run_sample
+    from topicbounds.workflows.likelihood import run_sample
 
     start: Any = inputs.model
     if inputs.corpus is None:
@@ -153,7 +152,7 @@ def _supplied(arguments: argparse.Namespace, model: Any) -> Any:
 
 def _has_more_draws(posterior: Posterior) -> bool:
     """A chain's states and a run's stored draws are each good for one."""
-    from topicbounds.posterior import PointFit
+    from topicbounds.core.posterior import PointFit
 
     return posterior.settings["method"] != "gibbs" and not isinstance(posterior.fits[0], PointFit)
 

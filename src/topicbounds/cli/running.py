@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from topicbounds.cli.terminal import ProgressLine, tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.driver import Execution
+    from topicbounds.core.driver import Execution
     from topicbounds.results.bounds import Bounds
 
 _CONNECT_SECONDS = 10
@@ -41,8 +41,8 @@ def add_running_options(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def open_execution(arguments: argparse.Namespace) -> Iterator[Execution]:
-    from topicbounds.driver import Execution
-    from topicbounds.parallel import worker_count
+    from topicbounds.core.driver import Execution
+    from topicbounds.core.parallel import worker_count
 
     workers, progress = worker_count(arguments.workers), ProgressLine(arguments.quiet)
     if arguments.scheduler is None:
@@ -64,7 +64,7 @@ def show(result: Bounds, out: Path, told: Collection[str] = ()) -> None:
     """Print the gist. Warnings, and notes that have not been ``told``, go to stderr, once."""
     from topicbounds.results.text import as_text
     from topicbounds.results.wording import counted
-    from topicbounds.run.integrity import stale_report
+    from topicbounds.workflows.integrity import stale_report
 
     summary = result.in_brief(told)
     print(as_text(replace(summary, warnings=(), notes=())), flush=True)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from topicbounds.cli.inputs import add_input_options, read_corpus
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.corpus import Corpus
+    from topicbounds.core.corpus import Corpus
 
 MANY_UNKNOWN = 0.5  # of the words
 
@@ -26,11 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.core.subsets import filtered
     from topicbounds.readers.files import reading
     from topicbounds.readers.models.files import read_model
-    from topicbounds.run.fitting import save_model
-    from topicbounds.run.scoring import score
-    from topicbounds.subsets import filtered
+    from topicbounds.workflows.fit import save_model
+    from topicbounds.workflows.score import score
 
     if arguments.input is None or arguments.model is None:
         raise InputError("Give the new counts or texts, and a fitted model with --model.")

@@ -11,7 +11,7 @@ from topicbounds.cli.modelling import prior
 from topicbounds.cli.question import add_question_options, read_statistics, words_in
 from topicbounds.cli.running import add_running_options, given, open_execution
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.report.figures import save_figure
     from topicbounds.results.text import as_text
-    from topicbounds.run.pipeline import Question
-    from topicbounds.run.sweeping import DRAWS, plans_for, run_sweep
     from topicbounds.store.folder import open_folder
+    from topicbounds.workflows.pipeline import Question
+    from topicbounds.workflows.sweep import DRAWS, plans_for, run_sweep
 
     if not (arguments.regress or arguments.statistic or arguments.focus):
         raise InputError("Say what to compare, with --regress, --statistic or --focus.")

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topicbounds.cli.terminal import tell
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.model import Factorization
+    from topicbounds.core.model import Factorization
 
 _LONGEST_ID = 24
 
@@ -50,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> Factorization:
-    from topicbounds.posterior import Posterior
+    from topicbounds.core.posterior import Posterior
     from topicbounds.readers.models.files import read_model
 
     options = {name: getattr(arguments, name) for name in ("shares", "vocabulary", "metadata")}
@@ -59,7 +59,7 @@ def _read(arguments: argparse.Namespace) -> Factorization:
 
 
 def _changes(texts: Sequence[str]) -> dict[int, str]:
-    from topicbounds.metadata.parsing import as_text
+    from topicbounds.core.metadata.parsing import as_text
 
     parts = [text.partition("=") for text in texts]
     changes = {int(n): as_text(label) for n, sign, label in parts if sign and n.strip().isdecimal()}
@@ -71,7 +71,7 @@ def _changes(texts: Sequence[str]) -> dict[int, str]:
 def _drop_dead(model: Factorization, source: Path, out: Path) -> Factorization:
     from topicbounds.fit.usage import without_dead_topics
     from topicbounds.readers.models.folders import stored_corpus
-    from topicbounds.run.fitting import save_model
+    from topicbounds.workflows.fit import save_model
 
     live = without_dead_topics(model)
     if len(live.topics) == len(model.topics):
@@ -109,8 +109,8 @@ def _listing(model: Factorization, words: int | None, column: str | None) -> Ite
 
 
 def _shown(model: Factorization, column: str | None) -> dict[str, str]:
-    from topicbounds.metadata import columns
-    from topicbounds.metadata.parsing import as_text
+    from topicbounds.core.metadata import columns
+    from topicbounds.core.metadata.parsing import as_text
 
     values = model.documents if column is None else columns.column(model.metadata, column)
     texts = (" ".join(as_text(each).split()) for each in values)

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.spreadsheet import unescape
+    from topicbounds.core.spreadsheet import unescape
 
     result, item = tb.read_run(arguments.folder), unescape(arguments.item)
     statistic = arguments.statistic + ("" if arguments.topic is None else f"[{arguments.topic}]")

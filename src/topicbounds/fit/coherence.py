@@ -6,7 +6,7 @@ The measure is that of Lau, Newman and Baldwin (2014), "Machine reading tea leav
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 
 TOP_WORDS = 10
 

@@ -6,9 +6,9 @@ See Wallach, Murray, Salakhutdinov and Mimno (2009), "Evaluation methods for top
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError
 from topicbounds.fit.em import Assignment, fold_in
 from topicbounds.kernels.variational import fill_products
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
 
 LEAST_DRAWS = 4
 LARGEST_R_HAT = 1.05  # above this, the chains disagree

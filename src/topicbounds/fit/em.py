@@ -9,7 +9,7 @@ Smyth and Teh (2009), "On smoothing and inference for topic models", without the
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array, normalize_rows
+from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.fit.spans import row_blocks
 from topicbounds.kernels.em import assign_words
 from topicbounds.kernels.simd import layout_of, padded, padded_zeros

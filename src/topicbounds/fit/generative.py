@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.parallel import checkpoint
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
 
 BLOCK_TOKENS = 2_000_000
 

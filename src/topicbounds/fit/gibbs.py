@@ -15,9 +15,20 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.corpus import LARGEST_COUNT, Corpus
-from topicbounds.errors import Caution, InputError, require_count
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import LARGEST_COUNT, Corpus
+from topicbounds.core.errors import Caution, InputError, require_count
+from topicbounds.core.memory import require_memory
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import (
+    Progress,
+    Stream,
+    checkpoint,
+    no_progress,
+    task_rng,
+    worker_count,
+)
+from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
 from topicbounds.fit.em import Assignment
 from topicbounds.fit.hyperparameters import (
@@ -58,10 +69,6 @@ from topicbounds.kernels.gibbs import (
     resample_in_order,
 )
 from topicbounds.kernels.simd import NARROW, WIDE, layout_of, padded, padded_zeros
-from topicbounds.memory import require_memory
-from topicbounds.model import Factorization
-from topicbounds.parallel import Progress, Stream, checkpoint, no_progress, task_rng, worker_count
-from topicbounds.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
 
 LEAST_EFFECTIVE_SHARE = 0.25  # of the draws
 LEAST_BATCHED_TOKENS = 20_000

@@ -11,8 +11,8 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import digamma
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, require_positive
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, require_positive
 
 LEARN: Final = "learn"
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form

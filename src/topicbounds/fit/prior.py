@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.errors import AUDIT, Caution, InputError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import AUDIT, Caution, InputError
+from topicbounds.core.posterior import Posterior
 from topicbounds.fit.hyperparameters import is_learnt
-from topicbounds.posterior import Posterior
 
 # The shares' variance over what the prior implies. Variational topics are too distinct, which takes
 # the ratio as low as 0.6 for short documents that were simulated from the stated prior.

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from topicbounds.corpus import Corpus
-from topicbounds.driver import Execution, Report, complete
-from topicbounds.errors import Caution, InputError, require_count
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, Report, complete
+from topicbounds.core.errors import Caution, InputError, require_count
+from topicbounds.core.parallel import Progress
+from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit.hyperparameters import Alpha, Eta, require_priors
-from topicbounds.parallel import Progress
-from topicbounds.posterior import DirichletFit
 
 MOST_TOPICS = 2048  # the kernels are unrolled over topics
 MANY_REPEATS = 0.1  # of the documents

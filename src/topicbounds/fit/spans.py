@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from topicbounds.parallel import checkpoint
+from topicbounds.core.parallel import checkpoint
 
 OPERATIONS = 2**28  # under a second, so that Ctrl-C is answered
 

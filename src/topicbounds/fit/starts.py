@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.corpus import Corpus
-from topicbounds.errors import Caution, InputError
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import Caution, InputError
+from topicbounds.core.model import Factorization
 from topicbounds.fit.anchors.estimator import anchor_counts
-from topicbounds.model import Factorization
 
 ANCHORS = "anchors"
 Start: TypeAlias = Factorization | Literal["anchors"] | None

@@ -6,9 +6,9 @@ mixing with them.
 
 import numpy as np
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.errors import Caution
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.errors import Caution
+from topicbounds.core.model import Factorization
 
 # Mean shares are in units of an average topic's, 1 / K.
 LEAST_USE = 0.02  # above each document's smallest share, which is what the prior alone gives

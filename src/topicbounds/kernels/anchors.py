@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 from topicbounds.kernels.simd import Layout, load, prefetch, store
 

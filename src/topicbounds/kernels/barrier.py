@@ -19,7 +19,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 from topicbounds.kernels.simd import NARROW, load, store, total
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel
 from topicbounds.kernels.simd import CACHE_LINE, Layout, larger, load, prefetch, store, total
 

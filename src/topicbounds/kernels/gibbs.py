@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 from topicbounds.kernels.simd import (
     Layout,

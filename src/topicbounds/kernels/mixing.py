@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 
 Pair: TypeAlias = tuple[Array, Array]  # for the shares (D x K) and for the terms (V x K)

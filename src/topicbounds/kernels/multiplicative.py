@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 
 # No entry is trapped at zero, and no product of two is denormal. By the bytes in an entry:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel
 from topicbounds.kernels.simd import Layout, layout_of, load, padded, padded_zeros, prefetch, store
 

@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 
 NARROW, WIDE = 8, 16  # lanes in a vector. Sums round differently in each, so a kernel keeps to one.
 CACHE_LINE = 64  # bytes

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 from topicbounds.kernels.simd import Layout, load, store, total
 

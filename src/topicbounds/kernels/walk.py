@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel
 
 _NEAR_SINGULAR = 1 - 1e-6  # c = 1 would replace one topic by the other

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.corpus import Corpus, as_matrix
-from topicbounds.errors import InputError, listing, suggestion
-from topicbounds.pairing import numbering
+from topicbounds.core.corpus import Corpus, as_matrix
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.pairing import numbering
 from topicbounds.readers import matrices
 from topicbounds.readers.files import decoding, first_bytes, open_text, reading, suffix
 from topicbounds.readers.tables.counts import read_count_table, taken_as_ids

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.parsing import as_text, is_blank, is_id_name
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format
 from topicbounds.readers.tables import texts as layouts

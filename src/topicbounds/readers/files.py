@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import chardet
 
-from topicbounds.errors import InputError, listing, suggestion
+from topicbounds.core.errors import InputError, listing, suggestion
 
 _OPENERS: dict[bytes, Any] = {
     b"\x1f\x8b": gzip.open,

@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
 from topicbounds.readers.files import open_bytes, open_text, parsing
 
 NPY = b"\x93NUMPY"

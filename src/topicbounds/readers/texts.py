@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError, listing
-from topicbounds.labels import Labels, make_labels
-from topicbounds.metadata.parsing import as_text, is_blank
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import Labels, make_labels
+from topicbounds.core.metadata.parsing import as_text, is_blank
 from topicbounds.readers.documents import Documents, open_documents
 from topicbounds.readers.files import decoding, reading
 from topicbounds.readers.tables.metadata import Keys, Metadata, attach, plain_ids, typed_frame
 from topicbounds.readers.tables.table import Table
-from topicbounds.text.counting import Text, count_stream
-from topicbounds.text.preparation import Preparation, as_json
+from topicbounds.readers.text.counting import Text, count_stream
+from topicbounds.readers.text.preparation import Preparation, as_json
 
 _SPLITS = {"paragraphs": re.compile(r"\n\s*\n|\r\r"), "lines": re.compile(r"[\r\n]+")}
 
@@ -229,7 +229,7 @@ def _of_pieces(pieces: Labels, wholes: Labels, owners: Any) -> Labels:
         frame = frame.assign(document=list(wholes.documents))
     rows = np.unique(owners, return_inverse=True)[1]
     metadata = frame.iloc[rows].set_axis(list(pieces.documents))
-    return replace(pieces, metadata=metadata, notes=wholes.notes)
+    return replace(pieces, metadata=metadata, notes=wholes.notes, joined_on=wholes.joined_on)
 
 
 def _empty_notes(corpus: Corpus, units: _Units) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.parsing import as_terms, as_text
-from topicbounds.pairing import numbering
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.parsing import as_terms, as_text
+from topicbounds.core.pairing import numbering
 from topicbounds.readers.files import encoding_notes, encoding_of, open_text, reading, suffix
 from topicbounds.readers.tables import words as layouts
 from topicbounds.readers.tables.table import Table

@@ -7,7 +7,7 @@ from matplotlib import style
 
 from topicbounds.auditing import narrative
 from topicbounds.auditing.result import Audit
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 from topicbounds.report.audit_figures import audit_figures
 from topicbounds.report.audit_paper import journal_tables, latex_files, paragraph
 from topicbounds.report.figures import FORMATS, save_figure

@@ -9,8 +9,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from topicbounds.errors import InputError, suggestion
-from topicbounds.evidence import evidence_for
+from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.evidence import evidence_for
 from topicbounds.report import timeline
 from topicbounds.report.figures import (
     INK,

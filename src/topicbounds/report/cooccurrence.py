@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 
 LONGEST_NAME = 24
 MOST_NAMED = 150

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from topicbounds.evidence import evidence_for
+from topicbounds.core.evidence import evidence_for
+from topicbounds.core.witness import Witness
 from topicbounds.report import timeline
 from topicbounds.report.band import POINTWISE, time_axis
 from topicbounds.report.figures import (
@@ -28,7 +29,6 @@ from topicbounds.results.phrases import capital, outcome_words, topic_words
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.curves import Curve, fitted_curves
 from topicbounds.statistics.regression.estimates import Coefficients, Estimate
-from topicbounds.witness import Witness
 
 MOST_PANELS, MOST_FIGURES = 24, 4
 MOST_DRAWS = 20  # at which a curve that the run does not hold is evaluated

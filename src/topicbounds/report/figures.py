@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from topicbounds.errors import InputError, listing
-from topicbounds.evidence import Evidence
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.evidence import Evidence
 from topicbounds.store.files import replacing
 
 WIDTH = 6.2  # inches: the text of a page

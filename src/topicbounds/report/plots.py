@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from topicbounds.errors import InputError
-from topicbounds.evidence import PROFILE, evidence_for
+from topicbounds.core.errors import InputError
+from topicbounds.core.evidence import PROFILE, evidence_for
 from topicbounds.report.figures import (
     BLUE,
     INK,

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.dates import date2num
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
-from topicbounds.labels import Labels
-from topicbounds.metadata.columns import cell, column, dates
-from topicbounds.metadata.dates import period_starts
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.labels import Labels
+from topicbounds.core.metadata.columns import cell, column, dates
+from topicbounds.core.metadata.dates import period_starts
 
 _OBVIOUS = ("date", "datetime", "timestamp", "time", "month", "quarter", "period", "year")
 _YEARS = (1400, 2200)

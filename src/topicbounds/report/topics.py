@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.draws import Draws
 from topicbounds.results.rows import in_focus

@@ -7,7 +7,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from topicbounds.auditing.result import Audit
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
+from topicbounds.core.spreadsheet import write_csv
 from topicbounds.report import timeline
 from topicbounds.report.audit_page import write_audit_report
 from topicbounds.report.band import banded, plot_band
@@ -18,7 +19,6 @@ from topicbounds.report.methods import methods_paragraph
 from topicbounds.report.page import render_page
 from topicbounds.report.plots import plot_profile, plot_ranges
 from topicbounds.results.bounds import Bounds
-from topicbounds.spreadsheet import write_csv
 from topicbounds.store.delivery import delivering
 from topicbounds.store.stored_run import StoredRun
 

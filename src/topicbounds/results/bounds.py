@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from topicbounds.errors import Caution, InputError
-from topicbounds.model import Factorization
-from topicbounds.posterior import POINT_FITS
+from topicbounds.core.errors import Caution, InputError
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import POINT_FITS
 from topicbounds.results import narrative
 from topicbounds.results.cautions import cautions, is_confined
 from topicbounds.results.columns import COLUMNS

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from topicbounds.arrays import Array
-from topicbounds.errors import AUDIT, Caution
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import AUDIT, Caution
+from topicbounds.identified_set.records import Coverage
 from topicbounds.results.draws import Draws
 from topicbounds.results.inference import mean_over_draws
 from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.rows import in_focus, largest
 from topicbounds.results.wording import counted, number, percent, some_of
-from topicbounds.store.manifest import Coverage
 from topicbounds.store.stored_run import StoredRun
 
 SPARSE = 0.02  # the fraction of shares near zero from which a fit counts as on the boundary

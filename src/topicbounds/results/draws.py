@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.witness import Witness
 from topicbounds.results.inference import (
     mean_over_draws,
     monte_carlo_error,
@@ -14,7 +15,6 @@ from topicbounds.results.inference import (
 )
 from topicbounds.results.outer import OuterDraws
 from topicbounds.store.stored_run import StoredRun
-from topicbounds.witness import Witness
 
 
 @dataclass(frozen=True, eq=False)

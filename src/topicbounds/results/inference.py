@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 
 
 def mean_over_draws(values: Array) -> Array:

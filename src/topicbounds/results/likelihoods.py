@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.witness import Witness
 from topicbounds.store.stored_run import StoredRun
-from topicbounds.witness import Witness
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from topicbounds.core.posterior import POINT_FITS
 from topicbounds.fit.convergence import effective_sample_size, r_hat
-from topicbounds.posterior import POINT_FITS
 from topicbounds.results.cautions import between_fits
 from topicbounds.results.draws import Draws
 from topicbounds.results.likelihoods import Likelihoods, own_loss

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.certificates.certificate import Claims
-from topicbounds.errors import listing
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import listing
+from topicbounds.identified_set.certificates.certificate import Claims
+from topicbounds.identified_set.records import Record
 from topicbounds.results.inference import robust_credible_interval
 from topicbounds.results.wording import interval, some_of
-from topicbounds.store.records import Record
 from topicbounds.store.stored_run import StoredRun
 
 OUTER = "outer"  # a column's heading

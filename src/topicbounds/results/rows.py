@@ -6,7 +6,7 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.results.phrases import regression_number, topic_words
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.curves import Curve

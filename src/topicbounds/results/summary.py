@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from topicbounds.errors import Caution
+from topicbounds.core.errors import Caution
 from topicbounds.results.tables import Table
 
 

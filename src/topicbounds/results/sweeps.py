@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.errors import Caution
+from topicbounds.core.errors import Caution
 from topicbounds.results.bounds import FEW_VERDICTS, Bounds
 from topicbounds.results.narrative import notes
 from topicbounds.results.phrases import regression_number

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, require_count
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, require_count
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Posterior
 from topicbounds.fit.usage import dead_topics
-from topicbounds.model import Factorization
-from topicbounds.posterior import Posterior
 
 EXCLUSIVITY = 0.7  # its weight against frequency, in what makes a word distinctive
 

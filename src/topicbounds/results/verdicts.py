@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
-from topicbounds.evidence import Evidence
+from topicbounds.core.evidence import Evidence
 from topicbounds.results.outer import proof, proved_at_draws, proved_sign, why_unproved
 from topicbounds.results.wording import interval, number, percent
 from topicbounds.store.manifest import Request

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from topicbounds.errors import InputError, listing
-from topicbounds.model import Factorization
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.custom import Custom, FunctionMeasure
 from topicbounds.statistics.language import build, statistic_spellings
 from topicbounds.statistics.measure import Measure, Statistic

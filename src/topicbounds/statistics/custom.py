@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, TopicBoundsError, listing
-from topicbounds.labels import Labels
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, TopicBoundsError, listing
+from topicbounds.core.labels import Labels
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import Gradient, Measure, Statistic
 from topicbounds.statistics.registry import stored
 

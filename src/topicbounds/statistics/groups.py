@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing, suggestion
-from topicbounds.metadata.columns import column, group_codes
-from topicbounds.metadata.filters import selection
-from topicbounds.metadata.parsing import as_text
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.metadata.columns import column, group_codes
+from topicbounds.core.metadata.filters import selection
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import document_statistic
 from topicbounds.statistics.measure import Gradient, Measure, Statistic
 from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic, LogMeasure

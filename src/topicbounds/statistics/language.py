@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial, wraps
 from typing import Any, TypeAlias
 
-from topicbounds.errors import InputError, suggestion
+from topicbounds.core.errors import InputError, suggestion
 from topicbounds.statistics.measure import NamedTopic, Statistic
 from topicbounds.statistics.naming import Names
 from topicbounds.statistics.per_document import DocumentStatistic, OneOfShares, Share

@@ -14,9 +14,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing, suggestion
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.registry import added, stored
 
 # With respect to the shares (D x K) and the topics (K x V); None where it is zero throughout.

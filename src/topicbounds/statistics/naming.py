@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import Stemmer
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing, suggestion
-from topicbounds.labels import Labels
-from topicbounds.metadata.parsing import as_text
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.labels import Labels
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import NamedTopic
 
 # A topic's number in the model at hand, a keyword or label, or several keywords.

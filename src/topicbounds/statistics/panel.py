@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
-from topicbounds.metadata.columns import cell, group_codes
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.columns import cell, group_codes
 from topicbounds.statistics.periods import period_numbers
 from topicbounds.statistics.registry import stored
 

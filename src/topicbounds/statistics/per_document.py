@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import PRECISION, Gradient, Measure, NamedTopic, Statistic
 from topicbounds.statistics.naming import (
     KEYWORDS_FOR_A_NUMBER,

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
-from topicbounds.metadata.columns import cell, dates, in_order
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.columns import cell, dates, in_order
 
 CALENDAR = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D"}
 _WRITTEN = {"quarter": (r"(\d{4})[- ]?[Qq]([1-4])", 4), "month": (r"(\d{4})[-Mm](\d\d?)", 12)}

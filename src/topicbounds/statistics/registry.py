@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
 
-from topicbounds.errors import TopicBoundsError
+from topicbounds.core.errors import TopicBoundsError
 
 _Class = TypeVar("_Class", bound=type)
 _Value = TypeVar("_Value")

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing, suggestion
-from topicbounds.metadata.columns import column, group_codes
-from topicbounds.metadata.filters import selection
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.metadata.columns import column, group_codes
+from topicbounds.core.metadata.filters import selection
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.per_document import (
     FLOOR,
     DocumentMeasure,

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, TopicBoundsError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, TopicBoundsError
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.registry import kinds
 

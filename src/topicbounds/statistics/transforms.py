@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import PRECISION
 from topicbounds.statistics.panel import LinearMap, Panel
 from topicbounds.statistics.per_document import (

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topicbounds.arrays import Array
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import Gradient, Measure, Statistic
 from topicbounds.statistics.naming import Names, TopicSpec, find_terms, name_topic, naming_note
 from topicbounds.statistics.registry import spelled, stored

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from topicbounds.errors import InputError, listing
+from topicbounds.core.errors import InputError, listing
 from topicbounds.store.files import checksum, replacing, write_text
 from topicbounds.store.folder import locked
 

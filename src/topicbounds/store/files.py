@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
 
 _ENTRY_COUNT = -12  # where a zip file with no comment says how many entries it has
 

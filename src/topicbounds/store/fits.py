@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.errors import Caution, InputError
-from topicbounds.model import Factorization, model_arrays
-from topicbounds.posterior import DirichletFit, Posterior
+from topicbounds.core.errors import Caution, InputError
+from topicbounds.core.model import Factorization, model_arrays
+from topicbounds.core.posterior import DirichletFit, Posterior
+from topicbounds.identified_set.records import Record
 from topicbounds.store.files import read_arrays, write_arrays
 from topicbounds.store.folder import MODEL_NAMES, RunFolder
 from topicbounds.store.manifest import Manifest
-from topicbounds.store.records import Record
 from topicbounds.store.topic_labels import LABELS, MODEL
 
 _DIAGNOSTIC = "diagnostic_"

@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from topicbounds.errors import InputError, listing
-from topicbounds.spreadsheet import write_csv
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.spreadsheet import write_csv
+from topicbounds.identified_set.records import BULK, Record
 from topicbounds.store.files import (
     DamagedError,
     checksum,
@@ -20,7 +21,6 @@ from topicbounds.store.files import (
     write_arrays,
 )
 from topicbounds.store.manifest import MANIFEST, ONE_MODEL, Identity, Manifest, NewerFormatError
-from topicbounds.store.records import BULK, Record
 
 WORK = ("draws", "parts", "fits", "paths", "comparisons", "refits", "estimates")
 OWN_NAMES = (

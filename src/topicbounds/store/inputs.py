@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.labels import Labels
-from topicbounds.model import Factorization
-from topicbounds.pairing import is_numbering
-from topicbounds.posterior import Factors
+from topicbounds.core.arrays import Array
+from topicbounds.core.labels import Labels
+from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import is_numbering
+from topicbounds.core.posterior import Factors
 from topicbounds.store.files import damaged, read_arrays, read_json, write_text
 from topicbounds.store.folder import RunFolder
 
 INPUTS = "inputs.npz"
 _COUNTS = ("counts", "count_terms", "count_starts")
 _REFERENCE = ("reference_shares", "reference_topics")
-_DETAILS = ("notes", "positional", "dropped", "language", "counting")
+_DETAILS = ("notes", "positional", "dropped", "language", "counting", "joined_on")
 
 
 def keep_inputs(
@@ -106,6 +106,7 @@ class StoredInputs:
             details.get("language"),
             details.get("counting"),
             self.topic_names,
+            details.get("joined_on", {}),
         )
 
     @cached_property

@@ -18,12 +18,13 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds import __version__
-from topicbounds.errors import Caution, InputError, listing
-from topicbounds.evidence import Evidence, Found, evidence_for
-from topicbounds.labels import Labels
-from topicbounds.model import Factorization
-from topicbounds.posterior import Posterior
-from topicbounds.restrictions import Rule
+from topicbounds.core.errors import Caution, InputError, listing
+from topicbounds.core.evidence import Evidence, Found, evidence_for
+from topicbounds.core.labels import Labels
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Posterior
+from topicbounds.identified_set.records import Coverage
+from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.storage import without_prose
 from topicbounds.store.files import DamagedError, checksum, fingerprint, read_json
@@ -135,16 +136,6 @@ class Request:
 
     def including(self, asked: Identity) -> "Request":
         return Request({**self.identity, **_as_stored(asked)})
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """With probability 1 - delta, at most epsilon of further restarts end outside the range."""
-
-    epsilon: float
-    delta: float
-    wanted: int = 0  # restarts a draw, and the fewest that were accepted at any
-    fewest: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -339,12 +330,11 @@ def identify_start(n_topics: int, start: Posterior | Factorization | None) -> Id
     return {"topics": n_topics, "starting fit": None if start is None else identify_source(start)}
 
 
-def identify_search(name: str, options: Mapping[str, object], seed: int, device: str) -> Identity:
+def identify_search(name: str, options: Mapping[str, object], seed: int) -> Identity:
     return {
         "search": name,
         **{f"{name} option {option}": _plain(value) for option, value in options.items()},
         "search seed": int(seed),
-        "device": device.split(":")[0],
     }
 
 

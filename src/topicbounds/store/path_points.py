@@ -4,9 +4,9 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from topicbounds.core.witness import Witness
+from topicbounds.identified_set.records import Record, attempt_arrays, stored_form, witness_arrays
 from topicbounds.store.files import DamagedError, read_arrays, write_arrays
-from topicbounds.store.records import Record, attempt_arrays, stored_form, witness_arrays
-from topicbounds.witness import Witness
 
 _FOLDER = "paths/unfinished"
 

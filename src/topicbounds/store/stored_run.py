@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, suggestion
-from topicbounds.labels import Labels
-from topicbounds.model import Factorization
-from topicbounds.restrictions import Rule
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.labels import Labels
+from topicbounds.core.model import Factorization
+from topicbounds.identified_set.records import BULK, Record
+from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
 from topicbounds.store.files import DamagedError, read_arrays, replacing
@@ -31,7 +32,6 @@ from topicbounds.store.manifest import (
     Request,
     identify_question,
 )
-from topicbounds.store.records import BULK, Record
 from topicbounds.store.topic_labels import LABELS, read_topic_names
 
 

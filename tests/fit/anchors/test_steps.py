@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, sparse
 
-from topicbounds.arrays import normalize_rows
+from topicbounds.core.arrays import normalize_rows
 from topicbounds.fit import spans
 from topicbounds.fit.anchors.gram import Gram, balance, spectrum, topic_cooccurrence
 from topicbounds.fit.anchors.recovery import find_corners, recover_kl, recover_l2

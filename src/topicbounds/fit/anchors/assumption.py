@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError, listing, require_count, require_fraction
+from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError, listing, require_count, require_fraction
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Progress, Stream, no_progress, run_tasks, task_rng
+from topicbounds.core.subsets import in_terms
 from topicbounds.fit.anchors.estimator import fit_anchors
 from topicbounds.fit.anchors.gram import Gram, embed, spectrum
 from topicbounds.fit.anchors.recovery import find_corners, recover_l2
 from topicbounds.fit.anchors.result import AnchorFit
 from topicbounds.fit.generative import draw_counts
-from topicbounds.model import Factorization
-from topicbounds.parallel import Progress, Stream, no_progress, run_tasks, task_rng
-from topicbounds.subsets import in_terms
 
 LEVEL = 0.05
 

@@ -10,18 +10,18 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError, listing, require_count, require_positive, suggestion
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError, listing, require_count, require_positive, suggestion
+from topicbounds.core.labels import require_distinct
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.fit.anchors.gram import Gram, Words, embed, spectrum, topic_cooccurrence
 from topicbounds.fit.anchors.recovery import find_corners, recover_kl, recover_l2
 from topicbounds.fit.anchors.result import AnchorFit
 from topicbounds.fit.completion import Trial
 from topicbounds.fit.em import ETA, MOST_STEPS, fold_in, refine, smoothed_topics
 from topicbounds.fit.hyperparameters import FIRST_CONCENTRATION
-from topicbounds.labels import require_distinct
-from topicbounds.model import Factorization
-from topicbounds.parallel import Stream, task_rng
 
 METHODS, RECOVERIES = ("low-rank", "gram"), ("l2", "kl")
 ALPHA = 0.1

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import qr
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
 from topicbounds.fit.spans import row_blocks
 from topicbounds.kernels.anchors import add_pair_product
 from topicbounds.kernels.simd import layout_of, padded

@@ -7,10 +7,10 @@ for topic modeling with provable guarantees". A word's mixture weights are P(top
 import numpy as np
 from scipy.linalg.blas import dger
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.spans import row_blocks
 from topicbounds.kernels.anchors import simplex_least_squares
-from topicbounds.parallel import checkpoint
 
 SWAP_SWEEPS = 2
 IN_SPAN = 1e-10  # squared distance from a span, as a share of the largest squared norm

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from topicbounds.arrays import Array
-from topicbounds.corpus import Corpus
-from topicbounds.errors import listing
+from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import listing
+from topicbounds.core.model import Factorization
+from topicbounds.core.subsets import in_terms
 from topicbounds.fit.em import fold_in
-from topicbounds.model import Factorization
-from topicbounds.subsets import in_terms
 
 
 @dataclass(frozen=True, eq=False, repr=False)

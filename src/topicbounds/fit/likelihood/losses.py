@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.likelihood.multiplicative import Iterate
 from topicbounds.fit.variational.blocks import Block, cut_into_blocks
 from topicbounds.kernels import multiplicative as kernels
 from topicbounds.kernels.simd import WIDE, padded
-from topicbounds.parallel import checkpoint
 
 SMALL = 2**20  # the most entries of a documents x terms matrix that is ever held
 _SMALL_PRODUCT = 10**6  # OpenBLAS skips its packing step for up to this many multiplications

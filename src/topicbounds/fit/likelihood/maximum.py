@@ -1,19 +1,18 @@
 """The sample method (the paper's Algorithm 2): maximum likelihood, one start at a time."""
 
 import math
-from collections.abc import Generator
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
+from topicbounds.core.witness import Witness
 from topicbounds.fit.likelihood.losses import SMALL, DenseLoss, SparseLoss
 from topicbounds.fit.likelihood.multiplicative import Descent, Schedule, descend
-from topicbounds.model import Factorization
-from topicbounds.witness import Witness
 
 _TOLERANCE = 5e-10  # the least rise in log-likelihood per token that an iteration must bring
 _MAX_ITERATIONS = 20_000
@@ -22,9 +21,6 @@ _PERTURBATION = 0.25  # a lift large enough to leave a plateau
 _SHORT_ITERATIONS = 300
 
 Factors: TypeAlias = tuple[Array, Array]  # D x K shares and K x V topics
-# Yields the start and schedule of each descent, is sent where it ended, and returns the last end.
-# The caller makes the descents, so that a GPU can make those of many restarts together.
-Descents: TypeAlias = Generator[tuple[Factors, Schedule], Descent, Descent]
 
 
 class Options(Protocol):
@@ -54,10 +50,10 @@ class Likelihood:
             lengths = corpus.lengths.astype(np.float64)[:, None]
             self.loss = DenseLoss(corpus.counts.toarray() / lengths, lengths, alternate)
 
-    def descents(
+    def descend_from(
         self, rng: np.random.Generator, options: Options, start: Factorization | None
-    ) -> Descents:
-        """The descents of one restart, from ``start`` or from a random one."""
+    ) -> Descent:
+        """One restart, from ``start`` or from a random one."""
         if not (isinstance(options.weights, str) and options.weights == "uniform"):
             raise InputError(
                 "The sample method weights each document by its length, which makes its loss the "
@@ -70,11 +66,11 @@ class Likelihood:
         )
         if start is not None:
             _require_shape(start, self.shape)
-            return (yield lifted(start.shares, start.topics), schedule)
+            return descend(self.loss, *lifted(start.shares, start.topics), schedule)
         factors = draw_start(options.starts, self.shape, rng)
         if options.extrapolate:
-            return (yield from _perturbed_descents(factors, schedule))
-        return (yield factors, schedule)
+            return _perturbed_descent(self.loss, factors, schedule)
+        return descend(self.loss, *factors, schedule)
 
     def witness(self, descent: Descent) -> Witness:
         witness = Witness.fitted(descent.shares, descent.topics)
@@ -95,14 +91,7 @@ def maximize_likelihood(
     per token. No restart is rejected: sample frequencies have no exact factorization.
     """
     likelihood = Likelihood(corpus, n_topics, alternate=not options.extrapolate)
-    descents = likelihood.descents(rng, options, start)
-    factors, schedule = next(descents)
-    while True:
-        descent = descend(likelihood.loss, *factors, schedule)
-        try:
-            factors, schedule = descents.send(descent)
-        except StopIteration as end:
-            return likelihood.witness(end.value)
+    return likelihood.witness(likelihood.descend_from(rng, options, start))
 
 
 def draw_start(kind: str, shape: tuple[int, int, int], rng: np.random.Generator) -> Factors:
@@ -125,12 +114,12 @@ def lifted(shares: Array, topics: Array, part: float = 1e-3) -> Factors:
     )
 
 
-def _perturbed_descents(start: Factors, schedule: Schedule) -> Descents:
+def _perturbed_descent(loss: DenseLoss | SparseLoss, start: Factors, schedule: Schedule) -> Descent:
     """Take short descents, lifting after each, for as long as they gain; then converge."""
     short = replace(schedule, tolerance=10 * schedule.tolerance, max_iterations=_SHORT_ITERATIONS)
     best, lowest, spent = start, math.inf, 0
     while spent + _SHORT_ITERATIONS <= 0.75 * schedule.max_iterations:
-        descent = yield start, short
+        descent = descend(loss, *start, short)
         spent += descent.iterations
         gain = lowest - descent.loss
         if gain > 0:
@@ -138,7 +127,8 @@ def _perturbed_descents(start: Factors, schedule: Schedule) -> Descents:
         if gain <= 5 * schedule.tolerance * descent.iterations:
             break
         start = lifted(*best, _PERTURBATION)
-    last = yield lifted(*best), replace(schedule, max_iterations=schedule.max_iterations - spent)
+    rest = replace(schedule, max_iterations=schedule.max_iterations - spent)
+    last = descend(loss, *lifted(*best), rest)
     return replace(last, iterations=spent + last.iterations)
 
 

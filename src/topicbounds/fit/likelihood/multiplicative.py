@@ -10,9 +10,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
 from topicbounds.kernels.multiplicative import FLOORS
-from topicbounds.parallel import checkpoint
 
 STRIDE = 25  # iterations between evaluations of the loss, which costs about two of them
 WINDOW = 100  # iterations over which an extrapolated descent is judged: momentum builds slowly

@@ -10,14 +10,14 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
 from topicbounds.kernels.simd import layout_of, padded_width, padded_zeros
 from topicbounds.kernels.variational import (
     add_sums,
     converge_documents,
     fill_products,
 )
-from topicbounds.parallel import checkpoint
 
 LARGEST_DENSE = 2**24  # cells
 LEAST_DENSITY = 0.25  # above this, BLAS on every cell beats loops over the counted ones

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
-from topicbounds.corpus import Corpus
-from topicbounds.errors import Caution, InputError, require_count, require_fraction
+from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import Caution, InputError, require_count, require_fraction
+from topicbounds.core.memory import require_memory
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng, worker_count
+from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
 from topicbounds.fit.anchors.estimator import anchor_counts
 from topicbounds.fit.hyperparameters import (
     Alpha,
@@ -32,10 +36,6 @@ from topicbounds.fit.starts import Start, require_start, shared_start_warnings, 
 from topicbounds.fit.variational.blocks import Block, cut_into_blocks
 from topicbounds.fit.variational.schedules import WARM_UP, Outcome, ascend, step_online, warm_up
 from topicbounds.fit.variational.updates import State, Updates
-from topicbounds.memory import require_memory
-from topicbounds.model import Factorization
-from topicbounds.parallel import Progress, Stream, no_progress, task_rng, worker_count
-from topicbounds.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
 
 
 def fit_variational(

@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint, run_tasks
 from topicbounds.fit.hyperparameters import Priors, concentration, update_alpha, update_eta
 from topicbounds.fit.variational.blocks import Block
 from topicbounds.kernels.simd import padded_zeros
 from topicbounds.kernels.variational import extrapolate, fill_parameters, fill_weights
-from topicbounds.parallel import checkpoint, run_tasks
 
 Result = TypeVar("Result")
 

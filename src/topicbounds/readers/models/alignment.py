@@ -7,15 +7,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError, listing
-from topicbounds.joining import input_rows
-from topicbounds.labels import Labels
-from topicbounds.metadata.parsing import as_text
-from topicbounds.model import Factorization
-from topicbounds.pairing import find_ids, pair_terms
-from topicbounds.posterior import DirichletFit, Posterior
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.joining import input_rows
+from topicbounds.core.labels import Labels
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import find_ids, pair_terms
+from topicbounds.core.posterior import DirichletFit, Posterior
 
 Model: TypeAlias = Factorization | Posterior
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from topicbounds.errors import InputError, listing
-from topicbounds.model import Factorization
-from topicbounds.pairing import is_numbering
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import is_numbering
 from topicbounds.readers.matrices import read_arrays
 
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from topicbounds.errors import InputError
-from topicbounds.labels import make_labels
-from topicbounds.posterior import Posterior
+from topicbounds.core.errors import InputError
+from topicbounds.core.labels import make_labels
+from topicbounds.core.posterior import Posterior
 from topicbounds.readers.files import decoding, first_bytes, reading
 from topicbounds.readers.matrices import NPY
 from topicbounds.readers.models import mallet, stm

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError
-from topicbounds.labels import Labels
-from topicbounds.model import Factorization
-from topicbounds.posterior import Component, Factors, PointFit, Posterior
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError
+from topicbounds.core.labels import Labels
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Component, Factors, PointFit, Posterior
 from topicbounds.readers.models.alignment import Model
 from topicbounds.readers.models.archive import read_archive
 from topicbounds.store.files import DamagedError, read_arrays

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError
-from topicbounds.posterior import Posterior
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError
+from topicbounds.core.posterior import Posterior
 from topicbounds.readers.models.alignment import from_dirichlet
 from topicbounds.readers.models.training_data import model_terms, training_corpus, weighed
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from topicbounds.errors import InputError
-from topicbounds.posterior import Posterior
+from topicbounds.core.errors import InputError
+from topicbounds.core.posterior import Posterior
 from topicbounds.readers.files import decoding
 from topicbounds.readers.models.alignment import Model, relabelled
 from topicbounds.readers.models.gensim import from_gensim

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from topicbounds.arrays import Array, normalize_rows
-from topicbounds.errors import InputError, listing
-from topicbounds.labels import make_labels, without_empty
-from topicbounds.model import Factorization
-from topicbounds.posterior import Posterior
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import make_labels, without_empty
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Posterior
 from topicbounds.readers.files import first_bytes, open_text, parsing, reading
 from topicbounds.readers.matrices import require_plausible
 from topicbounds.readers.models.alignment import from_dirichlet

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topicbounds.arrays import normalize_rows
-from topicbounds.corpus import Corpus, as_matrix, split_ids
-from topicbounds.errors import InputError, listing
-from topicbounds.labels import without_empty
-from topicbounds.model import Factorization
-from topicbounds.posterior import Posterior
+from topicbounds.core.arrays import normalize_rows
+from topicbounds.core.corpus import Corpus, as_matrix, split_ids
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import without_empty
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Posterior
 from topicbounds.readers.models.alignment import Model, from_dirichlet
 from topicbounds.readers.models.training_data import (
     model_terms,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.errors import InputError
-from topicbounds.model import Factorization
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
 from topicbounds.readers.files import first_bytes, open_bytes, parsing
 
 _REMEDY = (

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.errors import InputError, listing
-from topicbounds.labels import Labels, make_labels, without_empty
-from topicbounds.model import Factorization
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import Labels, make_labels, without_empty
+from topicbounds.core.model import Factorization
 from topicbounds.readers.models.alignment import Model, from_dirichlet, relabelled
 from topicbounds.readers.vocabulary import words_of
 

@@ -4,11 +4,11 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-from topicbounds.corpus import Corpus
-from topicbounds.errors import InputError, listing
-from topicbounds.labels import make_labels
-from topicbounds.metadata.parsing import as_text
-from topicbounds.posterior import Posterior
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import make_labels
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.posterior import Posterior
 from topicbounds.readers.models.alignment import with_terms
 from topicbounds.readers.vocabulary import name_terms
 

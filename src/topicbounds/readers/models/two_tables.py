@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from topicbounds.errors import InputError
-from topicbounds.metadata.parsing import as_text
-from topicbounds.model import ROW_SUM_TOLERANCE, Factorization
-from topicbounds.pairing import is_numbering, pair_topics
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import ROW_SUM_TOLERANCE, Factorization
+from topicbounds.core.pairing import is_numbering, pair_topics
 from topicbounds.readers.files import first_bytes, reading
 from topicbounds.readers.matrices import NPY, read_numpy
 from topicbounds.readers.models import mallet

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from topicbounds.corpus import as_matrix, split_ids
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.parsing import as_terms, as_text, is_id_name, is_number
-from topicbounds.pairing import is_numbering
+from topicbounds.core.corpus import as_matrix, split_ids
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.parsing import as_terms, as_text, is_id_name, is_number
+from topicbounds.core.pairing import is_numbering
 from topicbounds.readers.tables.metadata import plain_ids
 from topicbounds.readers.tables.numeric_tables import (
     TERM_NAMES,

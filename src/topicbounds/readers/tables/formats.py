@@ -15,9 +15,9 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.dates import from_stata
-from topicbounds.metadata.parsing import is_blank
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.dates import from_stata
+from topicbounds.core.metadata.parsing import is_blank
 from topicbounds.readers.files import (
     encoding_notes,
     encoding_of,

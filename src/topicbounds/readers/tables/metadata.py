@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from topicbounds import joining
-from topicbounds.errors import InputError, listing
-from topicbounds.labels import Labels, require_distinct
-from topicbounds.metadata.conversion import column_marks, serial_dates, to_numbers, to_texts
-from topicbounds.metadata.dates import date_readings
-from topicbounds.metadata.parsing import is_blank, is_id_name, is_row_number_name
-from topicbounds.pairing import find_ids, is_numbering
+from topicbounds.core import joining
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import Labels, require_distinct
+from topicbounds.core.metadata.conversion import column_marks, serial_dates, to_numbers, to_texts
+from topicbounds.core.metadata.dates import date_readings
+from topicbounds.core.metadata.parsing import is_blank, is_id_name, is_row_number_name
+from topicbounds.core.pairing import find_ids, is_numbering
 from topicbounds.readers.files import reading
 from topicbounds.readers.tables.table import Table
 

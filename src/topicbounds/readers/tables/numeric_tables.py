@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.conversion import near_twins
-from topicbounds.metadata.parsing import (
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.conversion import near_twins
+from topicbounds.core.metadata.parsing import (
     as_number,
     as_text,
     decimal_marks,
@@ -23,7 +23,7 @@ from topicbounds.metadata.parsing import (
     is_number,
     is_row_number_name,
 )
-from topicbounds.pairing import is_numbering, numbering
+from topicbounds.core.pairing import is_numbering, numbering
 from topicbounds.readers.tables.table import Table
 
 TERM_NAMES = {"term", "terms", "word", "token", "feature", "stem", "lemma"}

@@ -11,9 +11,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import normalize_rows
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.parsing import as_number, is_id_name, is_number, is_row_number_name
+from topicbounds.core.arrays import normalize_rows
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.parsing import as_number, is_id_name, is_number, is_row_number_name
 from topicbounds.readers.tables.numeric_tables import (
     TERM_NAMES,
     Grid,

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from topicbounds.errors import InputError, listing, suggestion
-from topicbounds.metadata.parsing import as_terms, as_text, is_blank, is_number
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.metadata.parsing import as_terms, as_text, is_blank, is_number
+from topicbounds.core.spreadsheet import unescape
 from topicbounds.readers.tables.formats import Row, open_source
-from topicbounds.spreadsheet import unescape
 
 _SAMPLED_ROWS = 50
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.parsing import as_text, is_blank, is_id_name, is_number
-from topicbounds.pairing import is_numbering
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_number
+from topicbounds.core.pairing import is_numbering
 from topicbounds.readers.files import open_text
 from topicbounds.readers.tables.counts import named_roles
 from topicbounds.readers.tables.table import Table

@@ -3,9 +3,9 @@
 import re
 from itertools import product
 
-from topicbounds.errors import InputError
-from topicbounds.metadata.parsing import as_number, as_terms, as_text, is_id_name, is_number
-from topicbounds.pairing import numbering
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.parsing import as_number, as_terms, as_text, is_id_name, is_number
+from topicbounds.core.pairing import numbering
 from topicbounds.readers.tables.table import Table
 
 HEADINGS = {

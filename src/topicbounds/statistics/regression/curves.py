@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.measure import Gradient, Measure
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.estimates import (

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from topicbounds.errors import InputError, listing
-from topicbounds.model import Factorization
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import NamedTopic
 from topicbounds.statistics.naming import name_every_topic
 from topicbounds.statistics.per_document import DocumentMeasure

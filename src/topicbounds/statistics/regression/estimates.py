@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.measure import Gradient, Measure
 from topicbounds.statistics.registry import added, stored
 from topicbounds.statistics.regression.least_squares import Design, Solution

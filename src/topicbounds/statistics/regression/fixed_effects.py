@@ -4,8 +4,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from topicbounds.arrays import Array
-from topicbounds.errors import TopicBoundsError
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import TopicBoundsError
 
 MOST_LEVELS_INVERTED = 500
 

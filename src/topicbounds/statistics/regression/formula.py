@@ -7,10 +7,10 @@ import pandas as pd
 from formulaic.parser.types import Factor
 from pandas.api.types import is_datetime64_any_dtype
 
-from topicbounds.errors import InputError
-from topicbounds.metadata.columns import column, typed
-from topicbounds.metadata.expressions import Expression
-from topicbounds.metadata.filters import compared_with_text
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.columns import column, typed
+from topicbounds.core.metadata.expressions import Expression
+from topicbounds.core.metadata.filters import compared_with_text
 from topicbounds.statistics.per_document import DocumentStatistic
 from topicbounds.statistics.registry import spellings
 from topicbounds.statistics.regression.stand_ins import SHIFTS, Code, StandIns

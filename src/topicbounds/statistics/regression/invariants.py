@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from topicbounds.model import Factorization
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.per_document import ShareMeasure
 from topicbounds.statistics.regression.least_squares import Design
 

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.fixed_effects import Absorber, nested
 from topicbounds.statistics.regression.least_squares import FixedPart

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.measure import PRECISION, NamedTopic
 from topicbounds.statistics.naming import names_collide
 from topicbounds.statistics.per_document import DocumentMeasure

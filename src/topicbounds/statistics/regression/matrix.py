@@ -12,10 +12,10 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor, Term
 from pandas.api.types import is_datetime64_any_dtype, is_float_dtype, is_numeric_dtype
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, suggestion
-from topicbounds.metadata.columns import group_codes
-from topicbounds.metadata.parsing import as_text
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.metadata.columns import group_codes
+from topicbounds.core.metadata.parsing import as_text
 from topicbounds.statistics.regression.fixed_effects import Absorber
 from topicbounds.statistics.regression.stand_ins import StandIns
 

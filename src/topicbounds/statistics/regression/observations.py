@@ -8,11 +8,11 @@ import pandas as pd
 from formulaic.parser.types import Factor, Term
 from pandas.api.types import is_numeric_dtype
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError
-from topicbounds.metadata.columns import cell, column, group_codes, numbers
-from topicbounds.metadata.parsing import as_text
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.columns import cell, column, group_codes, numbers
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import build
 from topicbounds.statistics.panel import Panel
 from topicbounds.statistics.periods import CALENDAR, calendar_periods

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.columns import cell, group_codes
-from topicbounds.metadata.filters import selection
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.columns import cell, group_codes
+from topicbounds.core.metadata.filters import selection
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.regression.fixed_effects import overlap, singletons
 from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
 

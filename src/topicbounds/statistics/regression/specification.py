@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, require_fraction, suggestion
-from topicbounds.model import Factorization
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, require_fraction, suggestion
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import document_statistic
 from topicbounds.statistics.measure import Measure, NamedTopic, Statistic
 from topicbounds.statistics.naming import Names, distinct_names

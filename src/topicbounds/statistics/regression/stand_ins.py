@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 
-from topicbounds.errors import InputError
+from topicbounds.core.errors import InputError
 from topicbounds.statistics.transforms import require_periods, shift_in_words
 
 SHIFTS = ("lag", "diff")

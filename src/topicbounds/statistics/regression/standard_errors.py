@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, require_count
-from topicbounds.metadata.columns import cell, group_codes, in_order
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, require_count
+from topicbounds.core.metadata.columns import cell, group_codes, in_order
 from topicbounds.statistics.language import Spellings, build
 from topicbounds.statistics.regression.fixed_effects import nested, overlap
 from topicbounds.statistics.regression.jackknife import Jackknife

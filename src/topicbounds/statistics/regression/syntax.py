@@ -11,8 +11,8 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos import tokenize
 from formulaic.parser.types import ASTNode, Factor, Term
 
-from topicbounds.errors import InputError
-from topicbounds.metadata.expressions import Expression
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.expressions import Expression
 from topicbounds.statistics.language import quote_keywords
 from topicbounds.statistics.registry import spellings
 

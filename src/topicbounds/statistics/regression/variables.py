@@ -9,9 +9,9 @@ from formulaic import ModelSpec
 from formulaic.parser.types import Term
 from pandas.api.types import is_numeric_dtype
 
-from topicbounds.arrays import Array
-from topicbounds.errors import InputError, listing
-from topicbounds.metadata.columns import dates, group_codes
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.columns import dates, group_codes
 from topicbounds.statistics.regression.estimates import Dummies, Spline
 from topicbounds.statistics.regression.formula import Terms, has_shifts
 from topicbounds.statistics.regression.matrix import Coder

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
-from topicbounds.arrays import Array
+from topicbounds.core.arrays import Array
 from topicbounds.statistics.registry import stored
 
 

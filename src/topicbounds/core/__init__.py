@@ -1,0 +1,1 @@
+"""The nouns that every part shares: corpora, models, errors, tasks and files."""

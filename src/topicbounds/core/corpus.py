@@ -1,0 +1,151 @@
+"""Word counts, validated once."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, require_count
+from topicbounds.core.joining import join_metadata
+from topicbounds.core.labels import Labelled, Labels, make_labels, without_empty
+from topicbounds.core.metadata.parsing import is_blank, is_id_name
+
+LARGEST_COUNT = np.iinfo(np.int32).max
+
+
+class Corpus(Labelled):
+    """Counts of V terms in D documents, a row a document.
+
+    Parameters
+    ----------
+    counts : D x V matrix of whole numbers
+        A dense or SciPy matrix, or a DataFrame with the terms as its columns and the ids in its
+        index or in a first column of text.
+    documents : D ids, optional
+        By default a DataFrame's own, or else row numbers from 0.
+    terms : V names, optional
+        By default a DataFrame's columns, or else column numbers from 0.
+    metadata : DataFrame, optional
+        A row for each document. It joins by id, or by position if the documents have none.
+    id_column : str, optional
+        The metadata's ids. By default its index, if that holds names, or else its first column.
+
+    Attributes
+    ----------
+    counts : D x V CSR array of int32, with sorted indices
+        Documents with no words are left out, and named in ``notes``.
+    input_rows : D integers
+        Where each document was in the matrix given.
+    documents, terms, metadata, notes
+        The ids, the terms, a row of metadata for each document, and what was left out or assumed.
+    """
+
+    def __init__(
+        self,
+        counts: Any,
+        documents: Iterable[object] | None = None,
+        terms: Iterable[object] | None = None,
+        metadata: pd.DataFrame | None = None,
+        *,
+        id_column: str | None = None,
+    ) -> None:
+        if isinstance(counts, pd.DataFrame):
+            counts, own_documents = split_ids(counts)
+            documents = own_documents if documents is None else documents
+            terms = counts.columns if terms is None else terms
+        values = as_matrix(counts)
+        labels = make_labels(values.shape, documents, terms)
+        matrix = sparse.csr_array(_numeric(values, labels), copy=True)
+        matrix.sum_duplicates()
+        _require_counts(matrix, labels)
+        matrix = matrix.astype(np.int32, copy=False)
+        matrix.eliminate_zeros()
+        used = np.diff(matrix.indptr) > 0
+        self.labels = join_metadata(without_empty(labels, used), metadata, id_column)
+        self.counts = matrix if used.all() else matrix[used]
+        self.input_rows = np.flatnonzero(used)
+
+    @property
+    def lengths(self) -> Array:
+        """The number of tokens in each of the D documents."""
+        return np.asarray(self.counts.sum(axis=1, dtype=np.int64))
+
+    def require_room_for(self, topics: int) -> None:
+        """Refuse a number of topics that these counts cannot have as their rank."""
+        require_count("The number of topics", topics)
+        documents, used = self.counts.shape[0], np.count_nonzero(np.bincount(self.counts.indices))
+        if topics > min(documents, used):
+            raise InputError(
+                f"{topics} topics are too many for {documents} documents and {used} terms in "
+                f"use. Choose at most {min(documents, used)}."
+            )
+
+    def __repr__(self) -> str:
+        documents, terms = self.counts.shape
+        size = f"Corpus: {documents:,} documents, {terms:,} terms, {self.lengths.sum():,} tokens"
+        return "\n".join([size, *self.notes])
+
+
+def count_error(document: object, term: object, value: object) -> InputError:
+    shown = repr(value) if isinstance(value, str) else value
+    if is_blank(value):
+        shown = "missing (blank or NaN)"
+    return InputError(
+        f"The count of term {term!r} in document {document!r} is {shown}. Counts must be whole "
+        f"numbers from 0 to {LARGEST_COUNT:,}: write 0 for an absent term, and do not use "
+        "frequencies or tf-idf weights."
+    )
+
+
+def split_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, Iterable[object] | None]:
+    """A table's counts, and its ids if it has any."""
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        return frame, frame.index
+    if frame.size and (frame.dtypes.iloc[0].kind in "OM" or is_id_name(frame.columns[0])):
+        return frame.iloc[:, 1:], frame.iloc[:, 0]
+    return frame, None if frame.index.equals(pd.RangeIndex(len(frame))) else frame.index
+
+
+def as_matrix(counts: Any) -> Any:
+    """A NumPy or SciPy matrix, whatever its cells hold."""
+    kinds = counts.dtypes if isinstance(counts, pd.DataFrame) else []
+    if len(kinds) and all(getattr(kind, "fill_value", None) == 0 for kind in kinds):
+        return sparse.csr_array(counts.sparse.to_coo())
+    try:
+        values = counts if sparse.issparse(counts) else np.asarray(counts)
+    except ValueError:
+        raise InputError("The rows of the counts differ in length. Give a full matrix.") from None
+    if values.ndim != 2:
+        raise InputError(
+            f"The counts must be a matrix of documents x terms, not of shape {values.shape}. Read "
+            "a file with read_counts, and texts with count_texts."
+        )
+    return values
+
+
+def _numeric(values: Any, labels: Labels) -> Any:
+    if values.dtype.kind in "iuf" and values.dtype != np.float16:
+        return values
+    if sparse.issparse(values) or values.dtype.kind in "bf":
+        return values.astype(np.float64)
+    numbers = np.empty(values.shape)
+    for (row, column), cell in np.ndenumerate(values.astype(object)):
+        try:
+            numbers[row, column] = float(cell)
+        except (TypeError, ValueError):
+            raise count_error(labels.documents[row], labels.terms[column], cell) from None
+    return numbers
+
+
+def _require_counts(matrix: sparse.csr_array, labels: Labels) -> None:
+    values = matrix.data
+    wrong = np.flatnonzero(
+        ~((values >= 0) & (values < LARGEST_COUNT + 1.0) & (values == np.rint(values)))
+    )
+    if wrong.size:
+        row = np.searchsorted(matrix.indptr, wrong[0], side="right") - 1
+        term = labels.terms[matrix.indices[wrong[0]]]
+        raise count_error(labels.documents[row], term, values[wrong[0]])

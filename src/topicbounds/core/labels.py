@@ -1,0 +1,130 @@
+"""What the rows and columns of a corpus or model stand for."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.parsing import as_terms, as_text
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Document ids, terms and metadata, shared by a corpus and everything fitted to it."""
+
+    documents: tuple[str, ...]
+    terms: tuple[str, ...]
+    metadata: pd.DataFrame = field(default_factory=pd.DataFrame)  # a row a document, in order
+    notes: tuple[str, ...] = ()  # what was left out or assumed on the way in
+    positional: bool = False  # the ids are row numbers, from 0 or 1, because the input had none
+    dropped: tuple[str, ...] = ()  # ids of documents that were left out
+    language: str | None = None  # the stemmer behind the terms, where it is known
+    counting: str | None = None  # the JSON of the Preparation that counted the texts, if we did
+    topic_names: Mapping[int, str] = field(default_factory=dict)  # the user's labels, by number
+    # For each column that came from a table of groups, the columns that the table was joined on.
+    joined_on: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def noting(self, *notes: str) -> "Labels":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def naming(self, topic_names: Mapping[int, str]) -> "Labels":
+        return replace(self, topic_names=topic_names)
+
+    def like(self, model: "Labels") -> "Labels":
+        """These documents, with what a model knows of its terms and topics."""
+        return replace(
+            self,
+            language=self.language or model.language,
+            counting=model.counting or self.counting,
+            topic_names=model.topic_names,
+        )
+
+
+class Labelled:
+    """Read access to an object's labels."""
+
+    labels: Labels
+
+    @property
+    def documents(self) -> tuple[str, ...]:
+        """The D documents' ids, in the order of the rows."""
+        return self.labels.documents
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The V terms, in the order of the columns."""
+        return self.labels.terms
+
+    @property
+    def metadata(self) -> pd.DataFrame:
+        """A row for each document, indexed by id. It has no columns if none was given."""
+        return self.labels.metadata
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, paired by position or assumed on the way in."""
+        return self.labels.notes
+
+
+def make_labels(
+    shape: tuple[int, int], documents: Iterable[object] | None, terms: Iterable[object] | None
+) -> Labels:
+    """Check the names against a documents x terms shape, numbering those not given."""
+    ids, words = _names("document id", documents, shape[0]), _names("term", terms, shape[1])
+    labels = Labels(ids, words, positional=documents is None)
+    if apart := [word for word in words if word != as_text(word)]:
+        return labels.noting(
+            "Terms that differ from another only in spaces or in how an accent is coded were kept "
+            f"apart: {listing(apart)}."
+        )
+    return labels
+
+
+def with_ids(labels: Labels, ids: Iterable[object], rows: dict[str, int]) -> Labels:
+    """Name the documents that had only row numbers: each takes the id in its row."""
+    names = _names("metadata id", ids, len(rows))
+    documents = tuple(names[rows[each]] for each in labels.documents)
+    dropped = tuple(names[rows[each]] for each in labels.dropped)
+    renamed = {_empty_note(labels.dropped): _empty_note(dropped)}
+    notes = tuple(renamed.get(note, note) for note in labels.notes)
+    return replace(labels, documents=documents, dropped=dropped, notes=notes, positional=False)
+
+
+def without_empty(labels: Labels, used: Iterable[bool]) -> Labels:
+    """Leave out, and name, the documents that have no words. Do this before joining metadata."""
+    marked = list(zip(labels.documents, used, strict=True))
+    dropped = tuple(name for name, keep in marked if not keep)
+    if len(dropped) == len(marked):
+        raise InputError("No document has any words. Check that the right file or column is used.")
+    if not dropped:
+        return labels
+    labels = replace(labels, documents=tuple(n for n, keep in marked if keep), dropped=dropped)
+    return labels.noting(_empty_note(dropped))
+
+
+def _empty_note(dropped: Sequence[str]) -> str:
+    return f"Left out because they have no counted words: {listing(dropped)}."
+
+
+def require_distinct(kind: str, names: Sequence[str]) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(
+            f"Each {kind} must appear once, but these repeat: {listing(repeated)}. Remove the "
+            "repeats, or give each its own name."
+        )
+
+
+def _names(kind: str, names: Iterable[object] | None, count: int) -> tuple[str, ...]:
+    if names is None:
+        return tuple(map(str, range(count)))
+    if isinstance(names, str | set | dict):
+        raise InputError(f"Give the {kind}s as a list in the matrix's order.")
+    texts = tuple(as_terms(names) if kind == "term" else map(as_text, names))
+    if len(texts) != count:
+        raise InputError(f"There are {len(texts):,} {kind}s for a matrix that has {count:,}.")
+    if "" in texts and kind != "term":
+        raise InputError(f"The {kind} in position {texts.index('') + 1} is blank. Fill it in.")
+    require_distinct(kind, texts)
+    return texts

@@ -1,0 +1,142 @@
+"""Metadata columns as numbers, groups and periods, with nothing misread in silence."""
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.metadata.conversion import merged_codes
+from topicbounds.core.metadata.dates import date_readings, is_date
+from topicbounds.core.metadata.parsing import as_text, is_missing_number, is_number
+
+_SORTS_AS_TIME = r"\d{4}[-/:.\dTQqMmWw ]*"
+
+
+def column(metadata: pd.DataFrame, name: str) -> pd.Series:
+    """One column, with blank text as missing."""
+    if not len(metadata.columns):
+        raise InputError(
+            f"The column {name!r} is needed, but there is no metadata. Give a table with a row "
+            "for each document.",
+            see="--metadata",
+        )
+    name, names = str(name), [str(each) for each in metadata.columns]
+    if name not in names:
+        name = name.strip("`")
+    if name not in names:
+        raise InputError(f"The metadata has no column {name!r}. {suggestion(name, names)}")
+    if names.count(name) > 1:
+        raise InputError(f"The metadata has two columns named {name!r}. Rename one.")
+    values = metadata.iloc[:, names.index(name)].rename(name)
+    if is_numeric_dtype(values) or is_datetime64_any_dtype(values):
+        return values
+    return values.mask(values.astype(str).str.strip() == "")
+
+
+def typed(values: pd.Series) -> pd.Series:
+    """Floats where the column holds numbers, and as it is where it holds words or dates."""
+    if is_numeric_dtype(values):
+        return values.astype("float64")
+    if is_datetime64_any_dtype(values):
+        return values
+    if pd.api.types.infer_dtype(values) == "boolean":
+        return values.astype("boolean").astype("float64")
+    text, parsed = _parsed(values)
+    if parsed.notna().all():
+        chosen = isinstance(values.dtype, pd.CategoricalDtype)
+        return values if chosen else parsed.reindex(values.index)
+    times = text.value_counts()
+    times = times[[not is_missing_number(each) for each in times.index]]
+    like = np.array([is_number(each) for each in times.index], dtype=bool)
+    if like.any() and (times[like].sum() >= times.sum() / 2 or like.mean() > 0.5):
+        raise _not_a_number(text[parsed.isna()], f", or write C({values.name}) for categories")
+    return values
+
+
+def numbers(values: pd.Series) -> pd.Series:
+    """Floats, or an error that names a cell that is not one."""
+    if is_numeric_dtype(converted := typed(values)):
+        return converted
+    text, parsed = _parsed(values)
+    if parsed.isna().any():
+        raise _not_a_number(text[parsed.isna()])
+    return parsed.reindex(values.index)
+
+
+def require_distinct_numbers(values: pd.Series, remedy: str) -> None:
+    """Refuse to take codes as numbers where that would merge two of them."""
+    if not is_numeric_dtype(values) and (codes := merged_codes(values.dropna().tolist())):
+        raise InputError(
+            f"The metadata column {values.name!r} holds the codes {codes[0]!r} and {codes[1]!r}, "
+            f"which would be one number. {remedy}"
+        )
+
+
+def group_codes(values: pd.Series) -> tuple[Array, tuple[str, ...]]:
+    """Each document's group number (-1 where missing), and the groups' names in order."""
+    codes, levels = pd.factorize(values, sort=True)
+    return codes.astype(np.int64), tuple(map(as_text, levels))
+
+
+def dates(values: pd.Series) -> pd.Series | None:
+    """The column as dates, if every cell is one and there is only one way to read them."""
+    if is_datetime64_any_dtype(values):
+        return values
+    text = values.dropna().astype(str)
+    if len(readings := date_readings(text.tolist())) != 1:
+        return None
+    parsed = np.array(readings[0], dtype="datetime64[s]")
+    return pd.Series(parsed, text.index, name=values.name).reindex(values.index)
+
+
+def in_order(values: pd.Series) -> pd.Series:
+    """The column in a form that sorts as time does. Text must be dates, or like 1993Q4."""
+    if is_numeric_dtype(values) or getattr(values.dtype, "ordered", False):
+        return values
+    if (parsed := dates(values)) is not None:
+        return parsed
+    text, parsed = _parsed(values)
+    remedy = (
+        "Use numbers, or dates of one length with the year first, such as 1993-11-16 or 1993Q4."
+    )
+    if parsed.notna().all():
+        require_distinct_numbers(values, remedy)
+        return numbers(values)
+    if (odd := _out_of_order(text)).any():
+        raise InputError(f"{cell(text[odd])}, which cannot be put in order for certain. {remedy}")
+    return values.astype("string")
+
+
+def cell(values: pd.Series) -> str:
+    """The start of a message about the first of these cells."""
+    return (
+        f"The metadata column {values.name!r} holds {as_text(values.iloc[0])!r} for document "
+        f"{str(values.index[0])!r}"
+    )
+
+
+def _parsed(values: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The cells that are present as text, and as floats with NaN for those that are none."""
+    text = values.dropna().astype(str)
+    return text, pd.to_numeric(text, errors="coerce").astype("float64")
+
+
+def _out_of_order(text: pd.Series) -> pd.Series:
+    """The cells to blame: the few that are unlike the rest, if there are such."""
+    lengths = text.str.len()
+    odd = ~text.str.fullmatch(_SORTS_AS_TIME) | (lengths != lengths.mode()[0])
+    for test in (is_date, is_number) if odd.any() else ():
+        unlike = ~text.map({each: test(each) for each in set(text)}).astype(bool)
+        if 0 < unlike.mean() <= 0.5:
+            return unlike
+    return odd
+
+
+def _not_a_number(cells: pd.Series, alternative: str = "") -> InputError:
+    # One word keeps a column as text, and then its 1,5 and $2 look wrong too. Blame the word.
+    words = cells[[not (is_number(each) or is_missing_number(each)) for each in cells]]
+    return InputError(
+        f"{cell(words if len(words) else cells)}, which is not a number. Correct the cell or "
+        f"leave it empty{alternative}."
+    )

@@ -1,0 +1,150 @@
+"""One topic model: document shares and topics."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.errors import InputError
+from topicbounds.core.joining import join_metadata
+from topicbounds.core.labels import Labelled, Labels, make_labels
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.output import creating
+from topicbounds.core.pairing import pair_topics
+
+ROW_SUM_TOLERANCE = 0.01
+
+
+class Factorization(Labelled):
+    """``shares`` (D x K) and ``topics`` (K x V), whose product is the word probabilities.
+
+    Parameters
+    ----------
+    shares : D x K matrix
+        Each document's shares of the topics.
+    topics : K x V matrix
+        Each topic's word probabilities. In both, rows within 1% of summing to one are
+        renormalised and others are refused. If they are DataFrames, the columns of ``shares`` are
+        paired with the rows of ``topics`` by their labels.
+    documents : D ids, optional
+        By default the index of ``shares``, or else row numbers from 0.
+    terms : V names, optional
+        By default the columns of ``topics``, or else column numbers from 0.
+    metadata, id_column : optional
+        As for `Corpus`.
+
+    Attributes
+    ----------
+    shares, topics : float64 arrays, D x K and K x V, whose rows sum to one
+    documents, terms, metadata, notes
+        As for `Corpus`.
+    """
+
+    def __init__(
+        self,
+        shares: ArrayLike,
+        topics: ArrayLike,
+        documents: Iterable[object] | None = None,
+        terms: Iterable[object] | None = None,
+        metadata: pd.DataFrame | None = None,
+        *,
+        id_column: str | None = None,
+    ) -> None:
+        self.shares = probability_rows("shares", shares)
+        self.topics = probability_rows("topics", topics)
+        if self.shares.shape[1] != len(self.topics):
+            raise InputError(
+                f"The shares have shape {self.shares.shape} and the topics {self.topics.shape}. "
+                "They must be documents x topics and topics x terms; transpose if need be."
+            )
+        if documents is None and isinstance(shares, pd.DataFrame):
+            documents = None if shares.index.equals(pd.RangeIndex(len(shares))) else shares.index
+        if terms is None and isinstance(topics, pd.DataFrame):
+            terms = topics.columns
+        labels = make_labels((len(self.shares), self.topics.shape[1]), documents, terms)
+        columns = list(map(as_text, shares.columns)) if isinstance(shares, pd.DataFrame) else None
+        rows = list(map(as_text, topics.index)) if isinstance(topics, pd.DataFrame) else None
+        if columns or rows:
+            paired = pair_topics(columns, rows, len(self.topics))
+            self.shares = self.shares.take(paired.columns, axis=1)
+            self.topics, labels = self.topics[paired.rows], labels.noting(*paired.notes)
+        self.labels = join_metadata(labels, metadata, id_column)
+
+    @classmethod
+    def trusted(cls, shares: Array, topics: Array, labels: Labels) -> "Factorization":
+        """Wrap factors that this package computed, without checking or copying them."""
+        fit = cls.__new__(cls)
+        fit.shares, fit.topics, fit.labels = shares, topics, labels
+        return fit
+
+    def top_words(self, count: int = 10) -> list[list[str]]:
+        """K lists: each topic's ``count`` most probable terms, the most probable first."""
+        ranked = np.argsort(-self.topics, axis=1, kind="stable")[:, :count]
+        return [[self.terms[term] for term in row] for row in ranked]
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file (.npz) for `read_model`: whole or not at all, and never over one."""
+        with creating(Path(path)) as (partial,), partial.open("wb") as file:
+            np.savez(file, allow_pickle=False, **model_arrays(self))
+
+    def __repr__(self) -> str:
+        (documents, topics), terms = self.shares.shape, self.topics.shape[1]
+        size = f"Factorization: {documents:,} documents, {topics} topics, {terms:,} terms"
+        return "\n".join([size, *self.notes])
+
+
+def model_arrays(model: Factorization) -> dict[str, Array]:
+    """The content of a model file."""
+    arrays = {
+        "shares": model.shares,
+        "topics": model.topics,
+        "documents": np.array(model.documents),
+        "terms": np.array(model.terms),
+        "language": np.array(model.labels.language or ""),
+    }
+    counting = model.labels.counting
+    return arrays if counting is None else arrays | {"text_settings": np.array(counting)}
+
+
+def probability_rows(name: str, values: ArrayLike) -> Array:
+    try:
+        matrix = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} must be a matrix of numbers: {error}.") from None
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise InputError(f"The {name} must be a matrix with entries, not of shape {matrix.shape}.")
+    if (wrong := ~(np.isfinite(matrix) & (matrix >= 0))).any():
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(
+            f"The {name} hold {matrix[row, column]} in row {row + 1}, column {column + 1}. "
+            "They must be probabilities; exponentiate them if they are logarithms."
+        )
+    sums = matrix.sum(axis=1)
+    worst = int(np.argmax(np.abs(sums - 1)))
+    if abs(sums[worst] - 1) > ROW_SUM_TOLERANCE + 1e-12:
+        if np.allclose(matrix.sum(axis=0), 1, atol=ROW_SUM_TOLERANCE):
+            remedy = "Its columns do, so transpose the matrix."
+        elif not sums[worst]:
+            remedy = "It is all zeros or blanks: remove it, or export it again."
+        elif decimals := _rounded_to(matrix, abs(sums[worst] - 1)):
+            zeros = ", and every entry if the row is truncated" * (not matrix[worst].all())
+            remedy = f"Rounding to {decimals} decimals can do that: export more decimals{zeros}."
+        elif sums[worst] < 1:
+            remedy = "The row looks truncated: export every entry, the small ones too."
+        else:
+            remedy = "Divide each row by its sum if these are counts or percentages."
+        raise InputError(
+            f"Row {worst + 1} of the {name} sums to {sums[worst]:.4g}, not 1. {remedy}"
+        )
+    return normalize_rows(matrix)
+
+
+def _rounded_to(matrix: Array, error: float) -> int | None:
+    """The decimals that the entries were rounded to, if that can put a row's sum so far out."""
+    for decimals in range(2, 9):
+        if np.allclose(matrix, matrix.round(decimals), rtol=0, atol=1e-12):
+            return decimals if error < min(0.9, matrix.shape[1] * 0.5 * 10**-decimals) else None
+    return None

@@ -1,0 +1,170 @@
+"""Numbered, independent tasks: their seeds, and running them on threads or a cluster."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack, contextmanager
+from enum import IntEnum
+from functools import cache, partial
+from itertools import islice
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401 (loads the BLAS that kernels call, so that it can be limited)
+from threadpoolctl import ThreadpoolController
+
+from topicbounds.core.errors import TopicBoundsError, require_count
+
+Shared = TypeVar("Shared")
+Result = TypeVar("Result")
+Progress: TypeAlias = Callable[[str, float, float], None]  # stage, done, total
+
+UNKNOWN_WORKERS = 64
+_current = threading.local()
+
+
+class Stream(IntEnum):
+    """Separate random streams within a task, so that no use disturbs another."""
+
+    DRAW = 0
+    SEARCH = 1
+    FIT = 2
+
+
+class AbandonedError(Exception):
+    """Ends a task whose result nobody is waiting for."""
+
+
+def task_rng(seed: int, index: int, stream: Stream) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, int(stream))))
+
+
+def no_progress(stage: str, done: float, total: float) -> None:
+    """The progress callback that shows nothing."""
+
+
+def worker_count(workers: int | None) -> int:
+    """The number asked for, or else the cores that this process may use."""
+    if workers is not None:
+        require_count("The number of workers", workers)
+        return workers
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def checkpoint() -> None:
+    """Long loops call this about once a second, so that Ctrl-C also stops worker threads."""
+    if any(stop.is_set() for stop in getattr(_current, "stops", ())):
+        raise AbandonedError
+
+
+def run_tasks(
+    function: Callable[[Shared, int], Result],
+    shared: Shared,
+    indices: Iterable[int],
+    *,
+    workers: int | None = None,
+    executor: Any = None,
+    ordered: bool = False,
+) -> Iterator[tuple[int, Result]]:
+    """Yield ``(index, function(shared, index))`` as tasks finish, or in order if ``ordered``.
+
+    ``executor`` is a ``concurrent.futures.Executor`` or a Dask client; the default is threads.
+    Every task has one BLAS thread, which keeps results the same for any number of workers. Only
+    a few tasks are under way at a time, so finished results do not pile up. Tasks may nest.
+    """
+    count = worker_count(workers)
+    task: Callable[..., Result] = _elsewhere
+    with ExitStack() as stack:
+        stack.enter_context(_blas().limit(limits=1))
+        if executor is None and count == 1:
+            yield from ((index, function(shared, index)) for index in indices)
+            return
+        if executor is None:
+            stop = threading.Event()
+            executor = stack.enter_context(ThreadPoolExecutor(count))
+            stack.callback(stop.set)
+            task = partial(on_thread, (*getattr(_current, "stops", ()), stop))
+        elif isinstance(executor, Executor):  # the interface does not say how many workers it has
+            stack.enter_context(_explaining_losses())
+            count = max(count, getattr(executor, "_max_workers", None) or UNKNOWN_WORKERS)
+        else:
+            stack.enter_context(_explaining_losses())
+            count, shared = max(1, sum(executor.nthreads().values())), _send(executor, shared)
+            executor = executor.get_executor(pure=False)
+            stack.callback(executor.shutdown, wait=False)
+        submit = partial(executor.submit, task, function, shared)
+        yield from _collect(submit, iter(indices), 2 * count, ordered)
+
+
+@contextmanager
+def _explaining_losses() -> Iterator[None]:
+    """Turn the loss of an executor's workers or scheduler into an error with a remedy."""
+    try:
+        yield
+    except Exception as error:
+        from_dask = type(error).__module__.partition(".")[0] == "distributed"
+        if not (from_dask or isinstance(error, BrokenExecutor | CancelledError | ConnectionError)):
+            raise
+        raise TopicBoundsError(
+            f"The cluster or pool lost its scheduler or its workers ({type(error).__name__}), as "
+            "when a job ends or a worker runs out of memory. Finished work is kept: start it "
+            "again and repeat the command to go on."
+        ) from error
+
+
+def _collect(
+    submit: Callable[[int], Future[Result]], indices: Iterator[int], window: int, ordered: bool
+) -> Iterator[tuple[int, Result]]:
+    running = {submit(index): index for index in islice(indices, window)}
+    try:
+        while running:
+            awaited = list(running)[:1] if ordered else running
+            # The timeout lets Ctrl-C through on platforms where an endless wait blocks it.
+            for future in wait(awaited, timeout=1, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+                running.update({submit(index): index for index in islice(indices, 1)})
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def _send(client: Any, shared: object) -> Any:
+    """Hand the shared data to a Dask scheduler once.
+
+    As a task, not scattered data: the scheduler can then restore it when its workers are lost.
+    """
+    return client.submit(partial(_identity, shared), pure=False)
+
+
+def _identity(value: Shared) -> Shared:
+    return value
+
+
+def on_thread(
+    stops: tuple[threading.Event, ...],
+    function: Callable[[Shared, int], Result],
+    shared: Shared,
+    index: int,
+) -> Result:
+    _current.stops = stops
+    checkpoint()
+    return function(shared, index)
+
+
+def _elsewhere(function: Callable[[Shared, int], Result], shared: Shared, index: int) -> Result:
+    _blas().limit(limits=1)  # left in place: other tasks may be running in this process
+    return function(shared, index)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,1 +1,0 @@
-"""The searches in batches on a GPU. Nothing else imports PyTorch or Triton."""

@@ -1,0 +1,1 @@
+"""The range of a statistic over the models with the same word probabilities."""

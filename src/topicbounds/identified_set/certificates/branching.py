@@ -1,0 +1,72 @@
+"""The proof of one tightened end: a tree that halves the box, with multipliers at each leaf."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
+from topicbounds.identified_set.certificates.enclosure import Box, sweep
+from topicbounds.identified_set.certificates.expansions import Form, NoProofError
+from topicbounds.identified_set.certificates.intervals import Interval
+from topicbounds.identified_set.certificates.measures import ONE, expand_item
+from topicbounds.identified_set.certificates.region import Region
+from topicbounds.statistics.measure import Measure
+
+SWEEPS_AFTER_A_SPLIT = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    entry: int  # of F, as a flat index
+    at: float
+    below: "Tree"
+    above: "Tree"
+
+
+Tree: TypeAlias = Split | Multipliers
+
+
+@dataclass(frozen=True, eq=False)
+class End:
+    """One end of one item, as a number to bound from above."""
+
+    measure: Measure
+    item: int
+    sign: int  # -1 for the lower end, 1 for the upper
+
+    def expand(self, region: Region) -> tuple[Form, float]:
+        """Its form, and the bound that needs no multipliers."""
+        try:
+            expansion = expand_item(self.measure, region, self.item).scaled(self.sign)
+        except NoProofError:
+            return Form(0.0, -np.inf, np.inf), np.inf
+        return expansion.weighted(ONE), float(expansion.bounds.upper)
+
+    def maximum(self, region: Region | None, tree: Tree) -> float:
+        """The bound that a tree proves. Any tree proves one, since its leaves cover the region."""
+        if region is None:
+            return -np.inf
+        form, bound = self.expand(region)
+        if isinstance(tree, Multipliers):
+            return min(bound, Cuts.of(region).maximum(form, tree))
+        below, above = halves(region, tree.entry, tree.at)
+        return min(bound, max(self.maximum(below, tree.below), self.maximum(above, tree.above)))
+
+
+def halves(region: Region, entry: int, at: float) -> list[Region | None]:
+    """The parts where one entry of F is at most and at least ``at``; None for an empty one."""
+    unmixing = region.box.unmixing
+    chosen = (np.arange(unmixing.lower.size) == entry).reshape(unmixing.lower.shape)
+    below = Interval(unmixing.lower, np.where(chosen, at, unmixing.upper))
+    above = Interval(np.where(chosen, at, unmixing.lower), unmixing.upper)
+    return [_shrunk(region, Box(region.box.mixing, unmixing & half)) for half in (below, above)]
+
+
+def _shrunk(region: Region, box: Box) -> Region | None:
+    by_topic = np.ascontiguousarray(region.shares.T)
+    for _ in range(SWEEPS_AFTER_A_SPLIT):
+        if (smaller := sweep(by_topic, region.topics, box)) is None:
+            return None
+        box = smaller
+    return Region(region.shares, region.topics, box)

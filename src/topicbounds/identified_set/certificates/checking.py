@@ -1,0 +1,93 @@
+"""Checking a stored certificate by repeating its proofs, with no solver and no search."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.identified_set.certificates.branching import End
+from topicbounds.identified_set.certificates.breakdown import ShareCoefficient
+from topicbounds.identified_set.certificates.certificate import Certificate, Claims, first_rows
+from topicbounds.identified_set.certificates.enclosure import confirm
+from topicbounds.identified_set.certificates.expansions import NoProofError
+from topicbounds.identified_set.certificates.measures import outer_range
+from topicbounds.identified_set.certificates.region import Region
+from topicbounds.statistics.measure import Measure
+
+
+def proves_something(record: Mapping[str, Array]) -> bool:
+    claims = Claims.read(record)
+    return claims is not None and bool(np.isfinite(claims.ends).any() or len(claims.breakdowns))
+
+
+def check_record(record: Mapping[str, Array], measures: Sequence[Measure]) -> Iterator[str]:
+    """The faults in a stored draw's certificate, if it has one, and witnesses beyond it."""
+    if Claims.read(record) is not None:
+        certificate = Certificate.read(record)
+        yield from check(certificate, record["shares"], record["topics"], measures)
+        yield from escapes(measures, np.array([record["lower"], record["upper"]]), certificate.ends)
+
+
+def check(
+    certificate: Certificate, shares: Array, topics: Array, measures: Sequence[Measure]
+) -> Iterator[str]:
+    """A clause for each claim that does not follow from the fit and the stored proof."""
+    yield from _check_breakdowns(certificate, shares, topics, measures)
+    if np.isnan(certificate.ends).all():
+        return
+    if certificate.box is None or not confirm(shares, topics, certificate.box):
+        yield "the box is not proved to hold every exact factorization"
+        return
+    region = Region(shares, topics, certificate.box)
+    for first, measure in first_rows(measures):
+        claimed = certificate.ends[:, first : first + len(measure.items)]
+        items = np.flatnonzero(~np.isnan(claimed).all(axis=0))
+        proved = _proved_ends(certificate, region, measure, first, items)
+        follows = (claimed[0, items] <= proved[0]) & (proved[1] <= claimed[1, items])
+        for item in items[~follows][:3]:
+            yield f"the outer range of {_named(measure, item)} is not proved"
+    region.cache.clear()
+
+
+def escapes(measures: Sequence[Measure], inner: Array, outer: Array) -> Iterator[str]:
+    """A clause for each measure whose witnesses go beyond its outer bounds; both are 2 x rows."""
+    beyond = (inner[0] < outer[0]) | (inner[1] > outer[1])
+    for first, measure in first_rows(measures):
+        for item in np.flatnonzero(beyond[first : first + len(measure.items)])[:1]:
+            found, proved = (ends[:, first + item].tolist() for ends in (inner, outer))
+            yield f"{_named(measure, item)} reaches {found}, outside its outer range {proved}"
+
+
+def _proved_ends(
+    certificate: Certificate, region: Region, measure: Measure, first: int, items: Array
+) -> Array:
+    outer = outer_range(measure, region, items)
+    ends = np.array([outer.lower, outer.upper])
+    for (row, sign), tree in certificate.trees.items():
+        for place in np.flatnonzero(first + items == row) if abs(sign) == 1 else ():
+            bound, side = End(measure, row - first, sign).maximum(region, tree), int(sign > 0)
+            ends[side, place] = sign * min(sign * ends[side, place], bound)
+    return ends
+
+
+def _check_breakdowns(
+    certificate: Certificate, shares: Array, topics: Array, measures: Sequence[Measure]
+) -> Iterator[str]:
+    for first, measure in first_rows(measures):
+        for row, claim in certificate.breakdowns.items():
+            if not 0 <= (item := row - first) < len(measure.items):
+                continue
+            try:
+                coefficient = ShareCoefficient.of(measure, item, shares, topics)
+                level = coefficient.level(
+                    claim.sign, claim.price, claim.documents, claim.multipliers
+                )
+                follows = level <= claim.level and np.isclose(claim.produced, coefficient.produced)
+            except NoProofError:
+                follows = False
+            if not (follows and abs(claim.sign) == 1):
+                yield f"the breakdown level of {_named(measure, item)} is not proved"
+
+
+def _named(measure: Measure, item: int) -> str:
+    return f"{measure.key} {measure.items[item]}"

@@ -1,0 +1,170 @@
+"""Outer bounds on the items of any measure, over one region."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.identified_set.certificates.cuts import Cuts
+from topicbounds.identified_set.certificates.documents import DOCUMENT_KINDS, expand_documents
+from topicbounds.identified_set.certificates.expansions import Expansion, NoProofError
+from topicbounds.identified_set.certificates.intervals import MARGIN, Interval
+from topicbounds.identified_set.certificates.region import Region
+from topicbounds.identified_set.certificates.regression import Perturbation
+from topicbounds.statistics.groups import MeansMeasure, PercentMeasure
+from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.regression.curves import Curve
+from topicbounds.statistics.regression.estimates import (
+    Coefficients,
+    Estimate,
+    Inference,
+    RSquared,
+)
+from topicbounds.statistics.words import WordMeasure
+
+ONE = np.array(1.0)
+NOT_ENCLOSED = "the topics have too few words or documents of their own"
+
+
+@dataclass(frozen=True, eq=False)
+class OuterRange:
+    """Bounds on some items of a measure, NaN where nothing is proved; ``reason`` then says why."""
+
+    lower: Array
+    upper: Array
+    reason: str = ""
+
+    @classmethod
+    def unproved(cls, count: int, reason: str) -> "OuterRange":
+        return cls(np.full(count, np.nan), np.full(count, np.nan), reason)
+
+
+def outer_range(measure: Measure, region: Region | None, items: Iterable[int]) -> OuterRange:
+    """Bounds that need no solver, in the order of ``items``. ``region`` is from ``enclose_fit``."""
+    items = list(items)
+    if region is None:
+        return OuterRange.unproved(len(items), NOT_ENCLOSED)
+    ends, reason = np.full((2, len(items)), np.nan), ""
+    try:
+        _require_names_stay(measure, region)
+        if type(measure) in DOCUMENT_KINDS:
+            bounds = expand_documents(measure, region).bounds[items]
+            return OuterRange(bounds.lower, bounds.upper)
+    except NoProofError as error:
+        return OuterRange.unproved(len(items), str(error))
+    for place, item in enumerate(items):
+        try:
+            ends[:, place] = _range(expand_item(measure, region, item), Cuts.of(region))
+        except NoProofError as error:
+            reason = reason or str(error)
+    return OuterRange(ends[0], ends[1], reason)
+
+
+def _range(item: Expansion, cuts: Cuts) -> tuple[float, float]:
+    form = item.weighted(ONE)
+    below, above = cuts.quick_maximum(-form), cuts.quick_maximum(form)
+    return max(-below, float(item.bounds.lower)), min(above, float(item.bounds.upper))
+
+
+def expand_item(measure: Measure, region: Region, item: int) -> Expansion:
+    """One item, a single number. It raises ``NoProofError`` where there is no proof."""
+    _require_names_stay(measure, region)
+    if type(measure) in DOCUMENT_KINDS:
+        weights = (np.arange(len(region.shares)) == item).astype(float)
+        return expand_documents(measure, region).dot(weights, region.matrix)
+    if type(measure) not in _KINDS:  # a subclass may compute something else
+        raise NoProofError(f"there is no proof for a statistic such as {measure.name}")
+    found = _KINDS[type(measure)](measure, region, item).dot(ONE, region.matrix)
+    if not np.isfinite([found.bounds.lower, found.bounds.upper]).all():
+        raise NoProofError("the statistic may be unbounded")
+    return found
+
+
+def _require_names_stay(measure: Measure, region: Region) -> None:
+    names = {frozenset(name.keywords.tolist()): name for name in measure.named_topics}
+    if len({region.locate(name) for name in names.values()}) < len(names):
+        raise NoProofError("two names belong to one topic")
+
+
+def _mean(measure: MeansMeasure, region: Region, item: int) -> Expansion:
+    return expand_documents(measure.source, region).dot(measure.weights(item), region.matrix)
+
+
+def _percent(measure: PercentMeasure, region: Region, item: int) -> Expansion:
+    means, group = measure.means, item + (item >= measure.base)
+    base = expand_item(means, region, measure.base)
+    if not base.bounds.lower > 0:
+        raise NoProofError("the base group's mean may be zero")
+    weights = 100 * (means.weights(group) - means.weights(measure.base))
+    return _ratio(expand_documents(means.source, region).dot(weights, region.matrix), base, region)
+
+
+def _ratio(top: Expansion, bottom: Expansion, region: Region) -> Expansion:
+    """For a positive ``bottom``. With r near the ratio, it is r + (top - r bottom) / bottom, in
+    which a change common to both has cancelled."""
+    near = top.middle / bottom.middle
+    excess = (top + bottom.scaled(-near)).dot(ONE, region.matrix)
+    plain = top.bounds * bottom.bounds.reciprocal()
+    return (excess * bottom.reciprocal()).affine(1.0, near).within(plain.widened())
+
+
+def _word(measure: WordMeasure, region: Region, item: int) -> Expansion:
+    place = region.locate(measure.named_topics[0])
+    bounds = region.probabilities(region.topics[:, measure.terms[item]])[place]
+    return Expansion.constant(bounds.clipped(0, 1))
+
+
+def _perturbation(measure: Estimate, region: Region) -> Perturbation:
+    if region.cache.get("design") is not measure.design:  # one at a time, to keep memory small
+        region.cache["regression"] = Perturbation(measure.design, region)
+        region.cache["design"] = measure.design
+    return region.cache["regression"]
+
+
+def _invariant(measure: Measure, region: Region, item: int) -> Expansion:
+    """The same in every factorization, given the rank that a box proves."""
+    if item not in measure.invariant:
+        raise NoProofError(f"there is no proof for a statistic such as {measure.name}")
+    value = measure.value(region.shares, region.topics, item)
+    rounding = measure.rounding(region.shares, region.topics)[item]
+    return Expansion.constant(Interval.around(value, rounding + MARGIN).widened())
+
+
+def _coefficient(measure: Coefficients, region: Region, item: int) -> Expansion:
+    if item in measure.invariant:
+        return _invariant(measure, region, item)
+    regression = _perturbation(measure, region)
+    return regression.coefficient(regression.influence(item))
+
+
+def _inference(measure: Inference, region: Region, item: int) -> Expansion:
+    if item in measure.invariant:
+        return _invariant(measure, region, item)
+    regression = _perturbation(measure, region)
+    influence = regression.influence(item)
+    coefficient = regression.coefficient(influence)
+    error = regression.error(influence, measure.variance)
+    if measure.side:
+        return coefficient + error.scaled(measure.side * measure.variance.critical)
+    return _ratio(coefficient, error, region)
+
+
+def _curve(measure: Curve, region: Region, item: int) -> Expansion:
+    regression, influence = _perturbation(measure, region), measure.influence(item)
+    height = regression.coefficient(influence)
+    if (variance := measure.variance) is None:
+        return height
+    return height + regression.error(influence, variance).scaled(measure.side * variance.critical)
+
+
+_KINDS: dict[type, Callable[[Any, Region, int], Expansion]] = {
+    MeansMeasure: _mean,
+    PercentMeasure: _percent,
+    WordMeasure: _word,
+    Coefficients: _coefficient,
+    Inference: _inference,
+    Curve: _curve,
+    RSquared: _invariant,
+}

@@ -1,0 +1,140 @@
+"""What every search is given, and what it says of the rows that it finds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.evidence import KNOWN, Found
+from topicbounds.core.model import Factorization
+from topicbounds.core.witness import Witness
+from topicbounds.identified_set.records import Coverage
+from topicbounds.identified_set.restrictions import Rule
+from topicbounds.statistics.measure import Measure
+
+_USUAL_OWNERS = 60  # of the ends of many rows: the same few witnesses attain most of them
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """One end of one item, as a function to maximise."""
+
+    measure: Measure
+    item: int
+    sign: int  # -1 for the lower end, 1 for the upper
+
+    def __call__(self, shares: Array, topics: Array) -> float:
+        return self.sign * self.measure.value(shares, topics, self.item)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    measures: tuple[Measure, ...]
+    goals: tuple[Goal, ...]
+    rules: tuple[Rule, ...] = ()
+    threads: int = 1  # cores left over for one target; results must not depend on it
+
+
+class Search(ABC):
+    """A frozen dataclass of options, with a way to find factorizations.
+
+    Only ``name`` and ``explore`` are needed. What a name proves is in ``evidence``.
+    """
+
+    name: ClassVar[str]
+    witnesses: ClassVar[str] = "approximate"  # or "exact": each is a mixing of the target
+    imposes_restrictions: ClassVar[bool] = False
+
+    @abstractmethod
+    def explore(
+        self, target: Factorization, problem: Problem, rng: np.random.Generator
+    ) -> Iterator[Witness]:
+        """Yield factorizations of ``target.shares @ target.topics``. The caller keeps the ends."""
+
+    def how_found(self, measure: Measure, n_topics: int, unrestricted_full_rank: bool) -> Found:
+        """The labels of a measure's rows."""
+        return Found(self.name, self.name)
+
+    def is_separate(self, goal: Goal, n_topics: int) -> bool:
+        """Whether the goal's witnesses are exact, and the same whichever others are searched."""
+        return False
+
+    def expected_attempts(self, problem: Problem) -> int:
+        """How many witnesses with diagnostics one target yields, for showing progress."""
+        return len(problem.goals)
+
+    def whole_witnesses(self, rows: int) -> int:
+        """The most that one target keeps as both factors, rather than as a mixing matrix."""
+        return 0 if self.witnesses == "exact" else 2 * min(rows, _USUAL_OWNERS)
+
+    def coverage(self, fewest_accepted: int) -> Coverage | None:
+        """What the search promises about further attempts, if anything."""
+        return None
+
+
+@dataclass(frozen=True)
+class OwnSearch(Search):
+    """A user's object with a ``name`` and ``explore``, which yields models or mixing matrices."""
+
+    own: Any
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        name = str(getattr(self.own, "name", type(self.own).__name__))
+        return f"own {name}" if name in KNOWN else name  # a name alone must earn no trust
+
+    @property
+    def witnesses(self) -> str:  # type: ignore[override]
+        return getattr(self.own, "witnesses", "approximate")
+
+    def explore(
+        self, target: Factorization, problem: Problem, rng: np.random.Generator
+    ) -> Iterator[Witness]:
+        for each in self.own.explore(target, problem, rng):
+            yield self._as_witness(target, each)
+
+    def _as_witness(self, target: Factorization, found: Any) -> Witness:
+        if isinstance(found, Witness):
+            return found
+        if isinstance(found, Factorization) and _shapes(found) == _shapes(target):
+            return Witness.fitted(found.shares, found.topics)
+        if isinstance(found, np.ndarray) and found.shape == (len(target.topics),) * 2:
+            return Witness.mixed(target.shares, target.topics, found.astype(np.float64))
+        raise InputError(
+            f"The search {self.name!r} must yield K x K mixing matrices, or Factorizations of "
+            f"the target's shape, and this {type(found).__name__} is neither."
+        )
+
+
+def _shapes(model: Factorization) -> tuple[tuple[int, ...], ...]:
+    return model.shares.shape, model.topics.shape
+
+
+def as_search(search: object) -> Search:
+    if isinstance(search, Search):
+        return search
+    if isinstance(search, type) or not hasattr(search, "explore"):
+        raise InputError(f"search must be Direct(), Restarts() or Walk(), not {search!r}.")
+    return OwnSearch(search)
+
+
+def options_of(search: Search) -> dict[str, object]:
+    """What tells one search of a kind from another."""
+    holder = search.own if isinstance(search, OwnSearch) else search
+    names: list[str] = [field.name for field in fields(holder)] if is_dataclass(holder) else []
+    return {name: getattr(holder, name) for name in names}
+
+
+def goals_of(measures: Iterable[Measure]) -> tuple[Goal, ...]:
+    """Both ends of every item in focus that can move."""
+    return tuple(
+        Goal(measure, item, sign)
+        for measure in measures
+        for item in measure.focus
+        if item not in measure.invariant
+        for sign in (-1, 1)
+    )

@@ -1,0 +1,218 @@
+"""The paper's search: factorize the target again and again, from random starts."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import lambertw
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import (
+    InputError,
+    require_count,
+    require_fraction,
+    require_positive,
+    suggestion,
+)
+from topicbounds.core.evidence import RESTARTS
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import run_tasks
+from topicbounds.core.witness import Witness
+from topicbounds.fit.likelihood.losses import (
+    DOUBLE,
+    SINGLE,
+    SMALL,
+    DenseLoss,
+    ProductLoss,
+)
+from topicbounds.fit.likelihood.maximum import draw_start
+from topicbounds.fit.likelihood.multiplicative import Descent, Schedule, descend
+from topicbounds.identified_set.records import Coverage
+from topicbounds.identified_set.search.problem import Problem, Search
+
+MOST_RESTARTS = 10_000_000
+_ATTEMPTS_A_RESTART = 3
+_RELATIVE_TOLERANCE = 1e-9  # of the weighted sum of the target
+_MAX_ITERATIONS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restarts(Search):
+    """Weighted multiplicative updates from random starts (the paper's Algorithm 3).
+
+    Each restart minimises the weighted I-divergence from the target's word probabilities. Its
+    witnesses reproduce them only nearly, and each records by how much it misses.
+
+    restarts: how many to accept. By default ``(2 / epsilon) log(2 / delta)``, which is 120.
+    epsilon, delta: with probability ``1 - delta``, at most a share ``epsilon`` of further
+        restarts would end outside the range. That says nothing of values that they never reach.
+    weights: "uniform", "probability" (the target itself), or positive numbers, one a document
+        or documents x terms.
+    starts: "flat" draws every row uniformly from the simplex. "gamma" draws its entries from a
+        Gamma distribution whose shape is log-uniform on [0.001, 10], as the paper's authors did.
+    extrapolate: add momentum, which reaches the same loss in far fewer iterations.
+    tolerance: stop when the weighted I-divergence falls by less than this an iteration. By
+        default it is set from the size of the target.
+    max_iterations: stop here at the latest, and record that the restart has not converged.
+    max_residual: reject a restart whose product is further than this from the target, in mean
+        total variation a document. None accepts all. The search ends after ``max_attempts``.
+    """
+
+    name: ClassVar[str] = RESTARTS.label
+
+    restarts: int | None = None
+    epsilon: float = 0.0588
+    delta: float = 0.0588
+    weights: str | ArrayLike = "uniform"
+    starts: str = "flat"
+    extrapolate: bool = True
+    tolerance: float | None = None
+    max_iterations: int | None = None
+    max_residual: float | None = 0.002
+
+    def __post_init__(self) -> None:
+        require_fraction("epsilon", self.epsilon)
+        require_fraction("delta", self.delta)
+        for name in ("restarts", "max_iterations"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        for name in ("tolerance", "max_residual"):
+            if getattr(self, name) is not None:
+                require_positive(name, getattr(self, name))
+        if self.count > MOST_RESTARTS:
+            raise InputError(
+                f"At most {MOST_RESTARTS:,} restarts can be made, not {self.count:,}. Ask for "
+                "fewer, or for a larger epsilon."
+            )
+        if not isinstance(self.extrapolate, bool):
+            raise InputError(f"extrapolate must be True or False, not {self.extrapolate!r}.")
+        _require_choice("starts", self.starts, ("flat", "gamma"))
+        if isinstance(self.weights, str):
+            _require_choice("weights", self.weights, ("uniform", "probability"))
+        else:
+            object.__setattr__(self, "weights", _positive_weights(self.weights))
+
+    @property
+    def count(self) -> int:
+        """M, the number of restarts to accept."""
+        return self.restarts or math.ceil(2 / self.epsilon * math.log(2 / self.delta))
+
+    @property
+    def max_attempts(self) -> int:
+        return _ATTEMPTS_A_RESTART * self.count
+
+    def guarantee(self, accepted: int | None = None) -> tuple[float, float]:
+        """The epsilon and delta that so many restarts attain (by default, ``count``).
+
+        They keep the ratio of the two options. A value of 1 promises nothing.
+        """
+        count = self.count if accepted is None else accepted
+        if count == 0:
+            return 1.0, 1.0
+        ratio = self.delta / self.epsilon
+        epsilon = 2 * float(lambertw(count / ratio).real) / count
+        return min(epsilon, 1.0), min(ratio * epsilon, 1.0)
+
+    def coverage(self, fewest_accepted: int) -> Coverage:
+        return Coverage(*self.guarantee(fewest_accepted), self.count, fewest_accepted)
+
+    def expected_attempts(self, problem: Problem) -> int:
+        return self.count
+
+    def whole_witnesses(self, rows: int) -> int:
+        return min(self.count, 2 * rows)
+
+    def explore(
+        self, target: Factorization, problem: Problem, rng: np.random.Generator
+    ) -> Iterator[Witness]:
+        """Yield every attempt, until ``count`` are accepted or ``max_attempts`` are made."""
+        job = Attempts(self, target, int(rng.integers(2**63)))
+        made, missing = 0, self.count
+        while missing and made < self.max_attempts:
+            batch = range(made, min(made + missing, self.max_attempts))
+            attempts = run_tasks(
+                Attempts.attempt, job, batch, workers=problem.threads, ordered=True
+            )
+            with closing(attempts):  # type: ignore[type-var]
+                for _, witness in attempts:
+                    missing -= witness.accepted
+                    yield witness
+            made = batch.stop
+
+
+def judge(target: Factorization, descent: Descent, max_residual: float | None) -> Witness:
+    """Make the witness of one restart, and accept it if it is near enough to the target."""
+    witness = Witness.fitted(descent.shares, descent.topics)
+    residual = witness.residual(target.shares, target.topics)
+    return replace(
+        witness,
+        diagnostics={"residual": residual, **descent.diagnostics},
+        accepted=max_residual is None or residual <= max_residual,
+    )
+
+
+class Attempts:
+    """What the restarts on one target share."""
+
+    def __init__(self, options: Restarts, target: Factorization, seed: int) -> None:
+        self.options, self.target, self.seed = options, target, seed
+        self.shape = (len(target.shares), len(target.topics), len(target.terms))
+        weights, scale = scaled_weights(options.weights, len(target.shares), len(target.terms))
+        # Gamma starts span hundreds of orders of magnitude, and where they end depends on it.
+        style = not options.extrapolate, DOUBLE if options.starts == "gamma" else SINGLE
+        self.loss: DenseLoss | ProductLoss
+        if len(target.shares) * len(target.terms) <= SMALL:
+            product = target.shares @ target.topics
+            self.loss = DenseLoss(product, product if weights is None else weights, *style)
+        else:
+            self.loss = ProductLoss(target.shares, target.topics, weights, *style)
+        tolerance = options.tolerance
+        self.schedule = Schedule(
+            tolerance / scale if tolerance else _RELATIVE_TOLERANCE * self.loss.total,
+            options.max_iterations or _MAX_ITERATIONS,
+            options.extrapolate,
+        )
+
+    def attempt(self, index: int) -> Witness:
+        rng = np.random.default_rng([self.seed, index])
+        start = draw_start(self.options.starts, self.shape, rng)
+        descent = descend(self.loss, *start, self.schedule)
+        return judge(self.target, descent, self.options.max_residual)
+
+
+def scaled_weights(
+    weights: str | ArrayLike, documents: int, terms: int
+) -> tuple[Array | None, float]:
+    """Weights over their maximum (D x 1, D x V, or None for the target), and that maximum."""
+    if isinstance(weights, str):
+        return np.ones((documents, 1)) if weights == "uniform" else None, 1.0
+    values = np.asarray(weights)
+    if values.shape not in ((documents,), (documents, terms)):
+        raise InputError(
+            f"The weights have shape {values.shape}, but the model has {documents} documents and "
+            f"{terms} terms. Give one weight a document, or a documents x terms matrix."
+        )
+    return values.reshape(documents, -1) / values.max(), float(values.max())
+
+
+def _require_choice(name: str, value: object, known: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), known)}")
+
+
+def _positive_weights(weights: ArrayLike) -> Array:
+    try:
+        values = np.array(weights, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The weights must be numbers: {error}.") from None
+    if values.ndim not in (1, 2) or not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(
+            "The weights must be finite and above zero, one a document or documents x terms. "
+            "Use a small number in place of a zero."
+        )
+    values.flags.writeable = False
+    return values

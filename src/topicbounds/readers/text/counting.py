@@ -1,0 +1,156 @@
+"""Count a stream of texts in one pass, holding only a block of them at a time."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import listing
+from topicbounds.readers.text.phrases import frequent_phrases, join_phrases
+from topicbounds.readers.text.preparation import Preparation
+from topicbounds.readers.text.tokens import DROPPED, Tokenizer, looks_unsegmented
+from topicbounds.readers.text.vocabulary import choose_terms
+
+Text: TypeAlias = str | Sequence[str]
+Block: TypeAlias = tuple[Array, Array]  # for each token, its term and its document
+
+OUTSIDE = "terms outside the vocabulary"  # a reason for dropping tokens
+_BLOCK_TOKENS = 1 << 18
+_BREAK = -len(DROPPED) - 1  # ends each text, so that no phrase spans two
+
+
+@dataclass(frozen=True)
+class Counted:
+    counts: sparse.csr_array  # a column for each term of preparation.vocabulary
+    preparation: Preparation
+    dropped: dict[str, int]  # tokens, by reason
+    notes: list[str]
+
+
+def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Counted:
+    """Count (document number, text) pairs. Texts with the same number are added together."""
+    tokenizer, dropped = Tokenizer(settings), Counter[str]()
+    blocks = _blocks(texts, tokenizer, dropped)
+    if settings.phrases is None and (settings.bigrams or settings.trigrams):
+        # Phrases are known only after the last text, so the tokens wait on disk.
+        with tempfile.TemporaryFile() as spool:
+            settings = replace(
+                settings, phrases=_choose_phrases(blocks, spool, tokenizer, settings)
+            )
+            counts = _add_up(_replay(spool), tokenizer, settings)
+    else:
+        counts = _add_up(blocks, tokenizer, settings)
+    terms, notes = list(tokenizer.numbers), _language_notes(tokenizer, settings)
+    vocabulary = settings.vocabulary
+    if vocabulary is None:
+        exclude = {w if w in tokenizer.numbers else tokenizer.term_for(w) for w in settings.exclude}
+        chosen, lost = choose_terms(counts, terms, settings, exclude)
+        vocabulary = tuple(chosen)
+        dropped.update(lost)
+    columns = [tokenizer.number(term) for term in vocabulary]
+    counts.resize((counts.shape[0], len(tokenizer.numbers)))
+    kept = counts[:, columns]
+    if settings.vocabulary is not None:
+        dropped[OUTSIDE] = int(counts.sum() - kept.sum())
+        if unused := [term for term in vocabulary if tokenizer.numbers[term] >= len(terms)]:
+            notes.append(f"Terms of the vocabulary that never occur: {listing(unused)}.")
+    settings = replace(settings, phrases=settings.phrases or (), vocabulary=vocabulary)
+    return Counted(kept, settings, dict(+dropped), notes)
+
+
+def _blocks(
+    texts: Iterable[tuple[int, Text]], tokenizer: Tokenizer, dropped: Counter[str]
+) -> Iterator[Block]:
+    batch: list[tuple[int, Text]] = []
+    size = 0
+    for document, text in texts:
+        batch.append((document, text))
+        size += 1 + (len(text) // 6 if isinstance(text, str) else len(text))  # in words, roughly
+        if size >= _BLOCK_TOKENS:
+            yield _block(batch, tokenizer, dropped)
+            batch, size = [], 0
+    if batch:
+        yield _block(batch, tokenizer, dropped)
+
+
+def _block(batch: list[tuple[int, Text]], tokenizer: Tokenizer, dropped: Counter[str]) -> Block:
+    documents, texts = zip(*batch, strict=True)
+    tokens, ends = tokenizer.encode(texts)
+    for number, reason in DROPPED.items():
+        dropped[reason] += int(np.count_nonzero(tokens == number))
+    tokens = np.insert(tokens, ends, _BREAK)
+    owners = np.repeat(np.array(documents, dtype=np.int32), np.diff(ends, prepend=0) + 1)
+    kept = np.flatnonzero((tokens >= 0) | (tokens == _BREAK))
+    return tokens[kept], owners[kept]
+
+
+def _choose_phrases(
+    blocks: Iterable[Block], spool: IO[bytes], tokenizer: Tokenizer, settings: Preparation
+) -> tuple[tuple[str, ...], ...]:
+    for block in blocks:
+        spool.write(len(block[0]).to_bytes(8) + np.stack(block).tobytes())
+    terms = list(tokenizer.numbers)
+    found = frequent_phrases(
+        lambda: (tokens for tokens, _ in _replay(spool)), terms, settings.bigrams, settings.trigrams
+    )
+    return tuple(tuple(terms[number] for number in phrase) for phrase in found)
+
+
+def _replay(spool: IO[bytes]) -> Iterator[Block]:
+    spool.seek(0)
+    while length := int.from_bytes(spool.read(8)):
+        tokens, documents = np.frombuffer(spool.read(8 * length), dtype=np.int32).reshape(2, -1)
+        yield tokens, documents
+
+
+def _add_up(
+    blocks: Iterable[Block], tokenizer: Tokenizer, settings: Preparation
+) -> sparse.csr_array:
+    phrases = {
+        tuple(map(tokenizer.number, words)): tokenizer.number("_".join(words))
+        for words in settings.phrases or ()
+    }
+    keys, times, height = [np.empty(0, np.int64)], [np.empty(0, np.int32)], 0
+    waiting = 0
+    for tokens, documents in blocks:
+        height = max(height, int(documents.max()) + 1)
+        tokens = join_phrases(tokens, phrases) if phrases else tokens
+        pairs = documents.astype(np.int64) << 32 | tokens
+        distinct, counts = np.unique(pairs[tokens >= 0], return_counts=True)
+        keys.append(distinct)
+        times.append(counts.astype(np.int32))
+        waiting += len(distinct)
+        # Merged documents recur in many blocks; adding up now and then keeps one entry for each.
+        if waiting > max(len(keys[0]), _BLOCK_TOKENS):
+            matrix = _matrix(keys, times, (height, len(tokenizer.numbers))).tocoo()
+            keys, times, waiting = (
+                [matrix.row.astype(np.int64) << 32 | matrix.col],
+                [matrix.data],
+                0,
+            )
+    return _matrix(keys, times, (height, len(tokenizer.numbers)))
+
+
+def _matrix(keys: list[Array], times: list[Array], shape: tuple[int, int]) -> sparse.csr_array:
+    rows = np.concatenate([(each >> 32).astype(np.int32) for each in keys])
+    columns = np.concatenate([each.astype(np.int32) for each in keys])
+    return sparse.csr_array((np.concatenate(times), (rows, columns)), shape=shape)
+
+
+def _language_notes(tokenizer: Tokenizer, settings: Preparation) -> list[str]:
+    if settings.tokenized:
+        return []
+    notes = []
+    if settings.language not in (None, "english", "porter") and settings.stop_words is None:
+        notes.append(f"No stop words are built in for {settings.language}; give a list.")
+    if clause := next(filter(looks_unsegmented, tokenizer.numbers), None):
+        notes.append(
+            f"Text without spaces, such as {clause[:20]!r}, was counted clause by clause. Put "
+            "spaces between its words first."
+        )
+    return notes

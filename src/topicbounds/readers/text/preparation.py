@@ -1,0 +1,137 @@
+"""The settings that turn texts into counts."""
+
+import json
+from dataclasses import asdict, dataclass
+from numbers import Real
+from pathlib import Path
+
+import Stemmer
+
+from topicbounds.core.errors import InputError, require_count, suggestion
+from topicbounds.core.output import creating
+
+RANKINGS = ("frequency", "documents", "tf-idf")
+_FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    """How texts are counted. The steps run in the order of these parameters.
+
+    Parameters
+    ----------
+    tokenized : bool
+        Split at white space and take the tokens as they are, without stems or our stop words.
+    language : str or None
+        A Snowball stemmer's name. None turns off stems and stop words.
+    keep_numbers : bool
+        Keep words that have a digit in them.
+    min_length : int
+        Drop words of fewer letters.
+    stop_words : words, optional
+        By default a short list of function words for English, and none for other languages.
+    stem : bool
+        Reduce words to their stems.
+    bigrams, trigrams : int
+        Join this many of the most frequent pairs and triples into single terms.
+    exclude : words
+        Stems or phrases to drop.
+    min_count, min_documents : int
+        Drop terms that have fewer tokens, or are in fewer documents.
+    max_share : float
+        Drop terms that are in a larger share of the documents.
+    max_terms : int, optional
+        Keep this many terms, the highest by ``rank_by``.
+    rank_by : 'frequency', 'documents' or 'tf-idf'
+    phrases, vocabulary : optional
+        Fixed lists that replace the choices above them. A counted corpus has its settings as
+        ``preparation`` with these two filled in, so that new texts are counted alike.
+    """
+
+    tokenized: bool = False
+    language: str | None = "english"
+    keep_numbers: bool = False
+    min_length: int = 2
+    stop_words: tuple[str, ...] | None = None
+    stem: bool = True
+    bigrams: int = 0
+    trigrams: int = 0
+    exclude: tuple[str, ...] = ()
+    min_count: int = 1
+    min_documents: int = 1
+    max_share: float = 1.0
+    max_terms: int | None = None
+    rank_by: str = "frequency"
+    phrases: tuple[tuple[str, ...], ...] | None = None
+    vocabulary: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        language = str(self.language).lower()
+        known = [*Stemmer.algorithms(), "none"]
+        if language not in known:
+            raise InputError(
+                f"There is no stemmer for {self.language!r}. Choose from {', '.join(known)}."
+            )
+        object.__setattr__(self, "language", None if language == "none" else language)
+        for name in ("stop_words", "exclude", "vocabulary"):
+            if (words := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _words(name, words))
+        if self.phrases is not None:
+            phrases = tuple(_words("phrases", each) for each in self.phrases)
+            if not all(len(each) in (2, 3) for each in phrases):
+                raise InputError("Each phrase must be a list of two or three terms.")
+            object.__setattr__(self, "phrases", phrases)
+        self._check_numbers()
+        if self.rank_by not in RANKINGS:
+            hint = suggestion(str(self.rank_by), RANKINGS)
+            raise InputError(f"Terms cannot be ranked by {self.rank_by!r}. {hint}")
+
+    def _check_numbers(self) -> None:
+        for name in ("bigrams", "trigrams"):
+            require_count(name, getattr(self, name), least=0)
+        for name in ("min_length", "min_count", "min_documents"):
+            require_count(name, getattr(self, name))
+        if self.max_terms is not None:
+            require_count("max_terms", self.max_terms)
+        if not isinstance(self.max_share, Real) or not 0 < self.max_share <= 1:
+            raise InputError(f"max_share must be above 0 and at most 1, not {self.max_share!r}.")
+
+    @property
+    def stemmer(self) -> str | None:
+        """The language that terms are stemmed in, if they are."""
+        return self.language if self.stem and not self.tokenized else None
+
+    def save(self, path: str | Path) -> None:
+        """Write the settings as JSON, never over an existing file."""
+        with creating(Path(path)) as (partial,):
+            partial.write_text(as_json(self, indent=1) + "\n", "utf-8")
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Preparation":
+        """Read the settings that `save` or the count command wrote."""
+        return from_json(Path(path).read_bytes(), path)
+
+
+def as_json(preparation: Preparation, indent: int | None = None) -> str:
+    settings = {"format": _FORMAT, **asdict(preparation)}
+    return json.dumps(settings, indent=indent, default=lambda number: number.item())
+
+
+def from_json(text: str | bytes, source: object = "The model") -> Preparation:
+    try:
+        settings = json.loads(text)
+        if settings.pop("format", None) != _FORMAT:
+            raise ValueError(f"its format is not {_FORMAT}")
+        return Preparation(**settings)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{source} does not hold text settings ({str(error).rstrip('.')}). Give the "
+            ".settings.json file that `topicbounds count` wrote."
+        ) from None
+
+
+def _words(name: str, words: object) -> tuple[str, ...]:
+    if isinstance(words, str | Path) or not hasattr(words, "__iter__"):
+        raise InputError(f"{name} must be a list of words, not {words!r}.")
+    texts = map(str, words)
+    return tuple(sorted(texts) if isinstance(words, set | frozenset) else texts)

@@ -1,0 +1,124 @@
+"""From a text to the numbers of its terms."""
+
+import string
+import unicodedata
+from array import array
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import regex
+import Stemmer
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.readers.text.preparation import Preparation
+from topicbounds.readers.text.stop_words import ENGLISH
+
+# Dropped words keep a place in the stream under a negative number, so that they can be tallied.
+DROPPED = {-1: "stop words", -2: "short words", -3: "words with digits"}
+_STOP, _SHORT, _DIGITS = DROPPED
+
+_LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
+_WORD = regex.compile(rf"{_LETTERS}(?:['_]{_LETTERS})*")
+_DIGIT = regex.compile(r"\p{N}")
+_WHOLE_SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}]")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{M}]{12}")
+_SPELLINGS = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u00ad": None, "\ufffe": None})
+_TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
+_ELIDING = ("french", "italian", "catalan")  # l'économie is two words
+_MOST_CACHED = 1 << 18
+
+
+class Tokenizer(dict[str, bytes]):
+    """Maps each run of characters between spaces to its term numbers, packed as int32.
+
+    Such runs repeat, so the pattern, stop list and stemmer see each one once. Arrow splits the
+    texts and finds their distinct runs, without making a Python object of every word.
+    """
+
+    def __init__(self, preparation: Preparation) -> None:
+        self.numbers: dict[str, int] = {}  # by term, in order of first use
+        self._settings = preparation
+        self._english = preparation.language in ("english", "porter")
+        self._stemmer = Stemmer.Stemmer(preparation.stemmer, 0) if preparation.stemmer else None
+        stop_words: Iterable[str] | None = preparation.stop_words
+        if stop_words is None:
+            stop_words = ENGLISH if self._english and not preparation.tokenized else ()
+        self._stop = frozenset(map(self._folded, stop_words))
+        self._by_word: dict[str, int] = {}
+
+    def encode(self, texts: Sequence[str | Iterable[str]]) -> tuple[Array, Array]:
+        """The term numbers of these texts, one after another, and where each text ends."""
+        lists = self._split(texts)
+        runs = lists.flatten().dictionary_encode()
+        packed = list(map(self.__getitem__, runs.dictionary.to_pylist()))
+        numbers = np.frombuffer(b"".join(packed), dtype=np.int32)
+        sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // 4
+        # A run gives any number of terms, so each is expanded to its stretch of numbers.
+        which = runs.indices.to_numpy()
+        lengths = sizes[which]
+        ends = np.concatenate([[0], lengths.cumsum()])
+        places = np.repeat(sizes.cumsum()[which] - ends[1:], lengths) + np.arange(ends[-1])
+        return numbers[places], ends[lists.offsets.to_numpy()[1:]]
+
+    def _split(self, texts: Sequence[str | Iterable[str]]) -> pa.Array:
+        if self._settings.tokenized or not all(isinstance(text, str) for text in texts):
+            lists = [text.split() if isinstance(text, str) else list(text) for text in texts]
+            return pa.array(lists, pa.list_(pa.large_string()))
+        encoded = pa.array(
+            [str(text).encode(errors="replace") for text in texts], pa.large_binary()
+        )
+        return pc.ascii_split_whitespace(encoded.view(pa.large_string()))
+
+    def number(self, term: str) -> int:
+        return self.numbers.setdefault(term, len(self.numbers))
+
+    def term_for(self, word: str) -> str:
+        """A word as it would be counted."""
+        word = self._folded(word)
+        return self._stemmer.stemWord(word) if self._stemmer else word
+
+    def __missing__(self, run: str) -> bytes:
+        if len(self) >= _MOST_CACHED:
+            self.clear()
+            self._by_word.clear()
+        text = self._folded(run)
+        if self._settings.tokenized:
+            numbers = [_STOP if text in self._stop else self.number(text)] if text else []
+        else:
+            if self._settings.language in _ELIDING:
+                text = text.replace("'", " ")
+            bare = text.strip(string.punctuation)
+            words = [bare] if bare.isalpha() else _WORD.findall(text)
+            numbers = list(map(self._word_number, words))
+        packed = self[run] = array("i", numbers).tobytes()
+        return packed
+
+    def _folded(self, text: str) -> str:
+        if self._settings.tokenized:
+            return as_text(text)
+        if not text.isascii():
+            text = unicodedata.normalize("NFKC", text.translate(_SPELLINGS))
+        return (text.translate(_TURKISH) if self._settings.language == "turkish" else text).lower()
+
+    def _word_number(self, word: str) -> int:
+        if (number := self._by_word.get(word)) is None:
+            number = self._by_word[word] = self._classify(word)
+        return number
+
+    def _classify(self, word: str) -> int:
+        plain = word.removesuffix("'s") if self._english else word
+        if word in self._stop or plain in self._stop:
+            return _STOP
+        if not (self._settings.keep_numbers or plain.isalpha()) and _DIGIT.search(plain):
+            return _DIGITS
+        if len(plain) < self._settings.min_length and not _WHOLE_SYLLABLE.match(plain):
+            return _SHORT
+        return self.number((self._stemmer and self._stemmer.stemWord(plain)) or plain)
+
+
+def looks_unsegmented(term: str) -> bool:
+    """Whether a term is a whole clause of a script that puts no spaces between words."""
+    return not term.isascii() and _UNSPACED.search(term) is not None

@@ -1,1 +1,0 @@
-"""Running searches, and the folder that keeps them."""

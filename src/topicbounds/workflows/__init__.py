@@ -1,0 +1,1 @@
+"""A file for each job that the library and the command do."""

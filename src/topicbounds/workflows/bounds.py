@@ -1,0 +1,243 @@
+"""Algorithm 1 of Ke, Montiel Olea and Nesbit (2024): search each draw, and average the ends."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, complete
+from topicbounds.core.errors import Caution, InputError, listing
+from topicbounds.core.evidence import EXACT, Found
+from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.posterior import Posterior, of_point_fits
+from topicbounds.fit.prior import prior_like
+from topicbounds.fit.usage import dead_topic_warnings
+from topicbounds.identified_set.certificates.certificate import TIGHTENED
+from topicbounds.identified_set.records import Record
+from topicbounds.identified_set.restrictions import Restriction, Rule, bind_restrictions
+from topicbounds.identified_set.search.direct.search import Direct
+from topicbounds.identified_set.search.job import Job
+from topicbounds.identified_set.search.problem import (
+    Problem,
+    Search,
+    as_search,
+    goals_of,
+    options_of,
+)
+from topicbounds.identified_set.search.tally import all_values, product_rank
+from topicbounds.results.bounds import Bounds
+from topicbounds.statistics.binding import Request, bind
+from topicbounds.statistics.measure import Measure
+from topicbounds.store.fits import FitsRecord
+from topicbounds.store.folder import RunFolder, draw_names, open_folder
+from topicbounds.store.manifest import Outcome, identify_search, identify_source
+from topicbounds.store.stored_run import record_request
+from topicbounds.workflows.bias import bias_warnings
+from topicbounds.workflows.parts import discard_parts, is_long, search_in_parts
+from topicbounds.workflows.pipeline import FitPlan, Out, Question, fitted, publish, validate
+from topicbounds.workflows.resources import footprint_of
+
+PRIOR_DRAWS = 50
+
+
+class ContradictionError(InputError):
+    """No factorization was found that meets the restrictions."""
+
+
+def bounds(
+    source: Posterior | Factorization | Sequence[Factorization],
+    statistics: Request | Iterable[Request],
+    *,
+    search: Search | None = None,
+    seed: int = 0,
+    focus: str | Iterable[str] | None = None,
+    restrictions: Iterable[Restriction] = (),
+    prior: bool = False,
+    tighten: bool = False,
+    level: float = 0.95,
+    out: str | Path | RunFolder | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: Progress = no_progress,
+) -> Bounds:
+    """The range of each statistic over the factorizations with the same word probabilities.
+
+    source: a ``Posterior``, whose ends are averaged over its draws; a ``Factorization`` (shares
+        D x K, topics K x V), for the range at that fit; or a list of fits, which count as draws.
+    statistics: one or several, each a statistic, its spelling, a formula or a function.
+    search: ``Direct()``, which is the default, ``Restarts()``, ``Walk()`` or one of your own.
+    seed: of the search; a posterior has its own.
+    focus: what to optimise: regressors, statistics, "statistic:item" or "all". The default is
+        each regression's first regressor. Other rows are pooled from those witnesses.
+    restrictions: assumptions that narrow the range. They are compared with none, and each alone.
+    prior: add the range under the prior alone.
+    tighten: narrow every outer range by the linear programme, and not only where a sign is open.
+    level: of the robust credible interval.
+    out: the folder that keeps the work, where the same call continues it; by default temporary.
+    workers: the number of threads; by default, every core.
+    executor: a ``concurrent.futures.Executor`` or a Dask client, in place of threads.
+    progress: called as ``progress(stage, done, total)``.
+
+    Returns a ``Bounds``, with a row for each item of each statistic.
+    """
+    search = Direct() if search is None else as_search(search)
+    question = Question(statistics, focus, search, seed, restrictions, prior, level, tighten)
+    return run_posterior(_as_source(source), question, out, Execution(workers, executor, progress))
+
+
+def _as_source(source: object) -> Posterior | Factorization:
+    if isinstance(source, Posterior | Factorization):
+        return source
+    if isinstance(source, list | tuple) and {type(each) for each in source} == {Factorization}:
+        return of_point_fits(source)
+    raise InputError(
+        f"bounds needs a Posterior or a Factorization, not a {type(source).__name__}. Fit "
+        "counts with fit_variational, or bring another library's model with import_model."
+    )
+
+
+def run_posterior(
+    source: Posterior | Factorization | FitPlan,
+    question: Question,
+    out: Out,
+    execution: Execution,
+    corpus: Corpus | None = None,
+) -> Bounds:
+    """``bounds``, after making the fit if it is only planned. ``corpus`` is a given fit's own."""
+    if isinstance(source, FitPlan):
+        with fitted(source, question, out, execution) as (folder, posterior):
+            return run_posterior(posterior, question, folder, execution, source.corpus)
+    job = job_for(source, question)
+    validate(question, execution)
+    others = _comparisons(job, question.prior)
+    with open_folder(out) as folder:
+        folder.require_nothing_lost(question.level, others)
+        outcome = search_in(folder, job, question, execution, "Searching", corpus)
+        if job.problem.rules and not outcome.feasible:
+            raise ContradictionError(
+                "No factorization was found that meets the restrictions: "
+                f"{listing(rule.description for rule in job.problem.rules)}. They contradict each "
+                "other or the fit. Try them one at a time, or weaken them."
+            )
+        for name, other in others.items():
+            compare(folder, name, other, question, execution)
+        bias = bias_warnings(source, job.problem.measures, corpus)
+        warnings = (*dead_topic_warnings(job.model), *bias, *outcome.warnings)
+        outcome = replace(outcome, warnings=warnings, biased=bool(bias))
+        return publish(folder, replace(outcome, comparisons=tuple(others)))
+
+
+def job_for(source: Posterior | Factorization, question: Question) -> Job:
+    model = source.mean() if isinstance(source, Posterior) else source
+    measures = bind(question.statistics, model, question.focus)
+    rules = bind_restrictions(question.restrictions, model)
+    problem = Problem(measures, goals_of(measures), rules)
+    return Job(source, question.search, problem, question.seed, question.tighten)
+
+
+def under(job: Job, rules: tuple[Rule, ...]) -> Job:
+    return replace(job, problem=replace(job.problem, rules=rules))
+
+
+def compare(
+    folder: RunFolder, name: str, job: Job, question: Question, execution: Execution
+) -> Bounds:
+    """A whole run of another job, kept inside the folder."""
+    with open_folder(folder.path / "comparisons" / name) as inner:
+        return publish(inner, search_in(inner, job, question, execution, f"Comparing: {name}"))
+
+
+def _comparisons(job: Job, prior: bool) -> dict[str, Job]:
+    rules, jobs = job.problem.rules, {}
+    if rules:
+        jobs["unrestricted"] = under(job, ())
+    if len(rules) > 1:
+        jobs |= {f"restriction-{n}": under(job, (rule,)) for n, rule in enumerate(rules, start=1)}
+    if prior:
+        if not job.posterior:
+            raise InputError("The prior's range needs a posterior, which knows its priors.")
+        source = replace(prior_like(job.posterior), draws=min(job.count, PRIOR_DRAWS))
+        jobs["prior"] = replace(job, source=source)
+    return jobs
+
+
+def search_in(
+    folder: RunFolder,
+    job: Job,
+    question: Question,
+    execution: Execution,
+    stage: str,
+    corpus: Corpus | None = None,
+) -> Outcome:
+    """Search the draws that the folder lacks."""
+    problem, tasks = job.problem, draw_names(job.count)
+    footprint = footprint_of(job.model, problem.measures, job.search, job.count)
+    footprint.require_memory(execution.local_workers)
+    own = job.posterior.own_fit if job.posterior else None
+    record_request(
+        folder,
+        identify_source(job.source)
+        | identify_search(job.search.name, options_of(job.search), job.seed),
+        job.source.labels,
+        problem.measures,
+        problem.rules,
+        own_estimate=all_values(problem.measures, own.shares, own.topics) if own else None,
+        counts=corpus.counts if corpus else None,
+        reference=job.model if job.posterior else None,
+    )
+    if job.posterior and not folder.manifest.request.made_fits:
+        replace(FitsRecord.describing(job.posterior), states=job.count).keep(folder)
+    folder.require_at_least_finished(job.count, "draws")
+    store = folder.tasks(tasks, needing=TIGHTENED if job.tighten else None)
+    work = job.search_one
+    if is_long(job) and not store.has(0):
+        work = search_in_parts(folder, job, execution, stage).search_one
+        execution, stage = replace(execution, executor=None), "Gathering the ends"
+    complete(
+        store,
+        work,
+        execution,
+        stage,
+        require_room=partial(footprint.require_disk, folder.path),
+    )
+    discard_parts(folder)
+    return _outcome(job, question, tasks, [folder.summary(task) for task in tasks])
+
+
+def _outcome(
+    job: Job, question: Question, tasks: tuple[str, ...], records: Sequence[Record]
+) -> Outcome:
+    model, posterior = job.model, job.posterior
+    n_topics, rank = len(model.topics), min(int(record["rank"]) for record in records)
+    found = [_how_found(job, each, n_topics, rank == n_topics) for each in job.problem.measures]
+    if posterior and not posterior.is_prior:
+        # Noise gives a draw full rank even where the fit's topics are unused or the same.
+        rank = min(rank, product_rank(model.shares, model.topics))
+    accepted = min(int(np.sum(record.attempts.get("accepted", 0))) for record in records)
+    return Outcome(
+        count=len(tasks),
+        tasks=tasks,
+        n_topics=n_topics,
+        found=tuple(found),
+        notes=job.source.notes,
+        warnings=tuple(map(Caution.of, posterior.warnings if posterior else ())),
+        diagnostics=dict(posterior.diagnostics if posterior else {}),
+        groups=tuple(posterior.group(index) if posterior else 0 for index in range(len(tasks))),
+        rank=rank,
+        feasible=sum(bool(record["feasible"]) for record in records),
+        restarts=job.search.coverage(accepted) if n_topics > 1 else None,
+        level=question.level,
+        exact_witnesses=job.search.witnesses == "exact",
+    )
+
+
+def _how_found(job: Job, measure: Measure, n_topics: int, full_rank: bool) -> Found:
+    found = Found(EXACT.label, EXACT.label)  # one topic has one factorization
+    if n_topics > 1:
+        found = job.search.how_found(measure, n_topics, full_rank and not job.problem.rules)
+    return replace(found, invariant=EXACT.label if full_rank else found.other)

@@ -1,0 +1,147 @@
+"""The steps that every kind of run shares: validate the question, fit, and publish the result."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from inspect import signature
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution
+from topicbounds.core.errors import InputError, require_count, require_fraction
+from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Posterior
+from topicbounds.fit.gibbs import fit_gibbs
+from topicbounds.fit.variational.fitting import fit_variational
+from topicbounds.identified_set.restrictions import Restriction, bind_restrictions
+from topicbounds.identified_set.search.direct.search import Direct
+from topicbounds.identified_set.search.problem import Search
+from topicbounds.results.bounds import Bounds
+from topicbounds.statistics.binding import Request, bind
+from topicbounds.statistics.naming import NameClashError
+from topicbounds.store.fits import FitsRecord, StoredFits
+from topicbounds.store.folder import RunFolder, open_folder
+from topicbounds.store.manifest import Outcome, identify_counts, identify_fitting, identify_method
+from topicbounds.store.stored_run import StoredRun
+from topicbounds.workflows.resources import Footprint, footprint_of
+
+Out: TypeAlias = str | Path | RunFolder | None
+SAMPLERS: Mapping[str, Any] = {"variational": fit_variational, "gibbs": fit_gibbs}
+_NOT_IN_THE_FITS = ("corpus", "draws", "workers", "executor", "progress", "finished")
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to bound and how to search for it. The fields are those of ``bounds``."""
+
+    statistics: Request | Iterable[Request]
+    focus: str | Iterable[str] | None = None
+    search: Search = field(default_factory=Direct)
+    seed: int = 0
+    restrictions: Iterable[Restriction] = ()
+    prior: bool = False
+    level: float = 0.95
+    tighten: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("statistics", "focus", "restrictions"):  # they are read more than once
+            if isinstance(value := getattr(self, name), Iterator):
+                object.__setattr__(self, name, list(value))
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """A fit that is yet to be made. ``options`` are the sampler's other arguments."""
+
+    corpus: Corpus
+    n_topics: int
+    sampler: str = "variational"
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        call = signature(SAMPLERS[self.sampler]).bind(self.corpus, self.n_topics, **self.options)
+        call.apply_defaults()
+        return call.arguments
+
+    def with_options(self, **options: Any) -> "FitPlan":
+        return replace(self, options={**self.options, **options})
+
+
+def validate(question: Question, execution: Execution) -> None:
+    """Refuse options that cannot work, whatever the model."""
+    if question.restrictions and not question.search.imposes_restrictions:
+        raise InputError("Only the direct search can impose restrictions. Use that search.")
+    if question.tighten and question.search.witnesses != "exact":
+        raise InputError(
+            "Outer bounds are proved only beside exact witnesses, so this search has none to "
+            "tighten. Use the direct search.",
+            see="--tighten",
+        )
+    require_count("The seed", question.seed, least=0)
+    require_fraction("The level", question.level)
+
+
+def validate_for(
+    corpus: Corpus, n_topics: int, draws: int, question: Question, execution: Execution
+) -> None:
+    """Put the question to a made-up model of the right shape, so that no mistake waits on a fit.
+
+    With no draws there is no search to find memory for.
+    """
+    validate(question, execution)
+    corpus.require_room_for(n_topics)
+    if draws:
+        Footprint(len(corpus.documents), n_topics, len(corpus.terms), 0, 0).require_memory(1)
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(n_topics), len(corpus.documents))
+    topics = rng.dirichlet(np.ones(len(corpus.terms)), n_topics)
+    model = Factorization.trusted(shares, topics, corpus.labels)
+    bind_restrictions(question.restrictions, model)
+    with suppress(NameClashError):  # which topic has a name is for the real fit to say
+        measures = bind(question.statistics, model, question.focus)
+        if draws:
+            footprint = footprint_of(model, measures, question.search, draws)
+            footprint.require_memory(execution.local_workers)
+
+
+@contextmanager
+def fitted(
+    plan: FitPlan, question: Question, out: Out, execution: Execution, method: str = "posterior"
+) -> Iterator[tuple[RunFolder, Posterior]]:
+    """Validate, open the folder and make the fits that it lacks; the caller then searches."""
+    validate_for(plan.corpus, plan.n_topics, plan.arguments["draws"], question, execution)
+    with open_folder(out) as folder:
+        yield folder, fit_in(folder, method, plan, execution)
+
+
+def fit_in(folder: RunFolder, method: str, plan: FitPlan, execution: Execution) -> Posterior:
+    arguments = plan.arguments
+    settings = {name: value for name, value in arguments.items() if name not in _NOT_IN_THE_FITS}
+    folder.claim(
+        identify_method(method)
+        | identify_counts(plan.corpus.counts)
+        | identify_fitting(plan.sampler, settings)
+    )
+    what = "restarts" if method == "sample" else "draws"
+    folder.require_at_least_finished(arguments["draws"], what)
+    sample = SAMPLERS[plan.sampler]
+    posterior = sample(**arguments | vars(execution) | {"finished": StoredFits(folder)})
+    FitsRecord.describing(posterior).keep(folder)
+    return posterior
+
+
+def publish(
+    folder: RunFolder, outcome: Outcome, more: Callable[[Bounds], dict[str, Any]] | None = None
+) -> Bounds:
+    """Finish a run. ``more`` gives further tables of the result, by their files' names."""
+    outcome = replace(outcome, notes=(*outcome.notes, *folder.notes))
+    manifest = replace(folder.manifest, outcome=outcome)
+    result = Bounds(StoredRun(folder.path.absolute(), manifest, folder.keep_alive))
+    files = {f"{name}.csv": table for name, table in result.tables().items()}
+    files |= more(result) if more else {}
+    folder.finish(manifest, files | {"summary.txt": f"{result.summary()}\n"})
+    return result

@@ -1,0 +1,122 @@
+"""The shares of new documents under a model's topics."""
+
+from typing import Any
+
+import numpy as np
+
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError, require_positive
+from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import numbering
+from topicbounds.core.posterior import Posterior
+from topicbounds.core.subsets import in_terms
+from topicbounds.fit.em import fold_in
+from topicbounds.fit.hyperparameters import is_learnt
+from topicbounds.fit.prior import recorded_prior
+from topicbounds.fit.usage import dead_topics
+from topicbounds.readers.models.alignment import with_terms
+from topicbounds.readers.text.counting import OUTSIDE
+from topicbounds.readers.text.preparation import from_json
+from topicbounds.readers.texts import CountedTexts, count_texts
+
+_ALPHA_LIMITS = (0.01, 10.0)  # of a mean alpha that is inferred from shares
+
+
+def score_documents(
+    model: Factorization | Posterior, documents: Any, *, alpha: float | None = None, **options: Any
+) -> Factorization:
+    """The shares of new documents under a model's topics, which do not change.
+
+    model: any model of K topics and V terms; of a ``Posterior``, its ``mean()``.
+    documents: a ``Corpus``, or texts as for ``count_texts``, which are counted as the model's were.
+    alpha: the Dirichlet prior of the shares. By default it is the model's own, or else the one that
+        has the mean and variance of the model's shares.
+    options: for texts, those of ``count_texts``, such as ``text_column`` and ``metadata``.
+
+    Returns a ``Factorization`` with the new documents' shares (D x K), each from its own words
+    alone, and the model's topics. Terms are matched by name. Those that the model lacks, and
+    documents that have no others, are left out and named in its ``notes``.
+    """
+    if not isinstance(model, Factorization | Posterior):
+        raise InputError(
+            f"The model must be a Factorization or a Posterior, not a {type(model).__name__}. "
+            "Bring it in with read_model or import_model."
+        )
+    if isinstance(documents, Corpus) and options:
+        raise InputError(f"{next(iter(options))} applies to texts, and not to a Corpus.")
+    corpus = documents if isinstance(documents, Corpus) else _counted(documents, model, options)
+    return score(model, corpus, alpha)[0]
+
+
+def score(
+    source: Factorization | Posterior, corpus: Corpus, alpha: float | None = None
+) -> tuple[Factorization, Corpus]:
+    """``score_documents``, and the counts that were scored, in the model's terms."""
+    model = source.mean() if isinstance(source, Posterior) else source
+    if alpha is not None:
+        require_positive("alpha", alpha)
+    known = _in_terms_of(model, corpus)
+    prior = _own_alpha(source) if alpha is None else alpha
+    labels = known.labels.like(model.labels).noting(*_outside_vocabulary(corpus))
+    if prior is None:
+        prior = _alpha_like(model.shares)
+        labels = labels.noting(
+            "The model does not record its prior, so the shares were estimated under one that "
+            f"matches its own documents' shares (mean alpha {prior.mean():.2g})."
+        )
+    known.labels = labels
+    return Factorization.trusted(_shares(known, model, prior), model.topics, labels), known
+
+
+def _shares(corpus: Corpus, model: Factorization, prior: Any) -> Array:
+    """A dead topic gets the prior's share alone: being flat, it would take every unusual word."""
+    alpha, live = np.full(len(model.topics), prior, np.float64), ~dead_topics(model)
+    parameters = np.tile(alpha, (len(corpus.documents), 1))
+    totals = corpus.lengths[:, None] + alpha[live].sum()
+    parameters[:, live] = totals * fold_in(corpus.counts, model.topics[live], alpha[live])
+    return normalize_rows(parameters)
+
+
+def _counted(texts: Any, model: Factorization | Posterior, options: dict[str, Any]) -> CountedTexts:
+    if model.labels.counting is None:
+        raise InputError(
+            "This model does not record how its texts were counted. Count the new ones alike, with "
+            "count_texts or your own program, and give them as a Corpus."
+        )
+    return count_texts(texts, from_json(model.labels.counting), **options)
+
+
+def _in_terms_of(model: Factorization, corpus: Corpus) -> Corpus:
+    """By name, or by position where the terms of one side are only numbered."""
+    usable, sides = model.topics[~dead_topics(model)].max(axis=0) > 0, (model.terms, corpus.terms)
+    numbered = [numbering(terms) is not None for terms in sides]
+    if any(numbered) and len(model.terms) == len(corpus.terms):
+        corpus = with_terms(corpus, model.terms)
+        return in_terms(corpus, corpus.terms, usable)
+    named = not all(term.isdecimal() for terms in sides for term in terms)
+    if (any(numbered) and named) or (all(numbered) and ("0" in sides[0]) != ("0" in sides[1])):
+        raise InputError(
+            f"The model has {len(model.terms):,} terms and the counts {len(corpus.terms):,}, and "
+            "they cannot be matched by their numbers. Name the terms of both.",
+            see="--vocabulary",
+        )
+    return in_terms(corpus, model.terms, usable)
+
+
+def _outside_vocabulary(corpus: Corpus) -> list[str]:
+    """Texts lose their unknown terms as they are counted."""
+    lost = corpus.dropped_tokens.get(OUTSIDE, 0) if isinstance(corpus, CountedTexts) else 0
+    return [f"{lost:,} words of the texts are not among the model's terms."] if lost else []
+
+
+def _own_alpha(source: Factorization | Posterior) -> Any:
+    alpha = recorded_prior(source, "alpha") if isinstance(source, Posterior) else None
+    return None if is_learnt(alpha) else alpha
+
+
+def _alpha_like(shares: Array) -> Array:
+    """The K parameters of the Dirichlet distribution with these shares' mean and total variance."""
+    mean, n_topics = shares.mean(axis=0), shares.shape[1]
+    concentration = (1 - mean @ mean) / max(shares.var(axis=0).sum(), 1e-12) - 1
+    return np.maximum(n_topics * np.clip(concentration / n_topics, *_ALPHA_LIMITS) * mean, 1e-4)

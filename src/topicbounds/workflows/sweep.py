@@ -1,0 +1,147 @@
+"""One question under several numbers of topics and priors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, complete
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA
+from topicbounds.fit.coherence import coherence
+from topicbounds.fit.hyperparameters import Eta as Prior
+from topicbounds.fit.hyperparameters import as_setting
+from topicbounds.fit.runs import require_model
+from topicbounds.identified_set.search.direct.search import Direct
+from topicbounds.identified_set.search.problem import Search, as_search
+from topicbounds.results.bounds import Bounds
+from topicbounds.results.sweeps import SETTING, Sweep
+from topicbounds.results.text import as_text
+from topicbounds.statistics.binding import Request
+from topicbounds.store.fits import read_fits
+from topicbounds.store.folder import open_folder
+from topicbounds.store.manifest import identify_counts, identify_method
+from topicbounds.workflows.bounds import run_posterior
+from topicbounds.workflows.held_out import HeldOut
+from topicbounds.workflows.pipeline import FitPlan, Out, Question, validate_for
+
+DRAWS = 40
+
+
+def sweep(
+    corpus: Corpus,
+    statistics: Request | Sequence[Request],
+    *,
+    topics: int | Sequence[int],
+    alpha: Prior | Sequence[Prior] = DEFAULT_ALPHA,
+    eta: Prior | Sequence[Prior] = DEFAULT_ETA,
+    draws: int = DRAWS,
+    fits: int = 8,
+    search: Search | None = None,
+    seed: int = 0,
+    focus: str | Sequence[str] | None = None,
+    level: float = 0.95,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: Progress = no_progress,
+) -> pd.DataFrame:
+    """The estimate and range of each item in focus, for every combination of the settings.
+
+    corpus: the counts, D x V.
+    topics, alpha, eta: the number of topics and the two Dirichlet priors; each one or a list.
+        A prior may be "learn".
+    draws, fits: the posterior draws and independent variational fits at each setting.
+    seed: of the fits and the search.
+    out: the folder that keeps ``sweep.csv``, and each setting's whole run in ``comparisons``.
+    statistics, search, focus, level, workers, executor, progress: as for ``bounds``.
+
+    Returns a row for each setting and item, with the columns of ``Bounds.tidy``. It also has the
+    row's ``verdict``, ``significance`` and ``warnings``; the item's ``overall`` verdict across the
+    settings; and, to choose between those, ``held_out``, ``held_out_error`` and ``coherence``.
+    """
+    question = Question(statistics, focus, as_search(search or Direct()), seed, level=level)
+    plans = plans_for(corpus, topics, alpha, eta, draws=draws, fits=fits, seed=seed)
+    return run_sweep(plans, question, out, Execution(workers, executor, progress)).tidy()
+
+
+def plans_for(
+    corpus: Corpus,
+    topics: int | Sequence[int],
+    alpha: Prior | Sequence[Prior] = DEFAULT_ALPHA,
+    eta: Prior | Sequence[Prior] = DEFAULT_ETA,
+    **options: int,
+) -> list[FitPlan]:
+    """One for each combination. ``options`` are the other arguments of the fits."""
+    lists = (np.atleast_1d(np.array(each, dtype=object)).tolist() for each in (topics, alpha, eta))
+    if not (grid := list(product(*map(dict.fromkeys, lists)))):
+        raise InputError("Give at least one number of topics, one alpha and one eta.")
+    for point in grid:
+        require_model(corpus, *point)
+    return [
+        FitPlan(corpus, int(k), options={"alpha": as_setting(a), "eta": as_setting(e), **options})
+        for k, a, e in grid
+    ]
+
+
+def run_sweep(
+    plans: Sequence[FitPlan], question: Question, out: Out, execution: Execution
+) -> Sweep:
+    corpus = plans[0].corpus
+    for n_topics, plan in {plan.n_topics: plan for plan in plans}.items():
+        validate_for(corpus, n_topics, plan.arguments["draws"], question, execution)
+    settings = [{name: plan.arguments[name] for name in SETTING} for plan in plans]
+    names = list(map(_folder_name, settings))
+    with open_folder(out) as folder:
+        folder.claim(identify_method("sweep") | identify_counts(corpus.counts))
+        _require_earlier_settings(folder.path / "sweep.csv", names)
+        results = []
+        for number, (plan, name) in enumerate(zip(plans, names, strict=True), start=1):
+            progress = _numbered(execution.progress, f"{number} of {len(plans)}")
+            with open_folder(folder.path / "comparisons" / name) as inner:
+                inner.keep_alive = folder.keep_alive
+                results.append(
+                    run_posterior(plan, question, inner, replace(execution, progress=progress))
+                )
+        trial = HeldOut.of(plans, question.seed)
+        tasks = [f"held-out/{name}-seed{question.seed}" for name in names]
+        complete(folder.tasks(tasks), trial.score, execution, "Scoring held-out words")
+        scores = trial.compare(np.array([folder.summary(task)["logliks"] for task in tasks]))
+        coherences = [_mean_coherence(each, corpus) for each in results]
+        result = Sweep(pd.DataFrame(settings).assign(**scores, coherence=coherences), results)
+        summary = f"{as_text(result.summary())}\n"
+        folder.finish(folder.manifest, {"sweep.csv": result.tidy(), "summary.txt": summary})
+    return result
+
+
+def _folder_name(setting: Mapping[Any, Any]) -> str:
+    return "-".join(f"{name}{setting[name]}" for name in SETTING)
+
+
+def _require_earlier_settings(table: Path, names: Sequence[str]) -> None:
+    try:
+        held = pd.read_csv(table, usecols=SETTING, dtype=str).to_dict("records")
+    except (OSError, ValueError):  # there are no finished rows to lose
+        return
+    if lost := [name for name in dict.fromkeys(map(_folder_name, held)) if name not in names]:
+        raise InputError(
+            f"{table} has rows for {listing(lost, 3)}, which this sweep would remove. Include "
+            "those settings, or choose another folder.",
+            see="--out",
+        )
+
+
+def _mean_coherence(result: Bounds, corpus: Corpus) -> float:
+    """Over the topics of every fit of a run."""
+    topics = np.vstack([fit.mean()[1] for fit in read_fits(result.run.path)])
+    return float(coherence(topics, corpus.counts).mean())
+
+
+def _numbered(progress: Progress, label: str) -> Progress:
+    return lambda stage, done, total: progress(f"{stage}, setting {label}", done, total)
