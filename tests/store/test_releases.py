@@ -12,24 +12,9 @@ from topicbounds.cli.main import main
 
 RUNS = [
     *(f"8bbeb2c-library/{x}" for x in ("posterior", "restarts", "statistics", "sample", "profile")),
-    *(
-        f"8bbeb2c/finished/{name}"
-        for name in [
-            "variational",
-            "fitting",
-            "gibbs",
-            "restarts",
-            "walk",
-            "two-topics",
-            "named",
-            "restricted",
-            "sample",
-            "sample-posterior",
-            "profile",
-            "sweep",
-            "anchored",
-        ]
-    ),
+    *(f"8bbeb2c/finished/{x}" for x in ("variational", "fitting", "gibbs", "restarts", "walk")),
+    *(f"8bbeb2c/finished/{x}" for x in ("two-topics", "named", "restricted", "profile", "sweep")),
+    *(f"8bbeb2c/finished/{x}" for x in ("sample", "sample-posterior", "anchored")),
     *(f"b817ef7/finished/{name}" for name in ("run", "sweep")),
 ]
 AUDITS = [
@@ -61,7 +46,7 @@ def assert_shows(table, path):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_shows_its_stored_ranges_and_verifies(stored, name):
     folder = stored(name)
-    tables = [path for path in folder.rglob("ranges.csv")]
+    tables = list(folder.rglob("ranges.csv"))
     assert tables
     for path in tables:
         result = tb.read_run(path.parent)

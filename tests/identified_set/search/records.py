@@ -1,10 +1,10 @@
 """Small simulated cases, and the widest ranges known for them.
 
 ``python -m tests.identified_set.search.records`` searches again, which takes some minutes, and
-keeps in ``records.npz`` the mixing matrix of any end that is further out. The ends are the best of a direct
-search with far more starts and a far finer gap than the default, and of searches that share no code
-with it, from the fit and from random factorizations: SciPy's SLSQP up to five topics, and above
-that, where SLSQP stalls, a barrier with exact Newton steps.
+keeps in ``records.npz`` the mixing matrix of any end that is further out. The ends are the best of
+a direct search with far more starts and a far finer gap than the default, and of searches that
+share no code with it, from the fit and from random factorizations: SciPy's SLSQP up to five topics,
+and above that, where SLSQP stalls, a barrier with exact Newton steps.
 """
 
 from pathlib import Path
