@@ -13,7 +13,7 @@ def test_a_failed_save_leaves_nothing_in_the_way(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     model = Factorization(np.eye(2), np.eye(2))
-    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"space.*m\.npz"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"m\.npz.*space"):
         patch.setattr(np, "savez", half)
         model.save(tmp_path / "m.npz")
     assert list(tmp_path.iterdir()) == []
@@ -22,7 +22,10 @@ def test_a_failed_save_leaves_nothing_in_the_way(tmp_path, monkeypatch):
 
 
 def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
-    with pytest.raises(FileExistsError), creating(tmp_path / "a", tmp_path / "b") as partials:
+    with (
+        pytest.raises(OSError, match="File exists"),
+        creating(tmp_path / "a", tmp_path / "b") as partials,
+    ):
         for path in partials:
             path.write_text("ours")
         (tmp_path / "b").write_text("theirs")

@@ -10,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 
 from topicbounds import Corpus, Factorization, InputError, count_texts, import_model
 from topicbounds.fit.prior import prior_like
-from topicbounds.store.manifest import identify_source
 
 _rng = np.random.default_rng(0)
 TOKENS = [
@@ -139,8 +138,6 @@ def test_the_prior_of_a_vector_is_that_vector():
     squares = [(prior_like(fit).draw(at).shares ** 2).sum(axis=1) for at in range(0, 300, 3)]
     expected = (alpha * (alpha + 1)).sum() / (alpha.sum() * (alpha.sum() + 1))
     assert np.mean(squares) == pytest.approx(expected, abs=0.03)
-    request = identify_source(fit)  # as in folders of format 1, which must still resume
-    assert (request["alpha"], "learnt_alpha" in request) == (pytest.approx(alpha.mean()), False)
 
 
 @pytest.mark.parametrize("counter", [CountVectorizer, TfidfVectorizer])

@@ -43,9 +43,9 @@ def test_it_is_spelt_in_formulas_and_comes_back_from_storage():
     assert bind("y ~ power_sum", MODEL)[0].items == ("power_sum",)
 
 
-def test_an_added_field_is_stored_only_away_from_its_default():
-    assert "power" not in encode(bind("power_sum", MODEL))[0][0]
-    assert encode(bind("power_sum(4)", MODEL))[0][0]["power"] == 4
+def test_an_added_field_has_its_default_in_a_folder_that_lacks_it():
+    value, arrays = encode(bind("power_sum", MODEL))
+    assert value[0].pop("power") == decode(value, arrays)[0].power == 3
 
 
 def test_a_name_in_use_is_refused():

@@ -73,7 +73,7 @@ def without_checksums(folder):
     """As the first release wrote it."""
     manifest = json.loads((folder / "run.json").read_text())
     del manifest["files"], manifest["checksum"]
-    (folder / "run.json").write_text(json.dumps(manifest))
+    (folder / "run.json").write_text(json.dumps(manifest | {"format": 1}))
     (folder / ".run.json").unlink()
 
 

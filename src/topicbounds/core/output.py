@@ -1,12 +1,15 @@
-"""Write new files so that they appear whole, together, and never over an existing one."""
+"""Write files so that they appear whole and together, or not at all."""
 
-import shutil
-import tempfile
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from topicbounds.core.errors import InputError
+
+
+class WriteError(InputError, OSError):
+    """The disk is full, or the place cannot be written to."""
 
 
 def require_new(*paths: Path, see: str = "") -> None:
@@ -16,26 +19,38 @@ def require_new(*paths: Path, see: str = "") -> None:
 
 
 @contextmanager
-def creating(*paths: Path) -> Iterator[list[Path]]:
+def creating(*paths: Path, replace: bool = False) -> Iterator[list[Path]]:
     """Temporary paths to write in place of these, which share a folder.
 
-    Those that were written get their real names at the end. After a failure none is left.
+    Those that were written get their real names once all are on disk. Unless ``replace`` is set,
+    a file that exists is refused, and after a failure none is left.
     """
-    require_new(*paths)
-    scratch, published = None, []
+    if not replace:
+        require_new(*paths)
+    # Files are replaced under a lock, and a fixed name lets a repeat clear up after a crash.
+    ending = ".partial" if replace else f".{os.getpid()}.partial"
+    partials, claimed = [path.with_name(path.name + ending) for path in paths], []
     try:
-        scratch = Path(tempfile.mkdtemp(".partial", ".", paths[0].parent))
-        yield [scratch / path.name for path in paths]
-        for path in (path for path in paths if (scratch / path.name).exists()):
-            path.touch(exist_ok=False)  # claims the name, if it was taken in the meantime
-            published.append(path)
-            (scratch / path.name).replace(path)
-    except BaseException as error:
-        for path in published:
-            path.unlink()
-        if isinstance(error, OSError):
-            error.filename = str(paths[0])  # the user never chose the temporary name
-        raise
+        paths[0].parent.mkdir(parents=True, exist_ok=True)
+        yield partials
+        written = {x: path for x, path in zip(partials, paths, strict=True) if x.exists()}
+        for partial, path in written.items():
+            with partial.open("ab") as file:
+                os.fsync(file.fileno())
+            if not replace:
+                path.touch(exist_ok=False)  # the name may have been taken in the meantime
+                claimed.append(path)
+        for partial, path in written.items():
+            partial.replace(path)
+        claimed = []
+    except OSError as error:
+        cause = error.__cause__ if isinstance(error, WriteError) else error
+        place = f"{paths[0]}{' and others' * (len(paths) > 1)}"
+        raise WriteError(
+            f"{place} could not be written: {getattr(cause, 'strerror', None) or cause}. Finished "
+            "work is kept; put that right and try again."
+        ) from cause
     finally:
-        if scratch is not None:
-            shutil.rmtree(scratch, ignore_errors=True)
+        for path in (*partials, *claimed):
+            with suppress(OSError):
+                path.unlink()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from topicbounds.core.output import creating
+
 # Apostrophes already in front of a formula get one more, so that unescape is an exact inverse.
 _FORMULA = re.compile(r"'*(?![-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)[-+=@\t\r]")
 
@@ -31,12 +33,10 @@ def write_rows(
     header: Iterable[object], rows: Iterable[Iterable[object]], path: str | Path
 ) -> None:
     """Write rows that are escaped already. The file appears, or is replaced, only when whole."""
-    partial = Path(f"{path}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(escape, header))
-            writer.writerows(rows)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        creating(Path(path), replace=True) as (partial,),
+        partial.open("w", encoding="utf-8", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(escape, header))
+        writer.writerows(rows)

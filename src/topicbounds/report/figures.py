@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.evidence import Evidence
-from topicbounds.store.files import replacing
+from topicbounds.core.output import creating
 
 WIDTH = 6.2  # inches: the text of a page
 INK, MUTED, ZERO, BLUE, ORANGE = "#1b1f24", "#59636e", "#b3261e", "#2166ac", "#b35806"
@@ -115,5 +115,5 @@ def save_figure(figure: Figure, path: str | Path) -> None:
     kind = Path(path).suffix.removeprefix(".").lower()
     if kind not in FORMATS:
         raise InputError(f"{path} must end in one of {listing(FORMATS)}.")
-    with replacing(Path(path)) as file:
+    with creating(Path(path), replace=True) as (partial,), partial.open("wb") as file:
         file.write(figure_bytes(figure, kind))

@@ -7,7 +7,7 @@ Files in this package are found by themselves; one outside it registers when it 
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
@@ -42,9 +42,8 @@ def stored(kind: str) -> Callable[[_Class], _Class]:
 
 
 def added(default: _Value) -> _Value:
-    """A later field of a stored kind. It is stored only where it is not ``default``, so that
-    earlier runs keep their identity."""
-    return field(default=default, metadata={"added": True})
+    """Marks a later field of a stored kind. Folders that lack it are read with ``default``."""
+    return default
 
 
 def spelled(name: str, *, bare: bool = False) -> Callable[[_Class], _Class]:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import Field, fields
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -113,7 +113,7 @@ class _Encoder:
             raise TopicBoundsError(
                 f"A {type(value).__name__} cannot be stored. Write the statistic as a function."
             )
-        stored = [field.name for field in fields(value) if _is_stored(field, value)]
+        stored = [field.name for field in fields(value) if field.metadata.get("stored", True)]
         content = {name: self._field(name, getattr(value, name)) for name in stored}
         return {"kind": self._kinds[type(value)], **content}
 
@@ -125,13 +125,6 @@ class _Encoder:
     def _keep(self, array: Array) -> str:
         self.arrays[key := _key(array)] = array
         return key
-
-
-def _is_stored(field: Field[Any], holder: object) -> bool:
-    if field.metadata.get("added"):
-        value = getattr(holder, field.name)
-        return isinstance(value, np.ndarray) or value != field.default
-    return field.metadata.get("stored", True)
 
 
 def _key(array: Array) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.store.files import checksum, replacing, write_text
+from topicbounds.store.files import checksum, write_bytes, write_text
 from topicbounds.store.folder import locked
 
 LEDGER = ".topicbounds-checksums"
@@ -51,8 +51,7 @@ def _deliver(stage: Path, folder: Path, ledger: Path) -> None:
         )
     _record(ledger, before | now)  # so that an interruption leaves every file accounted for
     for name in names:
-        with replacing(folder / name) as file:
-            file.write((stage / name).read_bytes())
+        write_bytes(folder / name, (stage / name).read_bytes())
     for path in list(ledger.parent.iterdir()):
         if _entry(folder, path.relative_to(folder)) in before - now:
             path.unlink()

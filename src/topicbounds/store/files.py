@@ -4,15 +4,15 @@ import hashlib
 import json
 import os
 import zipfile
-from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
+from topicbounds.core.output import creating
 
 _ENTRY_COUNT = -12  # where a zip file with no comment says how many entries it has
 
@@ -21,44 +21,17 @@ class DamagedError(InputError):
     """A file of a run is missing, cut short or altered."""
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write under a temporary name, and rename once the bytes are on disk."""
-    with replacing_together([path]) as (partial,), partial.open("wb") as file:
-        yield file
-
-
-@contextmanager
-def replacing_together(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Temporary names for these files. None is renamed until all are on disk."""
-    partials = [path.with_name(f"{path.name}.partial") for path in paths]
-    try:
-        paths[0].parent.mkdir(parents=True, exist_ok=True)
-        yield partials
-        for partial in partials:
-            with partial.open("ab") as file:
-                os.fsync(file.fileno())
-        for partial, path in zip(partials, paths, strict=True):
-            partial.replace(path)
-    except OSError as error:
-        place = paths[0] if len(paths) == 1 else f"The files in {paths[0].parent}"
-        raise InputError(
-            f"{place} could not be written: {error.strerror}. Finished work is kept; put that "
-            "right and repeat the command to go on."
-        ) from error
-    finally:
-        for partial in partials:
-            with suppress(OSError):
-                partial.unlink()
+def write_bytes(path: Path, content: bytes) -> None:
+    with creating(path, replace=True) as (partial,):
+        partial.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    write_bytes(path, text.encode())
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
+    with creating(path, replace=True) as (partial,), partial.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 

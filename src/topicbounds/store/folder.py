@@ -11,25 +11,27 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.output import creating
 from topicbounds.core.spreadsheet import write_csv
 from topicbounds.identified_set.records import BULK, Record
+from topicbounds.store import format1
 from topicbounds.store.files import (
     DamagedError,
     checksum,
     read_arrays,
-    replacing_together,
     write_arrays,
 )
 from topicbounds.store.manifest import MANIFEST, ONE_MODEL, Identity, Manifest, NewerFormatError
 
-WORK = ("draws", "parts", "fits", "paths", "comparisons", "refits", "estimates")
+WORK = ("draws", "parts", "fits", "paths", "comparisons", "refits", "estimates", "simulations")
 OWN_NAMES = (
     *WORK,
     *("inputs.npz", "metadata.json", "summary.txt", "ranges.csv", "attempts.csv"),
     *("restrictions.csv", "anchored.csv", "profile.csv", "profile.png", "sweep.csv", "sweep.png"),
     *("audit.csv", "refits.csv", "steps.npz", "held-out"),
 )
-MODEL_NAMES = ("model.npz", "shares.csv")  # in the folder of a run, these are the user's
+# Those of fits and audits. In the folder of a run, files of these names are the user's.
+MODEL_NAMES = ("model.npz", "shares.csv", "answer.json", "counterparts.csv", "predictions.csv")
 _OUR_TASKS = ("draws/000000.npz", "fits/000.npz", "refits/*0.npz", f"comparisons/*/{MANIFEST}")
 _COPY = ".run.json"  # from which a damaged manifest is restored
 
@@ -39,7 +41,9 @@ class RunFolder:
         self.path, self.keep_alive = path, keep_alive
         self.notes: tuple[str, ...] = ()
         self.aside: Path | None = None
-        self.found = self._held()
+        self.found = found = self._held()
+        if found and found.format == format1.FORMAT:
+            raise format1.refusal(path, found.request.method, found.outcome is not None)
         working = any(any(path.glob(f"{part}/**/*.npz")) for part in WORK)
         at_stake = working or (self.found and self.found.request.method == ONE_MODEL)
         self.manifest = self.found if self.found and at_stake else Manifest.new()
@@ -117,7 +121,7 @@ class RunFolder:
     def finish(self, manifest: Manifest, files: Mapping[str, pd.DataFrame | str]) -> None:
         """Write the tables and texts that people read, and the manifest: all of them or none."""
         paths = [self.path / name for name in (*files, _COPY, MANIFEST)]
-        with replacing_together(paths) as partials:
+        with creating(*paths, replace=True) as partials:
             checksums = self._checksums()
             for (name, content), partial in zip(files.items(), partials, strict=False):
                 if isinstance(content, str):
@@ -132,7 +136,7 @@ class RunFolder:
 
     def write(self, manifest: Manifest) -> None:
         text = manifest.text().encode()
-        with replacing_together([self.path / _COPY, self.path / MANIFEST]) as partials:
+        with creating(self.path / _COPY, self.path / MANIFEST, replace=True) as partials:
             for partial in partials:
                 partial.write_bytes(text)
         self.manifest = manifest

@@ -14,8 +14,8 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
-from topicbounds.core.pairing import is_numbering
 from topicbounds.core.posterior import Factors
+from topicbounds.store import format1
 from topicbounds.store.files import damaged, read_arrays, read_json, write_text
 from topicbounds.store.folder import RunFolder
 
@@ -95,13 +95,13 @@ class StoredInputs:
     def labels(self, notes: Sequence[str] = ()) -> Labels:
         """``notes`` stand in for those of the inputs, in a folder that did not keep them."""
         documents, terms = (tuple(self.arrays[name].tolist()) for name in ("documents", "terms"))
-        details = self._details
+        details = self._details or format1.input_details(documents)
         return Labels(
             documents,
             terms,
             self._metadata(documents),
             tuple(details.get("notes", notes)),
-            details.get("positional", documents[0] == "0" and is_numbering(documents)),
+            details["positional"],
             tuple(details.get("dropped", ())),
             details.get("language"),
             details.get("counting"),

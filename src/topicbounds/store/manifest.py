@@ -27,9 +27,10 @@ from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.storage import without_prose
+from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, checksum, fingerprint, read_json
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 AUDIT = "audit"
 FITTING, ONE_MODEL = "fitting", "model"  # the methods of folders that hold no ranges
@@ -37,11 +38,6 @@ RUN_METHODS = ("fit", "posterior", "prior", "sample", "profile")
 Identity: TypeAlias = dict[str, Any]
 
 _STATISTICS, _RESTRICTIONS = "statistics or their data", "restrictions"
-_FIT_SETTINGS = (
-    *("topics", "alpha", "eta", "seed", "start", "fits", "tolerance", "max_iterations"),
-    *("online_steps", "batch_size", "chains", "burn_in", "thin", "learnt_alpha", "learnt_eta"),
-    *("alpha_is_mean", "eta_is_mean"),
-)
 _LISTED_FOCUS = 20  # more items in focus are recorded as a hash
 _SHOWN_LENGTH = 60  # longer values, such as hashes, are only said to differ
 
@@ -72,12 +68,6 @@ class Request:
     def made_fits(self) -> bool:
         """Whether the folder fitted the counts itself."""
         return "starting model" in self.identity
-
-    @property
-    def fit_settings(self) -> dict[str, Any]:
-        """The ``settings`` of the posterior that was searched."""
-        known = {name: self.identity[name] for name in _FIT_SETTINGS if name in self.identity}
-        return {"method": self.sampler, **known}
 
     @property
     def by_likelihood(self) -> bool:
@@ -172,7 +162,7 @@ class Outcome:
         content: dict[str, Any] = {
             n: tuple(v) if isinstance(v, list) else v for n, v in stored.items()
         }
-        advice = content.pop("advice", [""] * len(content["warnings"]))
+        advice = content.pop("advice")
         content["n_topics"] = content.pop("topics")
         content["found"] = tuple(Found(**each) for each in content["found"])
         content["warnings"] = tuple(
@@ -190,8 +180,9 @@ class Manifest:
     versions: Mapping[str, str]
     outcome: Outcome | None = None  # None until the run has finished
     sections: Mapping[str, Any] = field(default_factory=dict)  # of other kinds of folder
-    files: Mapping[str, str] = field(default_factory=dict)  # checksums; the first release had none
+    files: Mapping[str, str] = field(default_factory=dict)  # their checksums
     edited: bool = False  # it does not match its own checksum
+    format: int = FORMAT  # that in which the folder was written
 
     @classmethod
     def new(cls) -> "Manifest":
@@ -222,17 +213,18 @@ class Manifest:
 
     @classmethod
     def _restored(cls, content: dict[str, Any]) -> "Manifest":
-        recorded = content.pop("checksum", None)
-        edited = (recorded is not None or "files" in content) and recorded != _checksum(content)
-        del content["format"]
+        unsigned, recorded = format1.has_no_checksums(content), content.pop("checksum", None)
+        edited = not unsigned and recorded != _checksum(content)
+        if (number := content.pop("format")) == format1.FORMAT:
+            format1.complete_manifest(content)
         request, versions = Request(dict(content.pop("request"))), dict(content.pop("versions"))
         outcome = Outcome.restored(content.pop("result")) if "result" in content else None
-        files = dict(content.pop("files", {}))
+        files = dict(content.pop("files"))
         named = (*files, *(outcome.tasks + outcome.comparisons if outcome else ()))
         sound = not outcome or not request.is_run or _agree(request, outcome)
         if not (sound and all(map(_is_inside, named))):
             raise ValueError
-        return cls(request, versions, outcome, content, files, edited)
+        return cls(request, versions, outcome, content, files, edited, number)
 
     def changed_files(self, folder: Path) -> list[str]:
         """Those that are there, but no longer as they were written."""
@@ -248,11 +240,20 @@ class Manifest:
                 "made it to restore it."
             )
 
+    def unfinished(self, folder: Path, what: str) -> InputError:
+        if self.format == format1.FORMAT:
+            return format1.refusal(folder, "", has_outcome=False)
+        return InputError(f"The {what} in {folder} has not finished. Repeat its command to go on.")
+
     def asking(self, identity: Identity) -> "Manifest":
         return replace(self, request=self.request.including(identity))
 
     def text(self) -> str:
-        content = {"format": FORMAT, "versions": self.versions, "request": self.request.identity}
+        content = {
+            "format": self.format,
+            "versions": self.versions,
+            "request": self.request.identity,
+        }
         if self.outcome:
             content["result"] = self.outcome.stored()
         content |= {**self.sections, "files": dict(sorted(self.files.items()))}
@@ -314,9 +315,6 @@ def identify_source(source: Posterior | Factorization) -> Identity:
         return identify_method("fit", model=fingerprint(source.shares, source.topics))
     settings = dict(source.settings)
     sampler = settings.pop("method", "given")
-    for name in ("alpha", "eta"):  # format 1 knows an imported vector prior by its mean
-        if settings.get(f"{name}_is_mean"):
-            settings.pop(f"learnt_{name}", None)
     return {
         **identify_method("prior" if source.is_prior else "posterior", sampler=sampler),
         **settings,

@@ -19,7 +19,7 @@ from topicbounds.identified_set.records import BULK, Record
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
-from topicbounds.store.files import DamagedError, read_arrays, replacing
+from topicbounds.store.files import DamagedError, read_arrays, write_bytes
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.inputs import StoredInputs, keep_inputs
 from topicbounds.store.manifest import (
@@ -77,7 +77,7 @@ class StoredRun:
                 "or `topicbounds audit`, and give that folder.",
             )
         if manifest.outcome is None:
-            raise InputError(f"The run in {path} has not finished. Repeat its command to go on.")
+            raise manifest.unfinished(path, "run")
         if not manifest.request.is_run:
             raise InputError(f"{path} holds no run, or its record is damaged. Give a run's folder.")
         return cls(path.absolute(), manifest, keep_alive)
@@ -174,6 +174,5 @@ class StoredRun:
 def _unpacked(kind: type[StoredRun], files: Mapping[Path, bytes]) -> StoredRun:
     scratch = tempfile.TemporaryDirectory(prefix="topicbounds-")
     for name, content in files.items():
-        with replacing(Path(scratch.name, name)) as file:
-            file.write(content)
+        write_bytes(Path(scratch.name, name), content)
     return kind.open(Path(scratch.name), scratch)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.errors import Caution, listing
+from topicbounds.store import format1
 from topicbounds.store.delivery import edited_since
 from topicbounds.store.files import checksum
 from topicbounds.store.manifest import Manifest
@@ -25,10 +26,7 @@ class Integrity:
 def check_files(folder: Path, manifest: Manifest) -> Integrity:
     found, changed = Integrity(), manifest.changed_files(folder)
     if not manifest.files:
-        found.not_checked.append(
-            "run.json, summary.txt, metadata.json and other files that cannot be recomputed, "
-            "since the release that made the run recorded no checksums"
-        )
+        found.not_checked.append(format1.UNCHECKED)
     removed = [name for name in manifest.files if not (folder / name).is_file()]
     found.not_checked += [f"{listing(removed)}, which are no longer there"] if removed else []
     found.matched = len(manifest.files.keys() - {*removed, *changed})

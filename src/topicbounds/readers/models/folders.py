@@ -11,6 +11,7 @@ from topicbounds.readers.models.alignment import Model
 from topicbounds.readers.models.archive import read_archive
 from topicbounds.store.files import DamagedError, read_arrays
 from topicbounds.store.fits import FitsRecord, read_fits
+from topicbounds.store.format1 import fits_section
 from topicbounds.store.inputs import INPUTS, StoredInputs
 from topicbounds.store.manifest import FITTING, MANIFEST, Manifest
 from topicbounds.store.stored_run import StoredRun
@@ -33,7 +34,7 @@ def read_folder(path: Path) -> Model:
         raise InputError(f"This is a sweep. Give one of the runs in {path / 'comparisons'}.")
     has_model = request.is_run or (path / MODEL).exists()
     if not (has_model and (path / INPUTS).exists()):
-        raise InputError("The fit in this folder has not finished. Repeat its command to go on.")
+        raise manifest.unfinished(path, "fit")
     inputs = StoredInputs(path)
     labels = inputs.labels(manifest.outcome.notes if manifest.outcome else ())
     if request.by_likelihood:  # its fits order their topics as they like
@@ -80,7 +81,9 @@ def _posterior(
     fits: tuple[Component, ...] = read_fits(path)
     if not manifest.request.made_fits:  # a run on a supplied posterior keeps only its draws
         fits = _draws(StoredRun.open(path))
-    record = record or _inferred_record(manifest, fits)
+    record = record or FitsRecord(
+        **fits_section(manifest.request.identity, manifest.outcome, len(fits))
+    )
     if len(fits) < max(record.states, 1):
         raise DamagedError("Some of its fits are missing. Repeat its command to restore them.")
     return Posterior(
@@ -93,15 +96,6 @@ def _posterior(
         record.warnings,
         reference=None if reference is None else Factorization.trusted(*reference, labels),
     )
-
-
-def _inferred_record(manifest: Manifest, fits: tuple[Component, ...]) -> FitsRecord:
-    """For a folder with no record of its fits, from what every run records."""
-    outcome, settings = manifest.outcome, manifest.request.fit_settings
-    if outcome is None:
-        return FitsRecord(len(fits), len(fits), settings, {}, ())
-    states = min(len(fits), outcome.count)
-    return FitsRecord(states, outcome.count, settings, outcome.diagnostics, outcome.warnings)
 
 
 def _draws(run: StoredRun) -> tuple[Component, ...]:
