@@ -8,6 +8,7 @@ from scipy import special
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution
+from topicbounds.identified_set.certificates.checking import false_proofs
 from topicbounds.identified_set.records import Coverage
 from topicbounds.results.draws import Draws
 from topicbounds.results.inference import mean_over_draws
@@ -25,7 +26,7 @@ DISAGREEING = 0.25  # the spread of an end between fits, over the range's width
 
 def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> list[Caution]:
     outcome, attempts = run.outcome, found.attempts
-    said = [*outcome.warnings]
+    said = [*map(Caution, disproved(run, rows)), *outcome.warnings]
     if run.manifest.edited:
         fact = "The run's record, run.json, has been changed since it was written."
         said.insert(0, Caution(fact, "Repeat the command that made the run to restore it."))
@@ -48,6 +49,14 @@ def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> 
     elif not _movable(rows).empty:  # a search over a constant has nothing to converge to
         said += _unconverged(attempts, "searches", " The range may be well too narrow.")
     return _advising_once(said)
+
+
+def disproved(run: StoredRun, rows: pd.DataFrame) -> list[str]:
+    """The false proofs that a stored run holds. Fits by likelihood prove nothing."""
+    if run.request.by_likelihood:
+        return []
+    bounded = rows["bounded_draws"].to_numpy() > 0
+    return list(dict.fromkeys(false_proofs(run.measures, run.outcome.n_topics, bounded)))
 
 
 def _advising_once(said: list[Caution]) -> list[Caution]:

@@ -29,7 +29,8 @@ class OuterDraws:
     lower: Array  # draws x rows, NaN where nothing is proved
     upper: Array
     reasons: list[Counter[str]]  # for each measure, at how many draws each reason applied
-    breakdowns: dict[int, list[Array]] = field(default_factory=dict)  # sign, level and produced
+    # By row and draw: the sign, the level and the fraction produced.
+    breakdowns: dict[int, dict[int, Array]] = field(default_factory=dict)
 
     @classmethod
     def blank(cls, shape: tuple[int, int], measures: int) -> "OuterDraws":
@@ -43,7 +44,7 @@ class OuterDraws:
         if claims:
             self.lower[draw], self.upper[draw] = claims.ends
             for row, *claim in claims.breakdowns:
-                self.breakdowns.setdefault(int(row), []).append(np.array(claim))
+                self.breakdowns.setdefault(int(row), {})[draw] = np.array(claim)
 
     def columns(self, rows: pd.DataFrame, defined: Array, level: float) -> pd.DataFrame:
         """A row has outer figures only if it is ``defined`` and bounded at every draw."""
@@ -83,7 +84,7 @@ class OuterDraws:
         """Where every draw has a level, for one sign: the highest, and the least produced."""
         found = {}
         for row, claims in self.breakdowns.items():
-            signs, levels, produced = np.transpose(claims)
+            signs, levels, produced = np.transpose(list(claims.values()))
             if len(claims) == len(self.lower) and np.ptp(signs) == 0:
                 found[row] = signs[0], levels.max(), produced.min()
         names = ["breakdown_sign", "breakdown_level", "breakdown_produced"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,15 @@ from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress
 from topicbounds.core.spreadsheet import unescape
 from topicbounds.core.witness import Witness
-from topicbounds.identified_set.certificates.checking import check_record, proves_something
+from topicbounds.identified_set.certificates.checking import (
+    check_exact,
+    check_record,
+    proves_something,
+)
 from topicbounds.identified_set.records import TARGET, Record
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.rows import Role, role_of
+from topicbounds.results.cautions import disproved
+from topicbounds.results.rows import Role, describe_rows, role_of
 from topicbounds.results.wording import counted
 from topicbounds.statistics.measure import invariant_rows
 from topicbounds.statistics.storage import encode
@@ -110,13 +116,16 @@ def verify_run(run: StoredRun, outcome: Verification, progress: Progress) -> Non
     try:
         outcome.problems += [f"{place}: {fault}" for fault in _check_inputs(run)]
         outcome.unchecked = [measure.name for measure in run.measures if not measure.storable]
-        check = _check_fits if run.request.by_likelihood else _check_draw
+        exact = describe_rows(run)["complete"].to_numpy()
+        check = _check_fits if run.request.by_likelihood else partial(_check_draw, exact=exact)
         for number, task in enumerate(tasks):
             place = run.path / f"{task}.npz"
             faults = dict.fromkeys(check(run, run.record(number), outcome))
             outcome.problems += [f"{place}: {fault}" for fault in faults]
             progress("Verifying", number + 1, len(tasks))
-        for name, table in Bounds(run).tables().items():
+        result, place = Bounds(run), run.path
+        outcome.problems += [f"{place}: {fault}" for fault in disproved(run, result.rows)]
+        for name, table in result.tables().items():
             place = run.path / f"{name}.csv"
             outcome.problems += [f"{place}: {fault}" for fault in check_table(place, table)]
         for other in run.comparisons().values():
@@ -137,9 +146,14 @@ def _check_inputs(run: StoredRun) -> Iterator[str]:
         yield "the counts are not those that the run was made with"
 
 
-def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterator[str]:
+def _check_draw(
+    run: StoredRun, record: Record, outcome: Verification, exact: Array
+) -> Iterator[str]:
+    """``exact`` flags the rows that are said to be the whole identified set."""
     target = record.witness(TARGET)
     model = Factorization.trusted(target.shares, target.topics, run.labels)
+    if len(target.topics) != run.outcome.n_topics:
+        yield "the number of topics is not the one on record"
     if run.request.method == "fit" and not run.request.has_model(model):
         yield "the model is not the one that the run was made with"
     if not _same(_values(run, target, record["estimate"]), record["estimate"]).all():
@@ -148,7 +162,8 @@ def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterat
     attained = {end: np.isnan(values) for end, values in ends.items()}
     computable = np.concatenate([np.full(len(m.items), m.storable) for m in run.measures])
     movable = ~invariant_rows(run.measures)
-    exact_rows = run.outcome.evidence(run.request.search).exact_witnesses
+    labels = {run.request.search, *(x for f in run.outcome.found for x in (f.focus, f.other))}
+    exact_rows = any(run.outcome.evidence(label).exact_witnesses for label in labels)
     for number, witness in [(TARGET, target), *record.witnesses()]:
         yield from _check_factors(witness)
         yield from _check_product(target, witness, record, exact_rows, outcome)
@@ -168,6 +183,7 @@ def _check_draw(run: StoredRun, record: Record, outcome: Verification) -> Iterat
     for end, done in attained.items():
         if not done.all():
             yield f"{counted(int((~done).sum()), f'{end} end')} not attained by the stored witness"
+    yield from check_exact(model, run.measures, exact, np.array([*ends.values()]))
     outcome.certificates += proves_something(record.arrays)
     yield from check_record(record.arrays, run.measures)
 

@@ -128,5 +128,7 @@ def _read_breakdowns(arrays: Mapping[str, Array]) -> dict[int, Breakdown]:
     for row, sign, level, produced, price in arrays["breakdowns"].tolist():
         _, documents, multipliers = proofs[proofs[:, 0] == row].T
         proof = price, documents.astype(int), multipliers
+        if int(row) in found:
+            raise ValueError("a row has more than one breakdown level")
         found[int(row)] = Breakdown(int(sign), level, produced, *proof)
     return found

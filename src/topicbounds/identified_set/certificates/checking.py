@@ -1,10 +1,13 @@
-"""Checking a stored certificate by repeating its proofs, with no solver and no search."""
+"""Checking what a run says is proved, by repeating its proofs with no solver and no search."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.errors import listing
+from topicbounds.core.model import Factorization
+from topicbounds.identified_set.certificates import two_topics
 from topicbounds.identified_set.certificates.branching import End
 from topicbounds.identified_set.certificates.breakdown import ShareCoefficient
 from topicbounds.identified_set.certificates.certificate import Certificate, Claims, first_rows
@@ -13,11 +16,69 @@ from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.measures import outer_range
 from topicbounds.identified_set.certificates.region import Region
 from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.regression.estimates import Estimate
+from topicbounds.statistics.regression.invariants import (
+    KEEP_THE_INTERCEPT,
+    intercepts,
+    invariant_items,
+)
 
 
 def proves_something(record: Mapping[str, Array]) -> bool:
     claims = Claims.read(record)
     return claims is not None and bool(np.isfinite(claims.ends).any() or len(claims.breakdowns))
+
+
+def false_proofs(measures: Sequence[Measure], n_topics: int, bounded: Array) -> Iterator[str]:
+    """What to run again, for each statistic with a claim that its design does not bear out.
+
+    ``bounded`` says which rows have an outer range.
+    """
+    for first, measure in first_rows(measures):
+        false, remedy = set(measure.invariant), ""
+        if false:
+            false -= set(invariant_items(measure, n_topics))
+        named = measure.name
+        if isinstance(measure, Estimate):
+            named = measure.labels.formula if measure.labels else measure.description
+            if measure.design.share_controls and (unordered := intercepts(measure.design)):
+                if measure.items != ("r_squared",):
+                    false |= {item for item in unordered if bounded[first + item]}
+                remedy = f" {KEEP_THE_INTERCEPT}"
+        if false:
+            yield (
+                f"The proof for {listing(measure.items[item] for item in sorted(false))} is false: "
+                "the value can move further than the range says. Run "
+                f'"{named}" again, in a new folder.{remedy}'
+            )
+
+
+def check_exact(
+    model: Factorization, measures: Sequence[Measure], exact: Array, ends: Array
+) -> Iterator[str]:
+    """The rows that are called ``exact`` must be invariant, or be solved again within ``ends``."""
+    count = len(model.topics)
+    if count == 1 or not exact.any():
+        return
+    # A little more lenient than a search's own test, since machines round differently.
+    grams = model.shares.T @ model.shares, model.topics @ model.topics.T
+    if any(np.linalg.matrix_rank(gram, rtol=1e-13, hermitian=True) < count for gram in grams):
+        yield "ranges are called exact, but the rank is below the number of topics"
+        return
+    corners = two_topics.corners(model) if count == 2 else None
+    for first, measure in first_rows(measures):
+        claimed = np.flatnonzero(exact[first : first + len(measure.items)])
+        if not len(items := np.setdiff1d(claimed, measure.invariant).astype(int)):
+            continue
+        short = np.ones(len(items), dtype=bool)
+        if corners is not None and measure.quadratic:
+            solved = two_topics.solve(model, corners, measure, items.tolist())
+            values = np.array([measure.values(x.shares, x.topics)[items] for x in solved])
+            lower, upper = ends[:, first + items]
+            slack = 1e-6 * np.abs(values).max(axis=0) + 1e-9
+            short = ((values < lower - slack) | (values > upper + slack)).any(axis=0)
+        for item in items[short][:1]:
+            yield f"the range of {_named(measure, item)} is called exact, and is not"
 
 
 def check_record(record: Mapping[str, Array], measures: Sequence[Measure]) -> Iterator[str]:

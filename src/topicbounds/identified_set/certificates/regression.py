@@ -18,6 +18,11 @@ from topicbounds.identified_set.certificates.expansions import Expansion, NoProo
 from topicbounds.identified_set.certificates.intervals import MARGIN, Interval
 from topicbounds.identified_set.certificates.matching import WORST_CONDITION
 from topicbounds.identified_set.certificates.region import Region
+from topicbounds.statistics.regression.invariants import (
+    DEPENDS_ON_ORDER,
+    intercepts,
+    spans_constant,
+)
 from topicbounds.statistics.regression.jackknife import Jackknife
 from topicbounds.statistics.regression.least_squares import Design
 from topicbounds.statistics.regression.variance import Variance
@@ -50,6 +55,9 @@ class Perturbation:
         self.outcome = self._variable(0)
         self.moving = [self._variable(item + 1) for item in design.moving]
         # Shares that are all controls span the same space in every factorization.
+        if 0 < design.share_controls < len(region.topics) - spans_constant(design):
+            raise NoProofError("only some of the shares are controls")
+        self.unordered = intercepts(design) if design.share_controls else ()
         controls = region.shares[design.rows, : design.share_controls].T * design.root
         self.columns = np.vstack([*(each.middle for each in self.moving), controls])
         self.radii = np.vstack([*(each.bounds.radius for each in self.moving), 0 * controls])
@@ -75,6 +83,8 @@ class Perturbation:
 
     def influence(self, item: int) -> Array:
         design = self.design
+        if item in self.unordered:
+            raise NoProofError(DEPENDS_ON_ORDER)
         if item in design.moving:
             return self.inverse[design.moving.index(item)]
         alone = design.influence[design.fixed.index(item)]

@@ -13,7 +13,7 @@ from topicbounds.core.evidence import DIRECT, EXACT, POOLED, WALK, Found
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import run_tasks
 from topicbounds.core.witness import Witness
-from topicbounds.identified_set.search.direct import two_topics
+from topicbounds.identified_set.certificates import two_topics
 from topicbounds.identified_set.search.direct.barrier_path import BarrierPoint, is_small
 from topicbounds.identified_set.search.direct.constraints import (
     Constraints,
