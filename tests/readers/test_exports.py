@@ -215,3 +215,9 @@ def test_an_r_workspace_with_a_name_in_another_code_page():
     Path("all.RData").write_bytes(data[:-40])
     with pytest.raises(InputError, match=r'saveRDS\(fit\[c\("theta", "beta", "vocab"\)\]'):
         read_model("all.RData")
+
+
+@pytest.mark.parametrize("start", ["file:/home/ann/", "C:\\Users\\ann\\"])
+def test_mallet_s_ids_keep_no_path_of_the_machine(start):
+    assert read_model(state(f"{start}a.txt", f"{start}b.txt")).documents == ("a", "b")
+    assert read_model(state(f"{start}1/a", f"{start}2/a")).documents == ("1/a", "2/a")

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from topicbounds import Corpus, Factorization, InputError, count_texts, import_model
 from topicbounds.fit.prior import prior_like
+from topicbounds.readers.models.alignment import align
 
 _rng = np.random.default_rng(0)
 TOKENS = [
@@ -170,3 +171,33 @@ def test_a_pipeline_with_lda():
         import_model(pipeline, pipeline[0].transform(texts))
     with pytest.raises(InputError, match="tf-idf"):
         import_model(make_pipeline(TfidfVectorizer(), lda).fit(texts), texts)
+
+
+@pytest.mark.parametrize("library", ["scikit-learn", "gensim", "tomotopy", "tomotopy's matrix"])
+def test_an_imported_model_keeps_its_counts(library):
+    vectorizer, words = CountVectorizer(analyzer=list), Dictionary(TOKENS)
+    counts, bags = vectorizer.fit_transform(TOKENS), [words.doc2bow(each) for each in TOKENS]
+    model, data, terms = {
+        "scikit-learn": lambda: (LatentDirichletAllocation(2).fit(counts), counts, vectorizer),
+        "gensim": lambda: (LdaModel(bags, 2, words), bags, words),
+        "tomotopy": lambda: (trained(tomotopy.LDAModel(k=2, rm_top=1)), TOKENS, None),
+        "tomotopy's matrix": lambda: (trained(tomotopy.LDAModel(k=2)), counts, vectorizer),
+    }[library]()
+    frame = pd.DataFrame({"name": IDS, "x": range(8)})
+    fit = import_model(model, data, terms=terms, metadata=frame, id_column="name")
+    assert_labels(fit.corpus)
+    assert fit.corpus.metadata["x"].tolist() == fit.corpus.input_rows.tolist() == KEPT
+    expected = [[TOKENS[at].count(term) for term in fit.terms] for at in KEPT]
+    assert fit.corpus.counts.toarray().tolist() == expected
+    backwards = Corpus(expected[::-1], fit.documents[::-1], fit.terms)
+    assert align(backwards, fit)[1].corpus.counts.toarray().tolist() == expected[::-1]
+
+
+def test_a_corpus_takes_its_terms_from_a_vectorizer_or_dictionary():
+    vectorizer, words = CountVectorizer(analyzer=list), Dictionary([["tax"], ["oil"]])
+    with pytest.raises(InputError, match="Fit it first"):
+        Corpus([[1, 2]], terms=vectorizer)
+    counts = vectorizer.fit_transform([["tax", "oil"]])
+    assert Corpus(counts, terms=vectorizer).terms == ("oil", "tax")
+    assert Corpus(counts, terms=vectorizer.vocabulary_).terms == ("oil", "tax")
+    assert Corpus(counts, terms=words).terms == ("tax", "oil")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from topicbounds import InputError, read_counts
+from topicbounds import InputError, count_texts, read_counts, read_model
 
 COUNTS = "meeting,café,null\n1987-08-18,3,1250\n1987-09-22,0,1\n1988-02-10,5,2\n"
 METADATA = """meeting,epu,chair,released
@@ -235,3 +235,62 @@ def test_five_gigabytes_of_blank_lines_are_not_read(tmp_path):
     path = write(tmp_path / "c.csv.gz", gzip.compress(start) + gzip.compress(b"\n" * 10**7) * 500)
     with pytest.raises(InputError, match="blank lines"):
         read_counts(path)
+
+
+@pytest.mark.parametrize("size", [3, 256, 600])
+def test_a_parquet_file_has_the_ids_that_pandas_gives(tmp_path, size):
+    ids = pd.RangeIndex(size, 0, -1, name="id")
+    pd.DataFrame({"x": 2 * ids.to_numpy()}, ids).to_parquet(tmp_path / "meta.parquet")
+    counts = pd.DataFrame(1, pd.RangeIndex(1, size + 1), ["oil", "tax"])
+    counts.to_csv(tmp_path / "counts.csv")
+    corpus = read_counts(tmp_path / "counts.csv", metadata=tmp_path / "meta.parquet")
+    assert corpus.metadata["x"].tolist() == [2 * int(each) for each in corpus.documents]
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("first", [0, 1], ids=["pandas", "R"])
+@pytest.mark.parametrize("id_column", [None, "name"])
+def test_sorted_metadata_is_not_joined_by_position(tmp_path, kind, first, id_column):
+    frame = pd.DataFrame({"x": [5.5, 3.5, 4.5], "name": list("abc")}, range(first, first + 3))
+
+    def joined(table):
+        getattr(table, f"to_{kind}")(tmp_path / "meta")
+        return read_counts(np.eye(3), metadata=tmp_path / "meta", id_column=id_column)
+
+    shuffled = frame.sort_values("x")
+    with pytest.raises(InputError, match=r"out of order.*remove those numbers.*sort the rows"):
+        joined(shuffled)
+    assert joined(shuffled.sort_index()).metadata["x"].tolist() == [5.5, 3.5, 4.5]
+    assert joined(shuffled.reset_index(drop=True)).metadata["x"].tolist() == [3.5, 4.5, 5.5]
+
+
+def test_a_sorted_frame_s_ids_may_or_may_not_be_the_rows_of_a_matrix():
+    frame = pd.DataFrame({"id": [2, 0, 1], "x": [7, 8, 9]})
+    with pytest.raises(InputError, match="out of order"):
+        read_counts(np.eye(3), metadata=frame)
+    assert read_counts(np.eye(3), metadata=frame, id_column="id").metadata["x"].tolist() == [
+        8,
+        9,
+        7,
+    ]
+    assert read_counts(np.eye(3), metadata=frame[["x"]]).metadata["x"].tolist() == [7, 8, 9]
+
+
+def test_notes_name_files_without_their_folders(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Title"], [], ["id", "x"], ["a", "5%"], ["b", "6%"]):
+        book.active.append(row)
+    book.create_sheet("more").append([1])
+    book.save(tmp_path / "meta.xlsx")
+    terms = write(tmp_path / "terms.txt", "term\ncafé\nthé\n".encode("cp1252"))
+    counts = write(tmp_path / "counts.tsv", 'id\t0\t1\n"a\t1\t2\nb"\t3\t4\n')
+    topics = write(tmp_path / "topics.csv", "term,0,1\nx,0.5,0.2\ny,0.4,0.2\nz,0.1,0.6\n")
+    shares = write(tmp_path / "shares.csv", "id,0,1\na,1,\nb,0.5,0.5\n")
+    notes = (
+        *read_counts(counts, vocabulary=terms).notes,
+        *read_model(topics, shares=shares, metadata=tmp_path / "meta.xlsx").notes,
+        *count_texts(write(tmp_path / "one.txt", "café prices".encode("cp1252"))).notes,
+    )
+    text = " ".join(notes)
+    assert [each.name for each in tmp_path.iterdir() if each.name not in text] == []
+    assert tmp_path.name not in text

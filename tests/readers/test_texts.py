@@ -199,14 +199,46 @@ def test_metadata_may_name_files_with_their_extensions(tmp_path):
     assert count_texts(tmp_path, metadata=metadata).metadata["x"].to_dict() == {"a": 1, "b": 2}
 
 
-def test_a_stray_quotation_mark_swallows_no_rows_in_silence(tmp_path):
-    text = 'id\ttext\na\t"Rates rise\nb\tJobs grow\nc\twages fall"\nd\tprices\n'
-    (tmp_path / "t.tsv").write_text(text)
-    assert count_texts(tmp_path / "t.tsv").documents == tuple("abcd")
-    (tmp_path / "t.csv").write_text(text.replace("\t", ","))
-    assert "one row of lines 2 to 4" in count_texts(tmp_path / "t.csv").notes[0]
-    (tmp_path / "t.csv").write_text('id,text\na,"Rates rise\nand jobs, too"\n')
-    assert count_texts(tmp_path / "t.csv").notes == ()
+STRAY = [
+    "id,side,text",
+    "a,l,rents",
+    'b,r,"rates rise',
+    "c,l,jobs",
+    "d,r,fares",
+    'e,l,pipes of 12"',
+]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text,
+        lambda text: text.replace(",", ", "),
+        lambda text: text.replace(",", ";").replace("\n", "\r\n"),
+        lambda text: text.replace(",jobs", "").replace(",", "\t"),
+        lambda text: text.replace("\n", ",1\n"),
+    ],
+    ids=["plain", "spaced", "semicolons", "a short row", "a later column"],
+)
+def test_stray_quotation_marks_swallow_no_rows(tmp_path, change):
+    text, path = change("\n".join(STRAY) + "\n"), tmp_path / "t.csv"
+    path.write_bytes(text.encode())
+    with pytest.raises(InputError, match=r"lines 3 to 6.*remove them"):
+        count_texts(path)
+    path.write_bytes(text.replace('"', "").replace("c\tl\n", "c\tl\tjobs\n").encode())
+    assert count_texts(path).documents == tuple("abcde")
+
+
+def test_quotation_marks_that_the_file_explains(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("\n".join(STRAY).replace(",", "\t"))
+    assert count_texts(path).documents == tuple("abcde")
+    path.write_text("\n".join(line.split(",")[2] for line in STRAY))
+    assert "one row of lines 3 to 6 of t.csv" in count_texts(path).notes[0]
+    path.write_text('id,text\na,"Rates rise\nand jobs, too"\n')
+    assert count_texts(path).notes == ()
+    path.write_text('id,text\na,"Rates rise\nby 1,000"\nb,"Jobs\ngrow"\n')
+    assert count_texts(path).documents == ("a", "b")
 
 
 @pytest.mark.parametrize(
@@ -224,6 +256,10 @@ def test_a_blank_line_of_a_single_column_is_a_row(tmp_path, text, documents):
         ("gbk", "我们 国家 物价 工资 就业 银行 发展 问题"),
         ("cp949", "우리 나라 물가 임금 고용 은행 발전 문제"),
         ("cp1251", "наша страна цены зарплата занятость банки"),
+        ("cp1250", "wzrost płac będzie niższy niż się spodziewał rząd"),
+        ("cp1250", "příští rozpočet zvýší důchody ale sníží daně"),
+        ("cp1254", "işsizlik düştü ve değişen eğitim giderleri yükseldi"),
+        *(("cp1252", name) for name in ("peña", "genève", "tromsø", "naïve", "hélène")),
         ("cp1252", "café prix salaires crédit"),
     ],
 )

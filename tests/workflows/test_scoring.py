@@ -89,3 +89,19 @@ def test_later_texts_are_counted_as_the_earlier_were(tmp_path, monkeypatch, caps
     moved = Path("fit/model.npz").rename("alone.npz")
     again = tb.score_documents(tb.read_model(moved), texts[12:14], alpha=1.0)
     np.testing.assert_allclose(again.shares, later.shares, atol=1e-6)
+
+
+def test_texts_of_mostly_unknown_words_bring_their_share_and_a_warning(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    Path("old.csv").write_text("text\noil gas oil\ntax debt tax\noil tax\n")
+    Path("new.csv").write_text("text\nviolins play the oil sonata\n")
+    assert main(shlex.split("fit old.csv --topics 2 --workers 1 --out fit")) == 0
+    assert main(shlex.split("score new.csv --model fit --out new")) == 0
+    shown = capsys.readouterr().err
+    assert "75.0% of the words" in shown and "Warning: Most words" in shown
+    assert main(shlex.split("score old.csv --model fit --out old")) == 0
+    assert "Warning" not in capsys.readouterr().err
+    assert main(shlex.split("score old.csv --model fit --alpha 1e308 --out huge")) == 2
+    assert "alpha must lie between" in capsys.readouterr().err and not Path("huge").exists()

@@ -53,14 +53,16 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _counting_warnings(corpus: Corpus, known: Corpus, recorded: bool) -> list[str]:
     from topicbounds.readers.texts import CountedTexts
+    from topicbounds.workflows.score import unknown_share
 
-    if recorded and isinstance(corpus, CountedTexts):
-        return []
-    if isinstance(corpus, CountedTexts):
+    if unknown_share(corpus, known) > MANY_UNKNOWN:
+        return [
+            "Most words are not among the model's terms, so the shares rest on few. Check that "
+            "the documents are of the model's kind, and were counted alike."
+        ]
+    if isinstance(corpus, CountedTexts) and not recorded:
         return [
             "The model does not record how its texts were counted. Check that these were counted "
             "alike: --settings takes the file that `topicbounds count` wrote."
         ]
-    if known.lengths.sum() < (1 - MANY_UNKNOWN) * corpus.lengths.sum():
-        return ["Most words are not among the model's terms. Check that both were counted alike."]
     return []

@@ -1,6 +1,7 @@
 """Word counts, validated once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.joining import join_metadata
 from topicbounds.core.labels import Labelled, Labels, make_labels, without_empty
-from topicbounds.core.metadata.parsing import is_blank, is_id_name
+from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
+from topicbounds.core.pairing import numbering
 
 LARGEST_COUNT = np.iinfo(np.int32).max
 
@@ -27,7 +29,8 @@ class Corpus(Labelled):
     documents : D ids, optional
         By default a DataFrame's own, or else row numbers from 0.
     terms : V names, optional
-        By default a DataFrame's columns, or else column numbers from 0.
+        A list, a dict, a gensim Dictionary or a fitted vectorizer. By default a DataFrame's
+        columns, or else column numbers from 0.
     metadata : DataFrame, optional
         A row for each document. It joins by id, or by position if the documents have none.
     id_column : str, optional
@@ -47,7 +50,7 @@ class Corpus(Labelled):
         self,
         counts: Any,
         documents: Iterable[object] | None = None,
-        terms: Iterable[object] | None = None,
+        terms: Any = None,
         metadata: pd.DataFrame | None = None,
         *,
         id_column: str | None = None,
@@ -57,7 +60,9 @@ class Corpus(Labelled):
             documents = own_documents if documents is None else documents
             terms = counts.columns if terms is None else terms
         values = as_matrix(counts)
-        labels = make_labels(values.shape, documents, terms)
+        labels = make_labels(
+            values.shape, documents, None if terms is None else terms_in_order(terms)
+        )
         matrix = sparse.csr_array(_numeric(values, labels), copy=True)
         matrix.sum_duplicates()
         _require_counts(matrix, labels)
@@ -87,6 +92,29 @@ class Corpus(Labelled):
         documents, terms = self.counts.shape
         size = f"Corpus: {documents:,} documents, {terms:,} terms, {self.lengths.sum():,} tokens"
         return "\n".join([size, *self.notes])
+
+
+def terms_in_order(terms: Any) -> list[Any]:
+    """The terms of a list, of a mapping to or from their numbers, or of a vectorizer."""
+    if hasattr(terms, "get_feature_names_out"):
+        try:
+            return list(terms.get_feature_names_out())
+        except (AttributeError, ValueError) as error:
+            raise InputError(f"The vectorizer has no terms ({error}). Fit it first.") from None
+    if isinstance(terms, pd.Series) and terms.dtype.kind in "iu" and terms.index.dtype.kind == "O":
+        terms = terms.to_dict()
+    if isinstance(terms, Mapping):  # gensim maps numbers to terms, and scikit-learn the reverse
+        by_number = all(isinstance(key, Integral) for key in terms)
+        pairs = [(key, value) if by_number else (value, key) for key, value in terms.items()]
+        if numbering([as_text(number) for number, _ in pairs]) is None:
+            raise InputError("The vocabulary must number its terms from 0 or 1, without gaps.")
+        return [term for _, term in sorted(pairs, key=lambda pair: int(pair[0]))]
+    if isinstance(terms, str | set | frozenset | pd.DataFrame) or not isinstance(terms, Iterable):
+        raise InputError(
+            f"A {type(terms).__name__} does not say which term is in which column. Give a list of "
+            "the terms in order, or a dict from each term to its number."
+        )
+    return list(terms)
 
 
 def count_error(document: object, term: object, value: object) -> InputError:

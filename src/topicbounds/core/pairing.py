@@ -31,6 +31,11 @@ def is_numbering(names: Sequence[str]) -> bool:
     return numbering(names) == list(range(len(names)))
 
 
+def is_shuffled(names: Sequence[str]) -> bool:
+    """Whether the names only count from 0 or from 1, but out of order."""
+    return numbering(names) is not None and not is_numbering(names)
+
+
 def find_ids(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
     """Where each wanted id is among ``ids``, or -1.
 

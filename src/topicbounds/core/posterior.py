@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.labels import Labelled, Labels
 from topicbounds.core.model import Factorization
@@ -121,6 +122,7 @@ class Posterior(Labelled):
     diagnostics, warnings: figures on convergence, and sentences that results repeat.
     own_fit: the user's point estimate, where the fit was imported.
     reference: the model that numbers the topics, where a folder names one.
+    corpus: the counts behind an imported fit, with the same documents, terms and metadata.
     """
 
     fits: tuple[Component, ...]
@@ -132,6 +134,7 @@ class Posterior(Labelled):
     warnings: tuple[str, ...] = ()
     own_fit: Factorization | None = None
     reference: Factorization | None = None
+    corpus: Corpus | None = None
 
     def __post_init__(self) -> None:
         require_count("The number of draws", self.draws)

@@ -39,14 +39,14 @@ def open_documents(texts: Any, text_column: str | None, id_column: str | None) -
     if isinstance(texts, str | Path) and text_column is None and files.suffix(texts) == ".pdf":
         return Documents(iter([(Path(texts).stem, read_pdf(texts), [])]))
     if isinstance(texts, str | Path) and text_column is None and _is_prose(texts):
-        encoding = files.encoding_of(texts)
+        name, encoding = files.file_name(texts), files.encoding_of(texts)
         with files.open_text(texts, encoding) as file:
             records = iter([(Path(texts).stem, file.read(), list[Any]())])
         note = (
-            f"{texts} was read as running text. Split it by lines to make each line a document; "
+            f"{name} was read as running text. Split it by lines to make each line a document; "
             "if it is a table, name its column of texts."
         )
-        return Documents(records, notes=[note, *files.encoding_notes(texts, encoding)])
+        return Documents(records, notes=[note, *files.encoding_notes(name, encoding)])
     if isinstance(texts, str | Path | pd.DataFrame):
         return _from_table(Table(texts), text_column, id_column)
     if isinstance(texts, pd.Series) and texts.index.equals(pd.RangeIndex(len(texts))):
@@ -150,5 +150,6 @@ def read_pdf(path: str | Path, notes: list[str] | None = None) -> str:
                 "Add a text layer with an OCR program such as ocrmypdf, or remove the file."
             )
     if blank and notes is not None:
-        notes.append(f"Pages of {path} without text, perhaps scanned: {listing(blank)}.")
+        name = files.file_name(path)
+        notes.append(f"Pages of {name} without text, perhaps scanned: {listing(blank)}.")
     return "\n".join(pages).replace("\r\n", "\n").replace("\ufffe", "")

@@ -27,11 +27,11 @@ _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZ
 _SNIFFED_BYTES = 1 << 22
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    # One code page a script: a table has too few letters to tell those for Latin apart.
-    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp874"),
+    # Baltic and Vietnamese are left out: Western words such as naïve would pass for them.
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("gb18030", "big5hkscs", "cp932", "cp949"),
 )
-_LEAST_CONFIDENCE = 0.1  # a few accented Latin letters fit any code page with less than this
+_LEAST_CONFIDENCE = 0.08  # a few accented names, as in Peña, fit any code page with less than this
 _STATED_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 MOST_BLANK_BYTES = 2_500_000  # in a row; Excel may write its million empty rows
 LONGEST_LINE = 500_000_000
@@ -120,6 +120,11 @@ def existing(path: str | Path) -> Path:
     return file
 
 
+def file_name(path: str | Path) -> str:
+    """What notes call a file. They are stored and published, so its folders stay out."""
+    return Path(path).name
+
+
 def suffix(path: str | Path) -> str:
     """The extension under any compression: '.csv' for 'counts.CSV.gz'."""
     name = Path(str(path).lower())
@@ -154,19 +159,16 @@ def encoding_of(path: str | Path) -> str:
         if re.match(signature, start):
             raise InputError(f"This is {what}.")
     guess = chardet.detect(start, max_bytes=_SNIFFED_BYTES, include_encodings=_ENCODINGS)
-    found = guess["encoding"] or ""
+    if guess["encoding"] is None and b"\x00" in start:
+        raise InputError("This is not a text file or a known format. Save it as CSV in UTF-8.")
+    found = guess["encoding"] or "ascii"  # text from PDFs has control codes
+    likeliest = found if guess["confidence"] >= _LEAST_CONFIDENCE else "Windows-1252"
     if found.lower().startswith("utf"):
         return found
-    if stated := _STATED_ENCODING.get():
-        return stated
-    if start.isascii() and (found or b"\x00" not in start):  # text from PDFs has control codes
-        return "utf-8"
-    if not found:
-        raise InputError("This is not a text file or a known format. Save it as CSV in UTF-8.")
-    return found if guess["confidence"] >= _LEAST_CONFIDENCE else "Windows-1252"
+    return _STATED_ENCODING.get() or likeliest.replace("ascii", "utf-8")
 
 
-def encoding_notes(name: object, encoding: str) -> list[str]:
+def encoding_notes(name: str, encoding: str) -> list[str]:
     certain = encoding.lower().startswith("utf") or encoding == _STATED_ENCODING.get()
     note = f"Read as {encoding}: {name}. If letters look wrong, state the encoding."
     return [] if certain else [note]

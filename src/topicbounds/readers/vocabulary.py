@@ -1,16 +1,21 @@
 """Lists of terms: a vocabulary, stop words, or terms to exclude."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import pandas as pd
-
+from topicbounds.core.corpus import terms_in_order
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.parsing import as_terms, as_text
 from topicbounds.core.pairing import numbering
-from topicbounds.readers.files import encoding_notes, encoding_of, open_text, reading, suffix
+from topicbounds.readers.files import (
+    encoding_notes,
+    encoding_of,
+    file_name,
+    open_text,
+    reading,
+    suffix,
+)
 from topicbounds.readers.tables import words as layouts
 from topicbounds.readers.tables.table import Table
 
@@ -25,12 +30,12 @@ def read_words(path: str | Path, notes: list[str] | None = None) -> list[str]:
     with reading(path):
         if suffix(path) not in _TABLES:
             encoding = encoding_of(path)
-            notes += encoding_notes(path, encoding)
+            notes += encoding_notes(file_name(path), encoding)
             with open_text(path, encoding) as file:
                 lines = [line.rstrip("\r\n") for line in file]
             while lines and not as_text(lines[-1]):
                 lines.pop()
-            if numbered := layouts.from_lines(lines, path, notes):
+            if numbered := layouts.from_lines(lines, file_name(path), notes):
                 return numbered
             tabs = ["\t" in line.strip() for line in lines if line.strip()]
             if 2 * sum(tabs) <= len(tabs):
@@ -45,20 +50,7 @@ def words_of(vocabulary: Any, notes: list[str]) -> list[str]:
     """The terms in order, of a file, a list, a mapping to or from numbers, or a vectorizer."""
     if isinstance(vocabulary, str | Path):
         return read_words(vocabulary, notes)
-    if hasattr(vocabulary, "get_feature_names_out"):
-        return list(vocabulary.get_feature_names_out())
-    if isinstance(vocabulary, pd.Series) and vocabulary.dtype.kind in "iu":
-        vocabulary = vocabulary.to_dict() if vocabulary.index.dtype.kind == "O" else vocabulary
-    if isinstance(vocabulary, Mapping):
-        return _of_mapping(vocabulary)
-    if isinstance(vocabulary, set | frozenset | pd.DataFrame) or not isinstance(
-        vocabulary, Iterable
-    ):
-        raise InputError(
-            f"A {type(vocabulary).__name__} does not say which term is in which column. Give a "
-            "list of the terms in order, or a dict from each term to its number."
-        )
-    return list(vocabulary)
+    return terms_in_order(vocabulary)
 
 
 def name_terms(
@@ -92,7 +84,7 @@ def _fitted_to(
     terms: list[str], source: object, shape: tuple[int, ...], open_ended: bool, notes: list[str]
 ) -> list[str]:
     from_file = isinstance(source, str | Path)
-    name = source if from_file else "The vocabulary"
+    name = file_name(str(source)) if from_file else "The vocabulary"
     documents, columns = shape
     if len(terms) != columns:
         terms = [term for term in terms if term != ""]
@@ -119,12 +111,3 @@ def _fitted_to(
             f"{sizes} If the documents are in the columns, transpose.", see="--transpose"
         )
     raise InputError(f"{sizes} Give the vocabulary that was saved with the matrix.")
-
-
-def _of_mapping(mapping: Mapping[Any, Any]) -> list[str]:
-    """gensim maps numbers to terms, and scikit-learn terms to numbers."""
-    by_number = all(isinstance(key, Integral) for key in mapping)
-    pairs = [(key, value) if by_number else (value, key) for key, value in mapping.items()]
-    if numbering([as_text(number) for number, _ in pairs]) is None:
-        raise InputError("The vocabulary must number its terms from 0 or 1, without gaps.")
-    return [term for _, term in sorted(pairs, key=lambda pair: int(pair[0]))]

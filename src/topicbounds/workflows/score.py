@@ -12,7 +12,7 @@ from topicbounds.core.pairing import numbering
 from topicbounds.core.posterior import Posterior
 from topicbounds.core.subsets import in_terms
 from topicbounds.fit.em import fold_in
-from topicbounds.fit.hyperparameters import is_learnt
+from topicbounds.fit.hyperparameters import is_learnt, require_priors
 from topicbounds.fit.prior import recorded_prior
 from topicbounds.fit.usage import dead_topics
 from topicbounds.readers.models.alignment import with_terms
@@ -56,9 +56,10 @@ def score(
     model = source.mean() if isinstance(source, Posterior) else source
     if alpha is not None:
         require_positive("alpha", alpha)
+        require_priors(alpha, alpha, len(model.topics))
     known = _in_terms_of(model, corpus)
     prior = _own_alpha(source) if alpha is None else alpha
-    labels = known.labels.like(model.labels).noting(*_outside_vocabulary(corpus))
+    labels = known.labels.like(model.labels).noting(*_outside_vocabulary(corpus, known))
     if prior is None:
         prior = _alpha_like(model.shares)
         labels = labels.noting(
@@ -104,10 +105,19 @@ def _in_terms_of(model: Factorization, corpus: Corpus) -> Corpus:
     return in_terms(corpus, model.terms, usable)
 
 
-def _outside_vocabulary(corpus: Corpus) -> list[str]:
-    """Texts lose their unknown terms as they are counted."""
-    lost = corpus.dropped_tokens.get(OUTSIDE, 0) if isinstance(corpus, CountedTexts) else 0
-    return [f"{lost:,} words of the texts are not among the model's terms."] if lost else []
+def unknown_share(corpus: Corpus, known: Corpus) -> float:
+    """The share of the new documents' words that ``score`` could not use."""
+    return 1 - known.lengths.sum() / (corpus.lengths.sum() + _lost_in_counting(corpus))
+
+
+def _lost_in_counting(corpus: Corpus) -> int:
+    return corpus.dropped_tokens.get(OUTSIDE, 0) if isinstance(corpus, CountedTexts) else 0
+
+
+def _outside_vocabulary(corpus: Corpus, known: Corpus) -> list[str]:
+    share = unknown_share(corpus, known)
+    note = f"Terms that the topics lack, {share:.1%} of the words, were ignored."
+    return [note] if _lost_in_counting(corpus) else []
 
 
 def _own_alpha(source: Factorization | Posterior) -> Any:

@@ -55,7 +55,10 @@ def relabelled(model: Model, labels: Labels, rows: Array | slice = slice(None)) 
         each and Factorization.trusted(each.shares[rows], each.topics, labels)
         for each in (model.own_fit, model.reference)
     )
-    return replace(model, fits=fits, labels=labels, own_fit=own, reference=reference)
+    if corpus := copy.copy(model.corpus):
+        corpus.counts, corpus.input_rows = corpus.counts[rows], corpus.input_rows[rows]
+        corpus.labels = labels
+    return replace(model, fits=fits, labels=labels, own_fit=own, reference=reference, corpus=corpus)
 
 
 def align(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:

@@ -58,8 +58,8 @@ def import_model(
     Returns
     -------
     Posterior or Factorization
-        A Posterior for LDA, whose ``own_fit`` is the library's own estimate. Other models have no
-        Dirichlet posterior, and give a Factorization.
+        A Posterior for LDA, whose ``own_fit`` is the library's own estimate and whose ``corpus``
+        holds the counts. Other models have no Dirichlet posterior, and give a Factorization.
     """
     family = [(kind.__module__.split(".")[0], kind.__name__) for kind in type(model).__mro__]
     importer = next((_IMPORTERS[kind] for kind in family if kind in _IMPORTERS), None)

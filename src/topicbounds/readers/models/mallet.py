@@ -3,7 +3,8 @@
 import re
 from array import array
 from dataclasses import replace
-from pathlib import Path
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 import numpy as np
@@ -124,9 +125,13 @@ def _names(names: list[str]) -> list[str] | None:
     """Ids, if they are distinct. Files are named as in a folder of texts: no path or extension."""
     if "NA" in names or len(set(names)) < len(names):
         return None
-    if any(name.startswith(("file:", "/")) for name in names):
-        stems = [Path(unquote(name)).stem for name in names]
-        return stems if len(set(stems)) == len(stems) else names
+    if any(re.match(r"file:|/|[A-Za-z]:\\", name) for name in names):
+        paths = [PureWindowsPath(unquote(name)) for name in names]  # which takes either slash
+        if len({path.stem for path in paths}) == len(paths):
+            return [path.stem for path in paths]
+        folders = zip(*(path.parent.parts for path in paths), strict=False)
+        shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))
+        return ["/".join(path.parts[shared:]) for path in paths]
     return names
 
 

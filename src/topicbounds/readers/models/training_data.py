@@ -62,8 +62,8 @@ def _renamed(corpus: Corpus, ids: list[str]) -> Corpus:
 
 
 def weighed(posterior: Posterior, corpus: Corpus, fitted_tokens: float) -> Posterior:
-    """Topic parameters add up to the tokens behind them, which exposes a fit to tf-idf weights."""
-    tokens = corpus.lengths.sum()
+    """With its counts. Topic parameters add up to the tokens, which exposes a fit to tf-idf."""
+    posterior, tokens = replace(posterior, corpus=corpus), corpus.lengths.sum()
     if 0.8 < fitted_tokens / tokens < 1.25:
         return posterior
     warning = (

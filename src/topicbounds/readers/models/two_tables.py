@@ -9,7 +9,7 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import ROW_SUM_TOLERANCE, Factorization
 from topicbounds.core.pairing import is_numbering, pair_topics
-from topicbounds.readers.files import first_bytes, reading
+from topicbounds.readers.files import file_name, first_bytes, reading
 from topicbounds.readers.matrices import NPY, read_numpy
 from topicbounds.readers.models import mallet
 from topicbounds.readers.tables import probabilities
@@ -54,7 +54,7 @@ def _topics(path: str | Path, notes: list[str]) -> Grid:
         raise InputError("The topics must be a matrix of numbers.")
     by_row, by_column = (np.median(np.abs(grid.values.sum(axis=axis) - 1)) for axis in (1, 0))
     if by_row > ROW_SUM_TOLERANCE and by_column < by_row and by_column < 0.5:
-        notes.append(f"{path} has a column for each topic.")
+        notes.append(f"{file_name(path)} has a column for each topic.")
         return grid.transposed()
     return grid
 

@@ -18,9 +18,11 @@ import pandas as pd
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.dates import from_stata
 from topicbounds.core.metadata.parsing import is_blank
+from topicbounds.core.pairing import is_shuffled
 from topicbounds.readers.files import (
     encoding_notes,
     encoding_of,
+    file_name,
     first_bytes,
     open_bytes,
     open_text,
@@ -59,7 +61,7 @@ def open_source(source: str | Path | pd.DataFrame) -> Source:
     if start.startswith(b"<stata_dta>") or suffix(source) == ".dta":
         return Source(partial(_stata_rows, source), typed=True)
     encoding = encoding_of(source)
-    notes = encoding_notes(source, encoding)
+    notes = encoding_notes(file_name(source), encoding)
     if suffix(source) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
         return Source(partial(_json_rows, source, encoding), typed=True, notes=notes)
     delimiter = _delimiter(source, encoding)
@@ -107,7 +109,8 @@ def _quoting(path: str | Path, encoding: str, notes: list[str]) -> Any:
         tabs = next(lines).count("\t")
         if not tabs or any(line.count("\t") != tabs or line[0] == "\t" for line in lines):
             return csv.QUOTE_MINIMAL
-    notes.append(f"Each line of {path} is a whole row, so its quotation marks were read as text.")
+    name = file_name(path)
+    notes.append(f"Each line of {name} is a whole row, so its quotation marks were read as text.")
     return csv.QUOTE_NONE
 
 
@@ -115,37 +118,49 @@ def _delimited_rows(
     path: str | Path, encoding: str, delimiter: str, quoting: Any, notes: list[str]
 ) -> Rows:
     with open_text(path, encoding) as file:
+        # In prose a space follows the mark, so such a one divides cells only if the first one does.
+        mark = re.escape(delimiter)
+        spaced = delimiter == "\t" or re.match(f"[^{mark}]*{mark} ", file.read(4096))
+    separator = re.compile(mark if spaced else f"{mark}(?! )")
+    joined: dict[bool, list[str]] = {True: [], False: []}  # lines, by whether they look like rows
+    with open_text(path, encoding) as file:
         reader = csv.reader(
             file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
         )
-        line, warned = 1, False
+        line, width = 1, 0
         try:
             for cells in reader:
-                if not warned and _swallows_rows(cells, delimiter, reader.line_num - line):
-                    note, warned = _swallowed_note(path, line, reader.line_num), True
-                    notes += [note] * (note not in notes)
+                if reader.line_num > line:
+                    joined[_are_rows(cells, separator)].append(f"{line} to {reader.line_num}")
                 yield line, cells
-                line = reader.line_num + 1
+                line, width = reader.line_num + 1, max(width, len(cells))
         except csv.Error as error:
             raise InputError(
                 f"A quotation mark from line {line} on is not closed properly ({error}). The file "
                 "may be truncated; otherwise double the quotation marks inside quoted text."
             ) from None
+    if joined[True]:
+        fact = (
+            f"Quotation marks make one row of lines {listing(joined[True], 3).replace(chr(39), '')}"
+            f" of {file_name(path)}, though each could be a row. If they are stray, remove them"
+        )
+        # Other texts of several lines show that a program placed the marks.
+        if width > 1 and not joined[False]:
+            raise InputError(f"{fact}; if it is one text, put it on one line.")
+        notes += {f"{fact}."} - set(notes)
 
 
-def _swallows_rows(cells: list[str], delimiter: str, further_lines: int) -> bool:
-    """Whether a row's quoted text has just the separators that its further lines would as rows."""
-    if not further_lines or len(cells) == 1:
+def _are_rows(cells: list[str], separator: re.Pattern[str]) -> bool:
+    """Whether the lines of a quoted text have the separators of rows. A few may be short."""
+    at = next((at for at, cell in enumerate(cells) if "\n" in cell or "\r" in cell), 0)
+    lines = [line for line in re.split(r"[\r\n]", cells[at]) if line.strip()]
+    if len(cells) == 1 or len(lines) < 2:
+        return len(lines) > 1
+    if '"' in cells[at] or any(map(separator.match, lines)):  # doubled marks, or indentation
         return False
-    separators = re.findall(rf"{re.escape(delimiter)}(?! )", "".join(cells))  # prose has a space
-    return len(separators) == further_lines * (len(cells) - 1)
-
-
-def _swallowed_note(path: str | Path, first: int, last: int) -> str:
-    return (
-        f"Quotation marks make one row of lines {first} to {last} of {path}, though each looks "
-        "like a row. If they are stray, remove them."
-    )
+    found = [len(separator.findall(line)) for line in lines]
+    whole = [each == len(cells) - 1 for each in found[1:-1]]
+    return (found[0], found[-1]) == (len(cells) - 1 - at, at) and 2 * sum(whole) >= len(whole) - 1
 
 
 def _workbook(path: str | Path) -> Source:
@@ -169,7 +184,7 @@ def _workbook(path: str | Path) -> Source:
     tables = [name for name, rows in filled.items() if _cell_count(rows) > 1.5 * len(rows)]
     chosen = next(iter(tables or filled), "")
     others = listing(name for name in filled if name != chosen)
-    notes = [f"Sheet {chosen!r} of {path} was read, and not {others}."] if others else []
+    notes = [f"Sheet {chosen!r} of {file_name(path)} was read, and not {others}."] if others else []
     return Source(lambda: (row for row in enumerate(filled.get(chosen, []), 1)), notes=notes)
 
 
@@ -201,9 +216,20 @@ def _parquet_rows(path: str | Path) -> Rows:
     from pyarrow.parquet import ParquetFile
 
     with open_bytes(path) as file, parsing("Parquet"):
-        batches = ParquetFile(file).iter_batches(256)
-        # Whole numbers with gaps would otherwise become floats, which round long codes.
-        yield from _chunked_rows(batch.to_pandas(integer_object_nulls=True) for batch in batches)
+        parquet = ParquetFile(file)
+        # An index that is a range is in the file's description alone, and no batch has it.
+        index = parquet.read([], use_pandas_metadata=True).to_pandas().index
+        if index.dtype.kind in "iu" and is_shuffled(list(map(str, index))):
+            index = index.astype(object)  # these row numbers show that the rows were sorted
+
+        def frames() -> Iterator[pd.DataFrame]:
+            start = 0
+            for batch in parquet.iter_batches(256):
+                # Whole numbers with gaps would otherwise become floats, which round long codes.
+                frame = batch.to_pandas(integer_object_nulls=True)
+                yield frame.set_axis(index[start : (start := start + len(frame))])
+
+        yield from _chunked_rows(frames())
 
 
 def _stata_rows(path: str | Path) -> Rows:

@@ -13,8 +13,8 @@ from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, require_distinct
 from topicbounds.core.metadata.conversion import column_marks, serial_dates, to_numbers, to_texts
 from topicbounds.core.metadata.dates import date_readings
-from topicbounds.core.metadata.parsing import is_blank, is_id_name, is_row_number_name
-from topicbounds.core.pairing import find_ids, is_numbering
+from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_row_number_name
+from topicbounds.core.pairing import find_ids, is_numbering, is_shuffled
 from topicbounds.readers.files import reading
 from topicbounds.readers.tables.table import Table
 
@@ -57,19 +57,23 @@ def _attach(
         raise InputError(f"Metadata is a path or a DataFrame, not a {type(source).__name__}.")
     table = Table(source)
     id_column = id_column if required or id_column in table.header else None
-    frame = source
+    frame: Any = source
     if not isinstance(source, pd.DataFrame):
         frame = _with_ids(table, id_column, labels)
         labels = labels.noting(*table.notes)
     joining.require_table(frame)
     if keys := keys or joining.shared_key(labels, frame, id_column):
         return joining.beside(labels.metadata, joining.join_groups(labels, frame, keys))
-    positional = _by_position(labels, frame, id_column)
+    positional = _by_position(labels, frame, id_column, frame is source)
+    if positional and frame is not source and is_row_number_name(table.header[0]):
+        _require_order([as_text(each) for each in frame.iloc[:, 0]])
     joined = joining.join_metadata(replace(labels, positional=positional), frame, id_column)
     return joining.beside(labels.metadata, joined)
 
 
-def _by_position(labels: Labels, frame: pd.DataFrame, id_column: str | None) -> bool:
+def _by_position(
+    labels: Labels, frame: pd.DataFrame, id_column: str | None, in_memory: bool
+) -> bool:
     """Row numbers are not ids, unless a named column of the metadata holds just those numbers."""
     ids = joining.metadata_ids(frame, id_column, labels.documents)
     in_index = frame.index.dtype.kind not in "iu"
@@ -85,15 +89,23 @@ def _by_position(labels: Labels, frame: pd.DataFrame, id_column: str | None) -> 
             )
         return False
     if "0" in numbers:  # we may have numbered them, so only a column called id can mean these
-        return not ((id_column or is_id_name(name)) and set(ids) == set(numbers))
+        by_id = (id_column or is_id_name(name)) and set(ids) == set(numbers)
+        if by_id and in_memory and id_column is None:  # the counts often follow a sorted frame
+            _require_order(ids)
+        return not by_id
     same = -1 not in find_ids(labels.documents, ids) and -1 not in find_ids(ids, numbers)
-    if same and unnamed and ids != sorted(ids, key=lambda each: (len(each), each)):
-        raise InputError(
-            f"Its row numbers are out of order ({listing(ids, 3)}), and the documents have only "
-            "row numbers too. If the rows are in the documents' order, remove that column; if "
-            "the numbers say which document each row is, call the column 'id'."
-        )
+    if same and unnamed:
+        _require_order(ids)
     return not same or (unnamed and len(ids) == len(numbers))
+
+
+def _require_order(row_numbers: list[str]) -> None:
+    if is_shuffled(row_numbers):
+        raise InputError(
+            f"Its row numbers are out of order ({listing(row_numbers, 3)}), and the documents have "
+            "only row numbers too. If the rows are in the documents' order, remove those numbers; "
+            "if they say which document each row is, sort the rows by them."
+        )
 
 
 def _with_ids(table: Table, id_column: str | None, labels: Labels) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import pandas as pd
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.parsing import as_terms, as_text, is_blank, is_number
 from topicbounds.core.spreadsheet import unescape
+from topicbounds.readers.files import file_name
 from topicbounds.readers.tables.formats import Row, open_source
 
 _SAMPLED_ROWS = 50
@@ -25,7 +26,7 @@ class Table:
     """
 
     def __init__(self, source: str | Path | pd.DataFrame) -> None:
-        self.name = "the table" if isinstance(source, pd.DataFrame) else str(source)
+        self.name = "the table" if isinstance(source, pd.DataFrame) else file_name(source)
         self._source = open_source(source)
         self.delimiter = self._source.delimiter
         self.notes = self._source.notes
