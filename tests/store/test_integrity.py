@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from tests.workflows.examples import (
 )
 from topicbounds.cli.main import main
 from topicbounds.store import folder as folder_module
+from topicbounds.store.delivery import LEDGER, delivering
 from topicbounds.store.files import DamagedError, read_arrays, write_arrays
 from topicbounds.workflows import parts
 
@@ -272,3 +274,36 @@ def test_an_edited_folder_is_not_reused_as_a_model(folder):
     replace_in("metadata.json", "treated", "placebo")(folder)
     with pytest.raises(tb.InputError, match="changed after"):
         tb.read_model(folder)
+
+
+def report_on(folder, text):
+    with delivering(folder, "report") as stage:
+        (stage / "report.html").write_text(text)
+
+
+def test_another_audits_report_fails_until_it_is_written_again(tmp_path):
+    model = small_posterior(draws=1).mean()
+    for name in "treated", "x":
+        tb.audit(model, f"herfindahl ~ {name}", exact=False, out=tmp_path / name, workers=1)
+        report_on(tmp_path / name, name)
+    folder = tmp_path / "x"
+    assert tb.verify(folder)
+    shutil.copy(tmp_path / "treated/report.html", folder)
+    shutil.copytree(tmp_path / "treated/report", folder / "report", dirs_exist_ok=True)
+    assert "written from other results" in tb.verify(folder).problems[0]
+    report_on(folder, "x")
+    assert tb.verify(folder) and not tb.verify(folder).warnings
+
+
+@pytest.mark.parametrize("ending", [(rb"\n", b"\r\n"), (rb"\r?\n", b"\r\n"), (rb"\r\n", b"\n")])
+def test_changed_line_endings_are_no_edit(reported, tmp_path, ending):
+    folder = shutil.copytree(reported, tmp_path / "run")
+    for path in folder.rglob("*"):
+        if path.is_file() and b"\0" not in path.read_bytes():  # as Git tells text from binary
+            path.write_bytes(re.sub(*ending, path.read_bytes()))
+    outcome = tb.verify(folder)
+    assert (outcome.problems, outcome.warnings) == ([], [])
+    report_on(folder, "again")
+    assert [path.name for path in (folder / "report").iterdir()] == [LEDGER]
+    replace_in("summary.txt", "treated", "placebo")(folder)
+    assert not tb.verify(folder)

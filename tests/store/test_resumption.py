@@ -1,3 +1,4 @@
+import errno
 import os
 import signal
 import subprocess
@@ -6,7 +7,8 @@ import time
 
 import pytest
 
-from tests.workflows.examples import small_corpus, write_inputs
+import topicbounds as tb
+from tests.workflows.examples import small_corpus, small_posterior, write_inputs
 from topicbounds.cli.main import main
 from topicbounds.store.folder import open_folder
 
@@ -173,3 +175,32 @@ def test_a_users_file_is_never_overwritten(command, tmp_path, name):
     (tmp_path / name).write_text("[1]")
     assert main(command(tmp_path)) == 2
     assert (tmp_path / name).read_text() == "[1]"
+
+
+@posix
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])
+def test_a_file_system_without_locks_is_named(command, tmp_path, monkeypatch, capsys, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert main(command(tmp_path)) == 2
+    assert "cannot lock files" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("verb", ["fit", "score"])
+def test_a_fits_columns_may_be_added_to_but_not_changed_or_lost(tmp_path, capsys, verb):
+    inputs, table = write_inputs(tmp_path)[:3], small_corpus().metadata
+    small_posterior(draws=1).mean().save(tmp_path / "m.npz")
+    options = ["--topics", "2", "--fits", "1"] if verb == "fit" else ["--model", tmp_path / "m.npz"]
+
+    def code_with(table):
+        table.to_csv(tmp_path / "metadata.csv", index=False)
+        return main([verb, *inputs, *map(str, options), "--out", str(tmp_path / "out")])
+
+    assert code_with(table) == 0 and code_with(table.assign(z=1)) == 0
+    for changed, name in (table.assign(x=-table["x"], z=1), "x"), (table, "z"):
+        assert code_with(changed) == 2
+        assert f"the column '{name}' changed" in capsys.readouterr().err
+    assert tb.read_model(tmp_path / "out").metadata.equals(table.assign(z=1))

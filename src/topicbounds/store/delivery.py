@@ -1,15 +1,19 @@
 """Moving finished files into a folder, without harming any that the user made or edited."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.store.files import checksum, write_bytes, write_text
+from topicbounds.store.files import checksum, is_unchanged, plain_lines, write_bytes, write_text
 from topicbounds.store.folder import locked
+from topicbounds.store.manifest import Manifest
 
 LEDGER = ".topicbounds-checksums"
+_RESULTS = ("ranges.csv", "audit.csv", "answer.json")
+_QUESTION, _ANSWER = "# question ", "# answer "  # sha256sum skips such lines
 
 
 @contextmanager
@@ -17,7 +21,8 @@ def delivering(folder: Path, part: str) -> Iterator[Path]:
     """Yield a stand-in for ``folder``, with an empty ``part`` in it, and then copy its files.
 
     A ledger in ``part`` lists what was written. Only files that still match it are replaced, or
-    removed when they are no longer made; if any other is in the way, nothing is changed.
+    removed when they are no longer made; if any other is in the way, nothing is changed. The
+    ledger also says which results the folder held, and so which the files were made from.
     """
     with locked(folder), TemporaryDirectory(prefix="topicbounds-") as name:
         stage = Path(name)
@@ -30,21 +35,40 @@ def edited_since(folder: Path, part: str) -> list[str] | None:
     """The delivered files that no longer match the ledger; None if there is no ledger."""
     if not (ledger := folder / part / LEDGER).is_file():
         return None
-    entries = set(ledger.read_text("utf-8", "replace").splitlines())
+    entries = _entries(ledger)
     present = (path.relative_to(folder) for path in (*folder.iterdir(), *ledger.parent.iterdir()))
     listed = {entry.partition("  ")[2] for entry in entries}
     names = (name for name in present if name.as_posix() in listed)
-    return sorted(name.as_posix() for name in names if _entry(folder, name) not in entries)
+    return sorted(name.as_posix() for name in names if not _is_among(entries, folder, name))
+
+
+def made_from(folder: Path, part: str) -> tuple[bool, bool] | None:
+    """Whether ``part`` is of the folder's question, and of its answer; None if it does not say."""
+    entries = _entries(folder / part / LEDGER)
+    if not (any(each.startswith(_QUESTION) for each in entries) and (now := _origin(folder))):
+        return None
+    return now[0] in entries, now[1] in entries
+
+
+def _origin(folder: Path) -> tuple[str, ...]:
+    if not (tables := [folder / name for name in _RESULTS if (folder / name).is_file()]):
+        return ()
+    try:
+        question = Manifest.read(folder).request.digest
+    except InputError:  # the tables are the user's own
+        return ()
+    answer = hashlib.sha256(b"".join(map(plain_lines, tables))).hexdigest()
+    return _QUESTION + question, _ANSWER + answer
 
 
 def _deliver(stage: Path, folder: Path, ledger: Path) -> None:
     if ledger.parent.exists() and not ledger.parent.is_dir():
         raise InputError(f"{ledger.parent} is a file, where a folder is needed. Rename it.")
-    before = set(ledger.read_text("utf-8", "replace").splitlines()) if ledger.exists() else set()
+    before = _entries(ledger)
     names = sorted(path.relative_to(stage) for path in stage.rglob("*") if path.is_file())
-    now = {_entry(stage, name) for name in names}
+    now = {f"{checksum(stage / name)}  {name.as_posix()}" for name in names}
     present = (name for name in names if (folder / name).exists())
-    if theirs := [name for name in present if _entry(folder, name) not in before | now]:
+    if theirs := [name for name in present if not _is_among(before | now, folder, name)]:
         raise InputError(
             f"{folder} holds {listing(theirs)}, which topicbounds did not write or which you have "
             "edited since. Nothing was changed. Rename what you want to keep, and try again."
@@ -52,17 +76,22 @@ def _deliver(stage: Path, folder: Path, ledger: Path) -> None:
     _record(ledger, before | now)  # so that an interruption leaves every file accounted for
     for name in names:
         write_bytes(folder / name, (stage / name).read_bytes())
-    for path in list(ledger.parent.iterdir()):
-        if _entry(folder, path.relative_to(folder)) in before - now:
-            path.unlink()
-    _record(ledger, now)
+    for name in [path.relative_to(folder) for path in ledger.parent.iterdir()]:
+        if name not in names and _is_among(before, folder, name):
+            (folder / name).unlink()
+    _record(ledger, {*now, *_origin(folder)})
 
 
-def _entry(root: Path, name: Path) -> str:
-    """A line as sha256sum writes it."""
-    if not (root / name).is_file():
-        return f"not a file  {name.as_posix()}"
-    return f"{checksum(root / name)}  {name.as_posix()}"
+def _entries(ledger: Path) -> set[str]:
+    """Lines as sha256sum writes them."""
+    lines = ledger.read_text("utf-8", "replace").splitlines() if ledger.is_file() else []
+    return set(filter(None, lines))
+
+
+def _is_among(entries: set[str], folder: Path, name: Path) -> bool:
+    pairs = (entry.partition("  ") for entry in entries)
+    recorded = (digest for digest, _, listed in pairs if listed == name.as_posix())
+    return (folder / name).is_file() and any(is_unchanged(folder / name, x) for x in recorded)
 
 
 def _record(ledger: Path, entries: set[str]) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import zipfile
 from collections.abc import Container, Mapping
 from pathlib import Path
@@ -62,6 +63,21 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_unchanged(path: Path, recorded: str) -> bool:
+    """Whether it has that checksum, but for line endings, which Git changes on Windows."""
+    if checksum(path) == recorded:
+        return True
+    if path.suffix == ".npz":
+        return False
+    plain = plain_lines(path)
+    forms = plain, plain.replace(b"\n", b"\r\n")
+    return any(hashlib.sha256(form).hexdigest() == recorded for form in forms)
+
+
+def plain_lines(path: Path) -> bytes:
+    return re.sub(rb"\r{1,2}\n", b"\n", path.read_bytes())
 
 
 def read_json(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """A run folder open for writing: one writer at a time, and only for the same request."""
 
+import errno
 import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -34,6 +35,7 @@ OWN_NAMES = (
 MODEL_NAMES = ("model.npz", "shares.csv", "answer.json", "counterparts.csv", "predictions.csv")
 _OUR_TASKS = ("draws/000000.npz", "fits/000.npz", "refits/*0.npz", f"comparisons/*/{MANIFEST}")
 _COPY = ".run.json"  # from which a damaged manifest is restored
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 class RunFolder:
@@ -241,7 +243,7 @@ def locked(path: Path) -> Iterator[None]:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Give a folder.", see="--out")
     path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / ".topicbounds.lock")
+    lock = FileLock(path / ".topicbounds.lock", fallback_to_soft=False)
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -249,7 +251,9 @@ def locked(path: Path) -> Iterator[None]:
             f"Another command is working in {path}. Wait for it, or choose another folder.",
             see="--out",
         ) from None
-    except NotImplementedError:
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
         raise InputError(
             f"The file system of {path} cannot lock files, so two commands could harm each other's "
             "work there. Use a folder on a local disk, and move it afterwards.",

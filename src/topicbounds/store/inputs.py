@@ -16,8 +16,9 @@ from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Factors
 from topicbounds.store import format1
-from topicbounds.store.files import damaged, read_arrays, read_json, write_text
+from topicbounds.store.files import damaged, fingerprint, read_arrays, read_json, write_text
 from topicbounds.store.folder import RunFolder
+from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_labels
 
 INPUTS = "inputs.npz"
 _COUNTS = ("counts", "count_terms", "count_starts")
@@ -34,6 +35,8 @@ def keep_inputs(
     reference: Factorization | None = None,
 ) -> None:
     """``reference`` is the model that numbers the topics, and ``arrays`` any others to keep."""
+    if folder.manifest.request.method in (FITTING, ONE_MODEL):
+        _claim_columns(folder, labels)
     details = {name: getattr(labels, name) for name in _DETAILS}
     kept = {
         **(arrays or {}),
@@ -47,6 +50,16 @@ def keep_inputs(
         kept |= zip(_REFERENCE, (reference.shares, reference.topics), strict=True)
     write_text(folder.path / "metadata.json", _as_json(labels.metadata))
     folder.keep("inputs", kept)
+
+
+def _claim_columns(folder: RunFolder, labels: Labels) -> None:
+    """Later questions rely on a fit's columns, so they may be added to, but not changed or lost."""
+    held = (name for name in folder.manifest.request.identity if name.startswith("column "))
+    columns = {
+        f"column {str(name)!r}": fingerprint(np.frombuffer(_as_json(x.to_frame()).encode(), "u1"))
+        for name, x in labels.metadata.items()
+    }
+    folder.claim(identify_labels(labels) | dict.fromkeys(held) | columns)
 
 
 def _as_json(metadata: pd.DataFrame) -> str:

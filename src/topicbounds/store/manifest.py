@@ -28,7 +28,7 @@ from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.storage import without_prose
 from topicbounds.store import format1
-from topicbounds.store.files import DamagedError, checksum, fingerprint, read_json
+from topicbounds.store.files import DamagedError, fingerprint, is_unchanged, read_json
 
 FORMAT = 2
 MANIFEST = "run.json"
@@ -106,11 +106,15 @@ class Request:
         stored = self.identity[_RESTRICTIONS]
         return tuple(Rule(**rule | {"terms": tuple(rule["terms"])}) for rule in stored)
 
+    @property
+    def digest(self) -> str:
+        return _checksum({x: _without_prose(x, self.identity[x]) for x in sorted(self.identity)})
+
     def has_counts(self, counts: sparse.csr_array) -> bool:
         return identify_counts(counts).items() <= self.identity.items()
 
     def has_labels(self, labels: Labels) -> bool:
-        return _identify_labels(labels).items() <= self.identity.items()
+        return identify_labels(labels).items() <= self.identity.items()
 
     def has_model(self, model: Factorization) -> bool:
         return identify_source(model).items() <= self.identity.items()
@@ -229,7 +233,7 @@ class Manifest:
     def changed_files(self, folder: Path) -> list[str]:
         """Those that are there, but no longer as they were written."""
         present = (name for name in self.files if (folder / name).is_file())
-        changed = [name for name in present if checksum(folder / name) != self.files[name]]
+        changed = [name for name in present if not is_unchanged(folder / name, self.files[name])]
         return [MANIFEST] * self.edited + changed
 
     def require_unchanged(self, folder: Path) -> None:
@@ -341,14 +345,14 @@ def identify_question(
 ) -> Identity:
     focus = [f"{m.name}:{m.items[item]}" for m in measures for item in m.focus]
     return {
-        **_identify_labels(labels),
+        **identify_labels(labels),
         "focus": focus if len(focus) < _LISTED_FOCUS else fingerprint(np.array(focus)),
         _STATISTICS: encoded,
         _RESTRICTIONS: [asdict(rule) for rule in rules],
     }
 
 
-def _identify_labels(labels: Labels) -> Identity:
+def identify_labels(labels: Labels) -> Identity:
     return {"ids or terms": fingerprint(np.array(labels.documents), np.array(labels.terms))}
 
 

@@ -8,12 +8,12 @@ import pandas as pd
 
 from topicbounds.core.errors import Caution, listing
 from topicbounds.store import format1
-from topicbounds.store.delivery import edited_since
+from topicbounds.store.delivery import edited_since, made_from
 from topicbounds.store.files import checksum
 from topicbounds.store.manifest import Manifest
 
 _REPORT = "report"
-_REPORTED = ("ranges.csv", "audit.csv")  # a report keeps a copy of the table that it was made from
+_RANGES = "ranges.csv"  # a run's report has a copy, which is all that ties one of format 1 to it
 
 
 @dataclass
@@ -36,13 +36,21 @@ def check_files(folder: Path, manifest: Manifest) -> Integrity:
         f"{folder / name} has been changed since it was written."
         for name in (*changed, *(edited or ()))
     ]
+    origin = made_from(folder, _REPORT)
+    if edited is not None and not (origin or (folder / _REPORT / _RANGES).exists()):
+        found.not_checked.append("that the report is of these results, since it does not say")
+    if origin and not origin[0]:
+        found.problems.append(
+            f"{folder / 'report.html'} was written from other results. Write the report again."
+        )
     return found
 
 
 def stale_report(folder: Path) -> list[Caution]:
     """A warning if the folder's report was made from other results than it holds now."""
-    pairs = [(folder / name, folder / _REPORT / name) for name in _REPORTED]
-    if all(_same_figures(*pair) for pair in pairs if all(path.is_file() for path in pair)):
+    tables, origin = (folder / _RANGES, folder / _REPORT / _RANGES), made_from(folder, _REPORT)
+    same = not all(path.is_file() for path in tables) or _same_figures(*tables)
+    if same and origin != (True, False):
         return []
     fact = f"{folder / 'report.html'} is older than the run, and shows other results."
     return [Caution(fact, "Write the report again.")]
