@@ -137,8 +137,12 @@ def test_stored_metadata_is_exact_and_gives_way_to_new(capsys):
     grade = pd.Categorical(["low", "high"] * 20, ["low", "high"], ordered=True)
     table = corpus.metadata.assign(tiny=corpus.metadata["x"] / 3e12, grade=grade)
     corpus = tb.Corpus(corpus.counts, corpus.documents, corpus.terms, table)
-    tb.bounds(tb.fit_variational(corpus, 3, draws=1), FORMULA, out="run")
-    pd.testing.assert_frame_equal(tb.read_model("run").metadata, corpus.metadata, check_exact=True)
+    posterior, used = tb.fit_variational(corpus, 3, draws=1), ["tiny", "grade"]
+    tb.bounds(posterior, "herfindahl ~ tiny + grade", out="odd")
+    pd.testing.assert_frame_equal(
+        tb.read_model("odd").metadata, corpus.metadata[used], check_exact=True
+    )
+    tb.bounds(posterior, FORMULA, out="run")
     table[["id"]].assign(x=2 * table["x"]).sample(frac=1, random_state=0).to_csv("new.csv")
     np.testing.assert_array_equal(
         tb.read_model("run", metadata="new.csv").metadata["x"], 2 * table["x"]

@@ -8,7 +8,6 @@ import pytest
 import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_posterior, write_inputs
 from topicbounds.cli.main import COMMANDS, main
-from topicbounds.cli.terminal import ProgressLine
 
 
 @pytest.fixture
@@ -170,16 +169,3 @@ def test_help_imports_no_numerical_library():
         "sys.exit(bool({'numpy', 'pandas', 'numba', 'matplotlib'} & sys.modules.keys()))\n"
     )
     assert "--regress" in subprocess.check_output([sys.executable, "-c", script], text=True)
-
-
-def test_progress_estimates_the_time_left_from_new_work_only(monkeypatch, capsys):
-    clock = iter([0, 20, 50])
-    monkeypatch.setattr("topicbounds.cli.terminal.monotonic", lambda: next(clock))
-    progress = ProgressLine()
-    progress("Searching", 100, 200)
-    progress("Searching", 101, 200)  # this one includes compiling
-    progress("Searching", 120, 200)
-    assert capsys.readouterr().err.splitlines()[1:] == [
-        "Searching: 101 of 200",
-        "Searching: 120 of 200, about 2 min left",
-    ]

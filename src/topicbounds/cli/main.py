@@ -2,9 +2,12 @@
 
 import argparse
 import io
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 from topicbounds import __version__
 from topicbounds.core.errors import TopicBoundsError
@@ -42,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.execute(arguments) or 0
     except TopicBoundsError as error:
-        print(f"Error: {error.with_flags()}", file=sys.stderr)
+        print(f"Error: {error.with_flags()}{_about_columns(error, arguments)}", file=sys.stderr)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         print(f"Error: {place}{error.strerror or error}.", file=sys.stderr)
@@ -52,6 +55,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\nStopped. Finished work is kept: repeat the command to go on.", file=sys.stderr)
         return INTERRUPTED
     return BAD_INPUT
+
+
+def _about_columns(error: Exception, arguments: argparse.Namespace) -> str:
+    """A column that an earlier result left out is no misspelling."""
+    model = getattr(arguments, "model", None)
+    if not (model and re.search("no (column|metadata)", str(error))):
+        return ""
+    from topicbounds.store.inputs import StoredInputs
+    from topicbounds.store.sources import missing_sources
+
+    folder = Path(model) if Path(model).is_dir() else Path(model).parent
+    with suppress(TopicBoundsError):  # the model may be no folder of ours
+        if advice := missing_sources(StoredInputs(folder).labels()):
+            return f"\n{advice} See --metadata."
+    return ""
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:

@@ -62,7 +62,7 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def show(result: Bounds, out: Path, told: Collection[str] = ()) -> None:
     """Print the gist. Warnings, and notes that have not been ``told``, go to stderr, once."""
-    from topicbounds.results.text import as_text
+    from topicbounds.results.text import as_text, wrapped
     from topicbounds.results.wording import counted
     from topicbounds.workflows.integrity import stale_report
 
@@ -71,7 +71,8 @@ def show(result: Bounds, out: Path, told: Collection[str] = ()) -> None:
     tell("Warning", [*summary.warnings, *stale_report(out)])
     tell("Note", summary.notes)
     warned = f", with {counted(len(summary.warnings), 'warning')}," * bool(summary.warnings)
-    print(f"\nThe rest{warned} is in {out / 'summary.txt'}. Next: topicbounds report {out}")
+    print("", *wrapped(result.run.disclosure), sep="\n")
+    print(f"The rest{warned} is in {out / 'summary.txt'}. Next: topicbounds report {out}")
 
 
 def _connect(address: str) -> Any:

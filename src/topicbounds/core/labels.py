@@ -3,11 +3,29 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.parsing import as_terms, as_text
+
+TEXTS, TABLE, FOLDER = "texts", "table", "folder"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Texts, a metadata table or a folder with every column, and how it was read."""
+
+    kind: str
+    name: str  # without its folders; blank for an object in memory
+    checksum: str
+    options: Mapping[str, Any]  # of the reader
+    replaces: bool = False  # it changed a column of an earlier source
+    of_wholes: bool = False  # it was joined to the texts before they were split
+    numbered: bool = False  # its texts have only row numbers
+    path: Path | None = None  # never stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +43,13 @@ class Labels:
     topic_names: Mapping[int, str] = field(default_factory=dict)  # the user's labels, by number
     # For each column that came from a table of groups, the columns that the table was joined on.
     joined_on: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    sources: tuple[Source, ...] = ()  # of the documents and columns, in the order of reading
+    partial: bool = False  # a result left out the columns that its question did not use
+    folder: Path | None = None  # from which these were read
+
+    @property
+    def text_source(self) -> Source | None:
+        return next((each for each in self.sources if each.kind == TEXTS), None)
 
     def noting(self, *notes: str) -> "Labels":
         return replace(self, notes=(*self.notes, *notes))
@@ -89,6 +114,7 @@ def with_ids(labels: Labels, ids: Iterable[object], rows: dict[str, int]) -> Lab
     dropped = tuple(names[rows[each]] for each in labels.dropped)
     renamed = {_empty_note(labels.dropped): _empty_note(dropped)}
     notes = tuple(renamed.get(note, note) for note in labels.notes)
+    labels = replace(labels, sources=())  # they know the documents by their numbers
     return replace(labels, documents=documents, dropped=dropped, notes=notes, positional=False)
 
 

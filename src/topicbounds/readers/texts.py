@@ -19,6 +19,7 @@ from topicbounds.readers.tables.metadata import Keys, Metadata, attach, plain_id
 from topicbounds.readers.tables.table import Table
 from topicbounds.readers.text.counting import Text, count_stream
 from topicbounds.readers.text.preparation import Preparation, as_json
+from topicbounds.store.sources import with_texts
 
 _SPLITS = {"paragraphs": re.compile(r"\n\s*\n|\r\r"), "lines": re.compile(r"[\r\n]+")}
 
@@ -103,6 +104,8 @@ def count_texts(
     labels = replace(kept, terms=corpus.terms)
     if split is not None:
         labels = _of_pieces(corpus.labels, kept, owners)
+    columns = {"text_column": text_column, "id_column": id_column, "select": select, "merge": merge}
+    labels = with_texts(labels, kept, texts, **columns, split=split, encoding=encoding)
     corpus.labels = replace(
         labels,
         notes=(*source.notes, *counted.notes, *_empty_notes(corpus, units), *labels.notes),

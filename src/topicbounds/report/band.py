@@ -11,6 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.evidence import evidence_for
+from topicbounds.readers.restoring import restore_columns
+from topicbounds.readers.tables.metadata import Metadata
 from topicbounds.report import timeline
 from topicbounds.report.figures import (
     INK,
@@ -34,7 +36,13 @@ _THINNEST = 0.01  # of the axis: about the width of the line
 _VALUES = ["time", "estimate", "lower", "upper"]
 
 
-def plot_band(result: Bounds, statistic: str | None = None, *, time: str | None = None) -> Figure:
+def plot_band(
+    result: Bounds,
+    statistic: str | None = None,
+    *,
+    time: str | None = None,
+    metadata: Metadata = None,
+) -> Figure:
     """The estimate and range over time of a statistic of each document, or of means by period.
 
     result: a finished run.
@@ -42,12 +50,14 @@ def plot_band(result: Bounds, statistic: str | None = None, *, time: str | None 
     time: a metadata column of dates or numbers. Without it, documents go by their ids if those are
         dates, or by a column with a name like "date" or "year", or else in order. Periods are
         their own time.
+    metadata: a table with that column, for a stored run that did not use it.
 
     Returns a Matplotlib ``Figure``.
     """
     measure = _choose(result.run, statistic)
+    labels = result.run.labels if metadata is None else restore_columns(result.run.labels, metadata)
     line = (
-        timeline.of_documents(result.run.labels, time)
+        timeline.of_documents(labels, time)
         if measure.per_document
         else timeline.of_names(measure.items)
     )

@@ -12,6 +12,7 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.labels import Labels
 from topicbounds.core.metadata.columns import cell, column, dates
 from topicbounds.core.metadata.dates import period_starts
+from topicbounds.readers.restoring import restore_columns
 
 _OBVIOUS = ("date", "datetime", "timestamp", "time", "month", "quarter", "period", "year")
 _YEARS = (1400, 2200)
@@ -27,9 +28,11 @@ class Timeline:
 def of_documents(labels: Labels, time: str | None) -> Timeline:
     """By the column ``time``; else by date-like ids or an obvious column; else in order."""
     if time is not None:
+        labels = labels if time in labels.metadata else restore_columns(labels, needed=[time])
         return _chosen(column(labels.metadata, time))
     if found := of_names(labels.documents):
         return found
+    labels = restore_columns(labels)
     names = {str(name).casefold(): str(name) for name in labels.metadata.columns}
     for name in (names[each] for each in _OBVIOUS if each in names):
         if found := _calendar(column(labels.metadata, name), name):
@@ -61,6 +64,7 @@ def _chosen(values: pd.Series) -> Timeline:
 
 def _calendar(values: pd.Series, name: str) -> Timeline | None:
     present = values.notna()
+    values = values.astype(str).where(present) if values.dtype.kind == "M" else values
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
     if present.any() and numbers[present].between(*_YEARS).all():
         return Timeline(numbers.to_numpy(), name or "year")

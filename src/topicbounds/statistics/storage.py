@@ -6,7 +6,7 @@ The registered kinds and their classes' fields are a stored format: add to them,
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -61,6 +61,19 @@ def without_prose(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_prose(each) for key, each in value.items() if key not in PROSE}
     return value
+
+
+def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Each stored kind within a value, once."""
+    seen = set() if seen is None else seen
+    if isinstance(value, tuple | list) and value and not isinstance(value[0], str | int):
+        for each in value:
+            yield from parts_of(each, seen)
+    elif type(value) in kinds().values() and id(value) not in seen:
+        seen.add(id(value))
+        yield value
+        for field in fields(value):
+            yield from parts_of(getattr(value, field.name), seen)
 
 
 def _changes(old: Any, new: Any) -> list[Any]:

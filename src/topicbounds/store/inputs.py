@@ -12,18 +12,26 @@ import pandas as pd
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.labels import Labels
+from topicbounds.core.labels import FOLDER, Labels, Source
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Factors
 from topicbounds.store import format1
-from topicbounds.store.files import damaged, fingerprint, read_arrays, read_json, write_text
+from topicbounds.store.files import (
+    damaged,
+    fingerprint,
+    read_arrays,
+    read_json,
+    write_arrays,
+    write_text,
+)
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_labels
+from topicbounds.store.sources import METADATA, source_of
 
 INPUTS = "inputs.npz"
 _COUNTS = ("counts", "count_terms", "count_starts")
 _REFERENCE = ("reference_shares", "reference_topics")
-_DETAILS = ("notes", "positional", "dropped", "language", "counting", "joined_on")
+_DETAILS = ("notes", "positional", "dropped", "language", "counting", "joined_on", "partial")
 
 
 def keep_inputs(
@@ -37,7 +45,19 @@ def keep_inputs(
     """``reference`` is the model that numbers the topics, and ``arrays`` any others to keep."""
     if folder.manifest.request.method in (FITTING, ONE_MODEL):
         _claim_columns(folder, labels)
+    write_inputs(folder.path, labels, arrays, counts=counts, reference=reference)
+
+
+def write_inputs(
+    path: Path,
+    labels: Labels,
+    arrays: Mapping[str, Array] | None = None,
+    *,
+    counts: sparse.csr_array | None = None,
+    reference: Factorization | None = None,
+) -> None:
     details = {name: getattr(labels, name) for name in _DETAILS}
+    details["sources"] = [vars(each) | {"path": None} for each in labels.sources]
     kept = {
         **(arrays or {}),
         "documents": np.array(labels.documents),
@@ -48,8 +68,8 @@ def keep_inputs(
         kept |= zip(_COUNTS, (counts.data, counts.indices, counts.indptr), strict=True)
     if reference is not None:
         kept |= zip(_REFERENCE, (reference.shares, reference.topics), strict=True)
-    write_text(folder.path / "metadata.json", _as_json(labels.metadata))
-    folder.keep("inputs", kept)
+    write_text(path / METADATA, _as_json(labels.metadata))
+    write_arrays(path / INPUTS, kept)
 
 
 def _claim_columns(folder: RunFolder, labels: Labels) -> None:
@@ -109,10 +129,14 @@ class StoredInputs:
         """``notes`` stand in for those of the inputs, in a folder that did not keep them."""
         documents, terms = (tuple(self.arrays[name].tolist()) for name in ("documents", "terms"))
         details = self._details or format1.input_details(documents)
+        metadata, partial = self._metadata(documents), details.get("partial", False)
+        sources = [Source(**each | {"path": None}) for each in details.get("sources", ())]
+        if len(metadata.columns) and not partial:  # so this folder can give them to later results
+            sources.append(source_of(FOLDER, self.path))
         return Labels(
             documents,
             terms,
-            self._metadata(documents),
+            metadata,
             tuple(details.get("notes", notes)),
             details["positional"],
             tuple(details.get("dropped", ())),
@@ -120,6 +144,9 @@ class StoredInputs:
             details.get("counting"),
             self.topic_names,
             details.get("joined_on", {}),
+            tuple(sources),
+            partial,
+            self.path.absolute(),
         )
 
     @cached_property
@@ -127,7 +154,7 @@ class StoredInputs:
         return json.loads(str(self.arrays.get("details", "{}")))
 
     def _metadata(self, documents: Sequence[str]) -> pd.DataFrame:
-        table = read_json(path := self.path / "metadata.json")
+        table = read_json(path := self.path / METADATA)
         try:
             rows = table["data"] if table["columns"] else None
             frame = pd.DataFrame(rows, index=list(documents), columns=table["columns"])

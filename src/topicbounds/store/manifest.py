@@ -29,6 +29,7 @@ from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.storage import without_prose
 from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, fingerprint, is_unchanged, read_json
+from topicbounds.store.privacy import reworded_notes
 
 FORMAT = 2
 MANIFEST = "run.json"
@@ -187,6 +188,14 @@ class Manifest:
     files: Mapping[str, str] = field(default_factory=dict)  # their checksums
     edited: bool = False  # it does not match its own checksum
     format: int = FORMAT  # that in which the folder was written
+    # Never stored: the labels with all the user's columns, and the notes that say too much of them.
+    given: Labels | None = field(default=None, compare=False, repr=False)
+    reworded: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.outcome and self.reworded:
+            notes = reworded_notes(self.outcome.notes, self.reworded)
+            object.__setattr__(self, "outcome", replace(self.outcome, notes=notes))
 
     @classmethod
     def new(cls) -> "Manifest":

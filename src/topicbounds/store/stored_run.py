@@ -1,22 +1,23 @@
 """A run's labels, statistics and records: writing its inputs, and reading it all back."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.records import BULK, Record
 from topicbounds.identified_set.restrictions import Rule
+from topicbounds.statistics.columns import columns_used
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
 from topicbounds.store.files import DamagedError, read_arrays, write_bytes
@@ -32,6 +33,7 @@ from topicbounds.store.manifest import (
     Request,
     identify_question,
 )
+from topicbounds.store.privacy import public_labels
 from topicbounds.store.topic_labels import LABELS, read_topic_names
 
 
@@ -45,13 +47,19 @@ def record_request(
     own_estimate: Array | None = None,
     counts: sparse.csr_array | None = None,
     reference: Factorization | None = None,
+    columns: Iterable[str] = (),
 ) -> None:
-    """Claim a folder for these statistics, and store what is needed to evaluate them again."""
+    """Claim a folder for these statistics, and store what is needed to evaluate them again.
+
+    Of the metadata, only the columns that they use are stored, and any further ``columns``.
+    """
     encoded, arrays = encode(measures)
     folder.claim(identity | identify_question(labels, measures, encoded, rules))
     if own_estimate is not None:
         arrays["own_estimate"] = own_estimate
-    keep_inputs(folder, labels, arrays, counts=counts, reference=reference)
+    public, reworded = public_labels(labels, {*columns_used(measures, labels.metadata), *columns})
+    folder.manifest = replace(folder.manifest, given=labels, reworded=reworded)
+    keep_inputs(folder, public, arrays, counts=counts, reference=reference)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +95,8 @@ class StoredRun:
         if self.keep_alive is None:
             return type(self), (self.path, self.manifest)
         paths = (path for path in self.path.rglob("*") if path.is_file())
-        return _unpacked, (type(self), {x.relative_to(self.path): x.read_bytes() for x in paths})
+        files = {x.relative_to(self.path): x.read_bytes() for x in paths}
+        return _unpacked, (type(self), files, self.labels)
 
     @property
     def request(self) -> Request:
@@ -118,7 +127,22 @@ class StoredRun:
 
     @cached_property
     def labels(self) -> Labels:
-        return replace(self._stored.labels(), notes=self.outcome.notes, topic_names={})
+        """With every column in the process that made the run, and later with those it stored."""
+        labels = self.manifest.given or self._stored.labels()
+        return replace(labels, notes=self.outcome.notes, topic_names={})
+
+    def given(self, labels: Labels) -> Self:
+        """The same run, with these labels' columns in memory."""
+        return replace(self, manifest=replace(self.manifest, given=labels))
+
+    @property
+    def disclosure(self) -> str:
+        """What the folder holds of the user's data."""
+        names = self._stored.labels().metadata.columns
+        words = "word counts" if "counts" in self.inputs else "topic shares"
+        columns = f"the column{'s' * (len(names) > 1)} {listing(names, 12)}"
+        kept = f"ids, {words} and {columns}" if len(names) else f"ids and {words}"
+        return f"The folder stores {kept}, but no texts."
 
     @cached_property
     def topic_names(self) -> dict[int, str]:
@@ -171,8 +195,8 @@ class StoredRun:
         return runs
 
 
-def _unpacked(kind: type[StoredRun], files: Mapping[Path, bytes]) -> StoredRun:
+def _unpacked(kind: type[StoredRun], files: Mapping[Path, bytes], labels: Labels) -> StoredRun:
     scratch = tempfile.TemporaryDirectory(prefix="topicbounds-")
     for name, content in files.items():
         write_bytes(Path(scratch.name, name), content)
-    return kind.open(Path(scratch.name), scratch)
+    return kind.open(Path(scratch.name), scratch).given(labels)

@@ -13,7 +13,8 @@ from topicbounds.readers.models.alignment import Model, relabelled
 from topicbounds.readers.models.archive import read_archive
 from topicbounds.readers.models.folders import read_folder, with_its_folder
 from topicbounds.readers.models.two_tables import read_two_tables
-from topicbounds.readers.tables.metadata import Keys, Metadata, attach
+from topicbounds.readers.restoring import restore_columns
+from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.readers.vocabulary import Vocabulary, name_terms
 from topicbounds.store.topic_labels import labels_file, read_topic_names
 
@@ -56,7 +57,7 @@ def read_model(
                 terms, notes = name_terms(labels.terms, vocabulary, shape)
                 named = make_labels((0, shape[1]), (), terms)
                 labels = replace(labels, terms=named.terms).noting(*notes, *named.notes)
-        model = relabelled(model, attach(labels, metadata, id_column, join))
+        model = relabelled(model, restore_columns(labels, metadata, id_column, join))
     fit = model.mean() if isinstance(model, Posterior) else model
     saved = read_topic_names(labels_file(Path(path)), len(fit.topics), fit)
     return relabelled(model, model.labels.naming({**model.labels.topic_names, **saved}))

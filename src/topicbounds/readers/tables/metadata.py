@@ -15,8 +15,9 @@ from topicbounds.core.metadata.conversion import column_marks, serial_dates, to_
 from topicbounds.core.metadata.dates import date_readings
 from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_row_number_name
 from topicbounds.core.pairing import find_ids, is_numbering, is_shuffled
-from topicbounds.readers.files import reading
+from topicbounds.readers.files import _STATED_ENCODING, reading
 from topicbounds.readers.tables.table import Table
+from topicbounds.store.sources import with_table
 
 _Source: TypeAlias = str | Path | pd.DataFrame
 Metadata: TypeAlias = _Source | Sequence[_Source] | None
@@ -46,7 +47,9 @@ def attach(
     for number, source in enumerate(sources, 1):
         with reading(source):
             last, first = number == len(sources), number == 1
-            labels = _attach(labels, source, id_column, keys * last, required and first)
+            joined = _attach(labels, source, id_column, keys * last, required and first)
+        options = {"id_column": id_column, "join": keys * last, "encoding": _STATED_ENCODING.get()}
+        labels = with_table(labels, joined, source, **options)
     return labels
 
 

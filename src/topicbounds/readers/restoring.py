@@ -1,0 +1,163 @@
+"""The columns that a stored result left out: read again from its sources, or given by the user."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.joining import beside
+from topicbounds.core.labels import FOLDER, TABLE, Labels, Source
+from topicbounds.readers.files import decoding
+from topicbounds.readers.tables.metadata import Keys, Metadata, attach
+from topicbounds.readers.text.preparation import Preparation
+from topicbounds.readers.texts import count_texts
+from topicbounds.store.inputs import StoredInputs
+from topicbounds.store.sources import changed_columns, locate, missing_sources, source_of
+
+_ROWS = "rows"  # the kind of a source that stood in for the table of texts
+
+
+def restore_columns(
+    labels: Labels,
+    metadata: Metadata = None,
+    id_column: str | None = None,
+    join: Keys = (),
+    *,
+    needed: Iterable[str] = (),
+) -> Labels:
+    """These labels with every column that can be found, and then those of ``metadata``.
+
+    ``metadata`` joins as in ``attach``, and may also be the table of texts, or have a row for each
+    text that was split. A ``needed`` column that is still absent gets a request for its table.
+    """
+    labels = _restored(labels) if labels.partial else labels
+    tables = [*metadata] if isinstance(metadata, list | tuple) else [metadata]
+    tables = [_with_named_ids(each, labels) for each in tables]
+    if tables and not (join and len(tables) == 1) and (rows := _as_texts(labels, tables[0])):
+        labels, tables = rows, tables[1:]
+    try:
+        labels = attach(labels, tables, id_column, join)
+    except InputError:
+        if not _is_split(labels):
+            raise
+        labels = _by_wholes(labels, lambda wholes: attach(wholes, tables, id_column, join))
+    absent = [name for name in needed if name.strip("`") not in map(str, labels.metadata.columns)]
+    if absent and (advice := missing_sources(labels)):
+        raise InputError(f"There is no column {absent[0]!r}. {advice}", see="--metadata")
+    return labels
+
+
+def _with_named_ids(table: Any, labels: Labels) -> Any:
+    """Or a DataFrame's first column, if it is a stored one, would be taken for a key of groups."""
+    if not isinstance(table, pd.DataFrame) or table.index.name is not None or "id" in table:
+        return table
+    return table.rename_axis("id") if set(labels.documents) <= set(table.index) else table
+
+
+def _restored(stored: Labels) -> Labels:
+    """Each source is read in turn as it was at first. The stored columns stay as they are."""
+    found = [(each, locate(each, stored.folder)) for each in stored.sources]
+    latest = max((at for at, (x, path) in enumerate(found) if path and x.kind == FOLDER), default=0)
+    labels = stored
+    for source, path in found[latest:]:
+        read = None
+        with suppress(InputError):  # as when it joins on a column whose own source is missing
+            read = path and _read(labels, source, path)
+        labels = read or (stored if source.replaces else labels)
+    further = [name for name in labels.metadata.columns if name not in stored.metadata]
+    return replace(
+        stored,
+        metadata=stored.metadata.join(labels.metadata[further].set_axis(stored.metadata.index)),
+        joined_on={**labels.joined_on, **stored.joined_on},
+    )
+
+
+def _read(labels: Labels, source: Source, path: Path) -> Labels:
+    options: dict[str, Any] = dict(source.options)
+    if source.kind == FOLDER:
+        return _with_rows(labels, StoredInputs(path).labels())
+    if source.kind == TABLE:
+        with decoding(options.pop("encoding")):
+            if not source.of_wholes:
+                return attach(labels, path, **options, required=False)
+            return _by_wholes(labels, lambda x: attach(x, path, **options, required=False))
+    if not path.is_dir() and path.suffix.lower() != ".pdf":  # those have no columns
+        options["split"] = None
+        whole = count_texts(path, Preparation(tokenized=True), **options).labels
+        labels = _by_wholes(labels, lambda wholes: _with_rows(wholes, whole))
+    if _is_split(labels) and "document" not in labels.metadata:
+        labels = replace(
+            labels, metadata=labels.metadata.assign(document=_owners(labels.documents))
+        )
+    return labels
+
+
+def _as_texts(labels: Labels, table: object) -> Labels | None:
+    """With the columns of this table, if it is the table of texts, moved or edited."""
+    texts = labels.text_source
+    if not (texts and isinstance(table, str | Path) and Path(table).expanduser().is_file()):
+        return None
+    source = replace(source_of(_ROWS, table, **texts.options), replaces=True)
+    if source.name != texts.name and source.checksum != texts.checksum:
+        return None
+    try:
+        read = _read(labels, source, Path(table).expanduser())
+    except InputError:  # it may have lost its texts, and still join as any table does
+        return None
+    if texts.numbered and source.checksum != texts.checksum:
+        if notes := read.notes[len(labels.notes) :]:
+            raise InputError(
+                f"{table} has changed, and its rows have no ids to show which document each is. "
+                f"{notes[-1]} Put the rows back as they were, or start again from the texts."
+            )
+        read = read.noting("The documents have no ids: metadata was joined by position.")
+    return replace(read, sources=(*labels.sources, source))
+
+
+def _with_rows(labels: Labels, other: Labels) -> Labels:
+    """With the columns that the same documents have in ``other``."""
+    if absent := set(labels.documents) - set(other.documents):
+        raise InputError(f"There is no row for {listing(sorted(absent))}.")
+    rows = other.metadata.set_axis(list(other.documents)).loc[list(labels.documents)]
+    joined_on = {**labels.joined_on, **other.joined_on}
+    return beside(labels.metadata, replace(labels, metadata=rows, joined_on=joined_on))
+
+
+def _by_wholes(labels: Labels, change: Callable[[Labels], Labels]) -> Labels:
+    """Join a table to the texts as they were before splitting, and give each piece its row."""
+    if not (_is_split(labels) and (texts := labels.text_source)):
+        return change(labels)
+    rows, names = pd.factorize(pd.Index(_owners(labels.documents)))
+    first = ~pd.Index(rows).duplicated()
+    before = replace(
+        labels,
+        documents=tuple(names),
+        dropped=tuple(x for x in dict.fromkeys(_owners(labels.dropped)) if x not in names),
+        metadata=labels.metadata.reindex(list(labels.documents))[first].set_axis(list(names)),
+        positional=texts.numbered,
+        sources=(),
+    )
+    after = change(before)
+    columns = after.metadata[changed_columns(before, after)].iloc[rows]
+    frame = columns.set_axis(list(labels.documents))
+    return replace(
+        labels,
+        metadata=labels.metadata.drop(columns=frame.columns, errors="ignore").join(
+            frame, how="right"
+        ),
+        notes=after.notes,
+        joined_on=after.joined_on,
+        sources=(*labels.sources, *(replace(each, of_wholes=True) for each in after.sources)),
+    )
+
+
+def _is_split(labels: Labels) -> bool:
+    return bool(labels.text_source and labels.text_source.options["split"])
+
+
+def _owners(pieces: Iterable[str]) -> list[str]:
+    return [each.rpartition("#")[0] for each in pieces]
