@@ -29,6 +29,7 @@ from .report.band import plot_band as plot_band
 from .report.plots import plot_profile as plot_profile
 from .report.plots import plot_ranges as plot_ranges
 from .report.plots import plot_sweep as plot_sweep
+from .report.publication import publish as publish
 from .report.writing import write_report as write_report
 from .results.bounds import Bounds as Bounds
 from .results.bounds import read_run as read_run

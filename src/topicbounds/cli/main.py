@@ -26,6 +26,7 @@ COMMANDS = {
     "report": "write a run's HTML page, tables and figures",
     "witness": "write the model that attains one end of a range",
     "verify": "check a run's witnesses and recompute its ranges",
+    "publish": "copy a result for publication, without private columns or, if you wish, ids",
     "count": "turn texts into a count table",
     "anchors": "fit topics with the Anchor-Bayes estimator",
     "anchored": "compare the range without anchors, with them, and the Anchor-Bayes point",

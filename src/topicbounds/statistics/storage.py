@@ -6,7 +6,7 @@ The registered kinds and their classes' fields are a stored format: add to them,
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -61,6 +61,22 @@ def without_prose(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_prose(each) for key, each in value.items() if key not in PROSE}
     return value
+
+
+def with_texts_changed(
+    value: Any,
+    arrays: Mapping[str, Array],
+    in_json: Callable[[Any], Any],
+    in_array: Callable[[Array], Array],
+) -> tuple[Any, dict[str, Array]]:
+    """What ``encode`` gave, with other ids or notes. An array that changes gets its new key."""
+    text, changed = json.dumps(in_json(value)), {}
+    for key, array in arrays.items():
+        new = in_array(array)
+        if new is not array and key == _key(array):
+            text, key = text.replace(key, _key(new)), _key(new)
+        changed[key] = new
+    return json.loads(text), changed
 
 
 def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:

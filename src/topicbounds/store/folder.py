@@ -22,14 +22,35 @@ from topicbounds.store.files import (
     read_arrays,
     write_arrays,
 )
-from topicbounds.store.manifest import MANIFEST, ONE_MODEL, Identity, Manifest, NewerFormatError
+from topicbounds.store.manifest import (
+    MANIFEST,
+    ONE_MODEL,
+    Identity,
+    Manifest,
+    NewerFormatError,
+    Request,
+)
 
-WORK = ("draws", "parts", "fits", "paths", "comparisons", "refits", "estimates", "simulations")
+WORK = (
+    "draws",
+    "parts",
+    "fits",
+    "paths",
+    "comparisons",
+    "refits",
+    "estimates",
+    "simulations",
+    "held-out",
+)
 OWN_NAMES = (
     *WORK,
     *("inputs.npz", "metadata.json", "summary.txt", "ranges.csv", "attempts.csv"),
     *("restrictions.csv", "anchored.csv", "profile.csv", "profile.png", "sweep.csv", "sweep.png"),
-    *("audit.csv", "refits.csv", "steps.npz", "held-out"),
+    *(
+        "audit.csv",
+        "refits.csv",
+        "steps.npz",
+    ),
 )
 # Those of fits and audits. In the folder of a run, files of these names are the user's.
 MODEL_NAMES = ("model.npz", "shares.csv", "answer.json", "counterparts.csv", "predictions.csv")
@@ -137,10 +158,7 @@ class RunFolder:
         self.manifest, self._stamps = manifest, self._own_files()
 
     def write(self, manifest: Manifest) -> None:
-        text = manifest.text().encode()
-        with creating(self.path / _COPY, self.path / MANIFEST, replace=True) as partials:
-            for partial in partials:
-                partial.write_bytes(text)
+        write_manifest(self.path, manifest)
         self.manifest = manifest
 
     def record_checksums(self) -> None:
@@ -160,10 +178,7 @@ class RunFolder:
 
     def _own_files(self) -> dict[str, tuple[int, ...]]:
         """Each with a stamp that changes when it is written. Inner runs record their own."""
-        names = OWN_NAMES if self.manifest.request.is_run else (*OWN_NAMES, *MODEL_NAMES)
-        paths = [self.path / name for name in names]
-        paths += (each for part in WORK for each in sorted(self.path.glob(f"{part}/*.npz")))
-        return {x.relative_to(self.path).as_posix(): _stamp(x) for x in paths if x.is_file()}
+        return {x: _stamp(self.path / x) for x in own_files(self.path, self.manifest.request)}
 
     def _is_as_found(self, name: str) -> bool:
         return self._stamps.get(name) == _stamp(self.path / name)
@@ -207,6 +222,20 @@ class TaskFiles:
 
     def keep(self, index: int, result: Mapping[str, Any]) -> None:
         self.folder.keep(self.names[index], result)
+
+
+def own_files(folder: Path, request: Request) -> list[str]:
+    """Those that a command wrote there, other than the manifest, the report and inner runs."""
+    paths = [folder / name for name in (*OWN_NAMES, *(() if request.is_run else MODEL_NAMES))]
+    paths += (each for part in WORK for each in sorted(folder.glob(f"{part}/*.npz")))
+    return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    text = manifest.text().encode()
+    with creating(folder / _COPY, folder / MANIFEST, replace=True) as partials:
+        for partial in partials:
+            partial.write_bytes(text)
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
