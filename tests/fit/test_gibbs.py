@@ -3,20 +3,21 @@ import json
 from collections import Counter
 
 import cloudpickle
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import softmax
-from scipy.stats import chisquare
+from scipy.stats import chisquare, kstest
 
 import topicbounds as tb
 from topicbounds.core.posterior import DirichletFit
-from topicbounds.fit import gibbs
 from topicbounds.fit.gibbs import MONITORED, Chain, _judge, log_joint
 from topicbounds.fit.hyperparameters import Priors
 from topicbounds.kernels.gibbs import BATCH
+from topicbounds.kernels.lanes import BLANK, LANES, fill_uniforms
 
 TINY = tb.Corpus([[2, 1, 0], [0, 1, 2]])
 SMALL = tb.Corpus(np.random.default_rng(0).poisson(1, (12, 15)))
@@ -31,9 +32,18 @@ def parameters(posterior):
     return [(f.share_parameters.tolist(), f.topic_parameters.tolist()) for f in posterior.fits]
 
 
+def tokens_of(chain):
+    """Each token's place in the layout, its document and its term."""
+    places, (blocks, lanes) = np.flatnonzero(chain.assigned != BLANK), chain._places
+    starts = chain.blocks[places // chain._lanes] + places % chain._lanes
+    document_at = {start: d for d, start in enumerate(blocks * LANES * chain._n_topics + lanes)}
+    terms = chain.rows[places] // chain._term_counts.shape[1]
+    return places, np.array([document_at[start] for start in starts], int), terms
+
+
 def enumerate_states(chain, shape, topics, alpha, eta):
     """Every assignment's log joint probability, as a product of Polya urn draws."""
-    documents, terms = chain.documents, chain.terms
+    _, documents, terms = tokens_of(chain)
     for assignment in itertools.product(range(topics), repeat=len(terms)):
         by_document = np.full((shape[0], topics), alpha)
         by_topic = np.full((topics, shape[1]), eta)
@@ -59,13 +69,13 @@ def test_assignments_follow_the_enumerated_posterior(counts, topics, batched):
     counts, alpha = tb.Corpus(counts).counts, np.linspace(0.4, 1.2, topics)
     chain = Chain(counts, Priors(alpha, 0.4), np.random.default_rng(0), batched=batched)
     every, seen = enumerate_states(chain, counts.shape, topics, alpha, 0.4), Counter()
-    states, log_joints, _ = zip(*every, strict=True)
+    (states, log_joints, _), places = zip(*every, strict=True), tokens_of(chain)[0]
     for _ in range(12_000):
         for _ in range(4):
             chain.sweep()
-        seen[tuple(chain.assigned.tolist())] += 1
+        seen[tuple(chain.assigned[places].tolist())] += 1
     assert chisquare([seen[state] for state in states], 12_000 * softmax(log_joints)).pvalue > 1e-3
-    exact = log_joints[states.index(tuple(chain.assigned.tolist()))]
+    exact = log_joints[states.index(tuple(chain.assigned[places].tolist()))]
     assert log_joint(chain.state()) == pytest.approx(exact)
 
 
@@ -111,27 +121,74 @@ def test_stored_chains_are_used_unless_too_short():
     assert len(finished[0]) == 6
 
 
-def test_chains_kept_from_sweeps_in_order_are_extended_in_order(monkeypatch):
-    corpus, finished = tb.Corpus(np.random.default_rng(0).poisson(9, (50, 50))), {}
-    with monkeypatch.context() as patch:
-        patch.setattr(gibbs, "LEAST_BATCHED_TOKENS", np.inf)
-        in_order = sample(corpus, draws=6)
-        sample(corpus, draws=2, finished=finished)
-    del finished[0]
-    assert parameters(sample(corpus, draws=6, finished=finished)) == parameters(in_order)
-    assert parameters(sample(corpus, draws=6)) != parameters(in_order)
-
-
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(1, 90), st.integers(1, 60), st.sampled_from([0.02, 0.5, 4]))
-def test_batches_hold_every_token_and_no_document_or_term_twice(documents, terms, mean):
-    counts = sparse.csr_array(np.random.default_rng(0).poisson(mean, (documents, terms)), dtype="i")
-    rows, columns, starts = gibbs._tokens(counts, batched=True)
+@given(st.integers(1, 90), st.integers(1, 60), st.sampled_from([0.02, 0.5, 4]), st.integers(1, 40))
+def test_batches_hold_every_token_and_no_document_or_term_twice(documents, terms, mean, topics):
+    rng = np.random.default_rng(0)
+    counts = sparse.csr_array(rng.poisson(mean, (documents, terms)), dtype="i")
+    chain = Chain(counts, Priors(np.ones(topics), 1.0), rng, batched=True)
+    chain.sweep()
+    places, rows, columns = tokens_of(chain)
     rebuilt = sparse.csr_array((np.ones(len(rows)), (rows, columns)), counts.shape)
     assert (rebuilt != counts).nnz == 0
-    assert (starts[0], starts[-1]) == (0, len(rows))
-    for first, last in itertools.pairwise(starts):
-        assert len(set(rows[first:last])) == len(set(columns[first:last])) == last - first <= BATCH
+    shares, by_topic, _ = chain.state()
+    for owners, found in (rows, shares), (columns, by_topic.T):
+        assert len(set(zip(places // BATCH, owners, strict=True))) == len(places)
+        np.subtract.at(found, (owners, chain.assigned[places]), 1)
+        assert (found == 1).all()
+
+
+@pytest.mark.parametrize("topics", [3, 8, 13, 21])
+@pytest.mark.parametrize("common", [0, pytest.param(70_000, marks=pytest.mark.slow)])
+def test_tokens_of_full_batches_are_drawn_from_their_conditionals(topics, common):
+    """Replay the sweeps in plain NumPy. Topics are large, so most proposals are accepted."""
+    rng, alpha, eta = np.random.default_rng(0), np.linspace(0.1, 1, topics), 0.2
+    counts = rng.poisson(0.3, (70, 200))
+    counts[:, 0] += common // 70
+    chain = Chain(sparse.csr_array(counts, dtype="i"), Priors(alpha, eta), rng, batched=True)
+    (places, documents, terms), ranks, stays = tokens_of(chain), [], np.zeros(3)
+    for _ in range(1 if common else 4):
+        (by_document, by_topic, _), before = chain.state(), chain.assigned[places]
+        totals = by_topic.sum(axis=1)
+        chain.sweep()
+        for d, v, old, new in zip(documents, terms, before, chain.assigned[places], strict=True):
+            change = np.eye(topics)
+            by_document[d], by_topic[:, v] = (
+                by_document[d] - change[old],
+                by_topic[:, v] - change[old],
+            )
+            chances = by_document[d] * by_topic[:, v] / (totals := totals - change[old])
+            chances /= chances.sum()
+            ranks.append(chances[:new].sum() + rng.random() * chances[new])
+            stays += new == old, chances[old], chances[old] * (1 - chances[old])
+            by_document[d], by_topic[:, v] = (
+                by_document[d] + change[new],
+                by_topic[:, v] + change[new],
+            )
+            totals = totals + change[new]
+    assert kstest(ranks, "uniform").pvalue > 1e-3
+    assert abs(stays[0] - stays[1]) < 4 * np.sqrt(stays[2])
+
+
+def test_the_generator_is_xoshiro128_plus():
+    @numba.njit
+    def draw(generator, out):
+        for place in range(len(out) // LANES):
+            fill_uniforms(generator, out, place)
+
+    out = np.empty(4 * LANES, np.float32)
+    draw(np.uint32([1, 2, 3, 4]).repeat(LANES), out)
+    known = np.array([5, 12295, 25178119, 27286542])  # the first outputs from this state
+    assert (out * 2**24).tolist() == (known >> 8).repeat(LANES).tolist()
+
+
+def test_a_corpus_that_would_leave_the_lanes_blank_is_swept_in_order():
+    def lanes(counts):
+        return Chain(
+            tb.Corpus(counts).counts, Priors(np.ones(2), 1.0), np.random.default_rng(0)
+        )._lanes
+
+    assert (lanes(np.full((2, 3), 500)), lanes(np.ones((64, 100)))) == (1, LANES)
 
 
 @pytest.mark.slow

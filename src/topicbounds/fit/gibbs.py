@@ -8,7 +8,6 @@ McCallum (2009), "Rethinking LDA: why priors matter".
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +29,6 @@ from topicbounds.core.parallel import (
 )
 from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
-from topicbounds.fit.em import Assignment
 from topicbounds.fit.hyperparameters import (
     LEARN,
     Alpha,
@@ -62,19 +60,19 @@ from topicbounds.fit.starts import (
 )
 from topicbounds.kernels.gibbs import (
     BATCH,
-    count_topics,
-    draw_topics,
+    VECTORS,
     interleave,
     resample_in_batches,
     resample_in_order,
 )
-from topicbounds.kernels.simd import NARROW, WIDE, layout_of, padded, padded_zeros
+from topicbounds.kernels.lanes import AHEAD, LANES, RUN
+from topicbounds.kernels.simd import padded, padded_width, padded_zeros
 
 LEAST_EFFECTIVE_SHARE = 0.25  # of the draws
-LEAST_BATCHED_TOKENS = 20_000
 LEARNING_INTERVAL = 10  # sweeps
 RANDOM_START_SWEEPS = 50  # before any learning: until topics form, the best priors are huge
-START_ROUNDS = 10  # of EM, for the shares under the starting topics
+START_SWEEPS = 4  # under the starting topics, in which the documents' shares settle
+
 # What each kept state records. None of it depends on the order of the topics.
 MONITORED = {
     "log_joint": "the log joint density",
@@ -138,9 +136,6 @@ def fit_gibbs(
     schedule = {"burn_in": int(burn_in), "thin": int(thin)}
     first = start.topics if isinstance(start, Factorization) else start
     options = {"alpha": alpha, "eta": eta, "start": first, "states": length, **schedule}
-    options["batched"] = _gains_from_batches(corpus.counts) and _kept_chains_are_batched(
-        finished, count
-    )
     runs = run_all(
         partial(_run_chain, corpus.counts, n_topics, int(seed), options),
         count,
@@ -197,7 +192,6 @@ def sample_chain(
     two exact sweeps, by default the quicker.
     """
     topics = anchor_topics(counts, n_topics, rng) if isinstance(start, str) else start
-    batched = _gains_from_batches(counts) if batched is None else batched
     chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng, topics, batched)
     first_update = min(RANDOM_START_SWEEPS, burn_in // 2) if start is None else 0
     sweeps = burn_in + states * thin
@@ -212,7 +206,10 @@ def sample_chain(
 
 
 class Chain:
-    """A topic for every token, and the counts by document and by term that they imply."""
+    """A topic for every token, and the counts by document and by term that they imply.
+
+    ``kernels.gibbs`` describes their layout.
+    """
 
     def __init__(
         self,
@@ -220,96 +217,92 @@ class Chain:
         priors: Priors,
         rng: np.random.Generator,
         topics: Array | None = None,
-        batched: bool = False,
+        batched: bool | None = None,
     ) -> None:
-        self.priors, self._rng, self._n_topics = priors, rng, len(priors.alpha)
-        self._lanes = _lanes_for(self._n_topics) if batched else WIDE
-        self._alpha = padded(priors.alpha[None], self._lanes)
-        self._layout = layout_of(self._alpha, self._lanes)
-        self.documents, self.terms, self._starts = _tokens(counts, batched)
-        self._step = 2**26 // self._alpha.size  # tokens that take a fraction of a second
-        self.assigned = rng.integers(self._n_topics, size=len(self.terms), dtype=np.uint16)
+        self.priors, self._n_topics = priors, (n_topics := len(priors.alpha))
+        tokens = int(counts.data.sum())
+        # A few long documents or common terms would leave most lanes blank, at a cost in memory.
+        room = VECTORS * tokens if batched else min(tokens // 2, tokens // 4 + 2**20)
+        if batched is False or not self._deal(counts, rng, LANES, room):
+            self._deal(counts, rng, 1, tokens)
+        # The spare totals are so large that they never seem to be the smallest topic.
+        self._totals = np.full(padded_width(n_topics), LARGEST_COUNT, np.int32)
+        self._totals[:n_topics] = self._by_document().sum(axis=0)
+        self._alpha, *factors = padded(np.tile(priors.alpha, (4, 1)))
+        sums = padded(np.full((1, len(self._alpha) * LANES), np.inf))[0]
+        generator = rng.integers(2**32, size=4 * LANES, dtype=np.uint32)
+        uniforms, tests = padded_zeros(2, max(BATCH, n_topics))
+        self._work: Any = generator, uniforms, sums, *factors, tests, np.empty(BATCH, np.uint32)
         if topics is not None:
-            self._assign_under(topics, counts)
-        self._document_counts = self._count(self.documents, counts.sum(axis=1))
-        self._term_counts = self._count(self.terms, counts.sum(axis=0))
-        self._totals = self._document_counts.sum(axis=0, dtype=np.int32, keepdims=True)
+            self._assign_under(topics)
 
-    def _count(self, rows: Array, sizes: Array) -> Array:
-        """Counts by topic. Short integers keep twice as many rows in the cache."""
-        dtype = np.uint16 if sizes.max() < 2**16 else np.int32
-        counts = padded_zeros(len(sizes), self._n_topics, self._lanes, dtype)
-        count_topics(rows, self.assigned, counts)
-        return counts
+    def _deal(
+        self, counts: sparse.csr_array, rng: np.random.Generator, lanes: int, room: int
+    ) -> bool:
+        """Lay the tokens out in random topics, if this many vectors of so many lanes hold them."""
+        (n_documents, n_terms), n_topics = counts.shape, self._n_topics
+        lengths, self._lanes = counts.sum(axis=1), lanes
+        order = np.argsort(-lengths, kind="stable")  # so that the lanes of a block end together
+        self._places = np.divmod(np.argsort(order), LANES)
+        spans = np.zeros((2, padded_width(n_documents)), np.int64)
+        spans[:, :n_documents] = np.stack([lengths.cumsum() - lengths, lengths.cumsum()])[:, order]
+        # Short integers keep twice as many rows in the cache.
+        dtype = np.uint16 if counts.sum(axis=0).max() < 2**16 else np.int32
+        self._term_counts = padded_zeros(n_terms, n_topics, RUN, dtype)
+        # A sweep reads a little past the last topic and the last token.
+        vectors = spans.shape[1] // LANES * n_topics + RUN
+        self._document_counts = padded_zeros(vectors, LANES, dtype=np.int32)
+        blocks, rows = np.empty(room, np.uint32), np.zeros(room * lanes + AHEAD * LANES, np.uint32)
+        assigned = np.empty(room * lanes, np.uint16)
+        queue = counts.indices.astype(np.int32, copy=False).repeat(counts.data)
+        seed, slots = rng.integers(2**64, dtype=np.uint64), np.zeros((min(lanes, VECTORS), 2), int)
+        work = slots, np.full(n_terms, -1, np.int32)
+        out = blocks, rows, assigned, self._document_counts.ravel(), self._term_counts.ravel()
+        used = interleave(queue, spans[0], spans[1], seed, n_topics, lanes, *work, *out)
+        self.blocks, self.rows, self.assigned = blocks[:used], rows, assigned[: used * lanes]
+        return used >= 0
 
-    def _assign_under(self, topics: Array, counts: sparse.csr_array) -> None:
-        topics = topics + 1e-6 / topics.shape[1]  # a model may give a term no probability
-        assignment = Assignment(counts, self._n_topics, self.priors.alpha)
-        assignment.settle(topics, START_ROUNDS)
-        factors = padded(assignment.shares(), self._lanes), padded(topics.T, self._lanes)
-        for tokens in self._spans():
-            draw_topics(*tokens, *factors, self._n_topics, self._layout)
-
-    def _spans(self) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Runs of tokens: their documents, terms and topics, and a uniform number for each."""
-        for first in range(0, len(self.terms), self._step):
-            checkpoint()
-            span = slice(first, first + self._step)
-            uniforms = self._rng.random(len(self.terms[span]), np.float32)
-            yield self.documents[span], self.terms[span], self.assigned[span], uniforms
+    def _assign_under(self, topics: Array) -> None:
+        """Sweep with the topics held fixed: as large counts, under totals that are all alike."""
+        columns = topics.T + 1e-6 / topics.shape[1]  # a model may give a term no probability
+        columns *= 60_000 / columns.max(axis=1, keepdims=True)
+        weights = padded_zeros(len(columns), self._n_topics, RUN, self._term_counts.dtype)
+        weights[:, : self._n_topics] = columns + 1  # a sweep takes each token's own count out
+        for _ in range(START_SWEEPS):
+            self._sweep(weights, eta=1e-3, smoothing=1e20)
 
     def sweep(self) -> None:
-        counts = self._document_counts, self._term_counts, self._totals
-        model = *counts, self._alpha, np.float32(self.priors.eta), self._n_topics, self._layout
-        if self._starts is None:
-            for documents, terms, assigned, uniforms in self._spans():
-                resample_in_order(documents, terms, assigned, uniforms, *model)
-            return
-        seed, step = self._rng.integers(2**64, dtype=np.uint64), self._step // BATCH
-        for first in range(0, len(self._starts) - 1, step):
+        self._sweep(self._term_counts, self.priors.eta, len(self._term_counts) * self.priors.eta)
+
+    def _sweep(self, weights: Array, eta: float, smoothing: float) -> None:
+        counts = self._document_counts.ravel(), self._term_counts.ravel(), self._totals
+        priors = self._alpha, np.float32(eta), np.float32(smoothing)
+        model: Any = *counts, weights.ravel(), *priors, self._n_topics
+        step = VECTORS * (2**23 // len(self._alpha))  # takes a fraction of a second
+        for first in range(0, len(self.blocks), step):
             checkpoint()
-            starts = self._starts[first : first + step + 1]
-            resample_in_batches(self.documents, self.terms, self.assigned, starts, seed, *model)
+            token = first * self._lanes
+            tokens = self.blocks[first : first + step], self.rows[token:], self.assigned[token:]
+            if self._lanes == 1:
+                resample_in_order(*tokens, *model, *self._work[:2])
+            else:
+                resample_in_batches(*tokens, *model, *self._work)
+
+    def _by_document(self) -> Array:
+        blocks, lanes = self._places
+        return self._document_counts[:-RUN].reshape(-1, self._n_topics, LANES)[blocks, :, lanes]
 
     def learn(self, *, alpha: bool, eta: bool) -> None:
-        old, by_document = self.priors, self._document_counts[:, : self._n_topics]
+        old = self.priors
         self.priors = Priors(
-            update_alpha(by_document, old.alpha) if alpha else old.alpha,
+            update_alpha(self._by_document(), old.alpha) if alpha else old.alpha,
             update_eta(self._term_counts, old.eta) if eta else old.eta,
         )
-        self._alpha[0, : self._n_topics] = self.priors.alpha
+        self._alpha[: self._n_topics] = self.priors.alpha
 
     def state(self) -> State:
-        shares = self._document_counts[:, : self._n_topics] + self.priors.alpha
         topics = np.add(self._term_counts.T[: self._n_topics], self.priors.eta, order="C")
-        return State(shares, topics, self.priors)
-
-
-def _tokens(counts: sparse.csr_array, batched: bool) -> tuple[Array, Array, Array | None]:
-    """Each token's document and term, in the order of a sweep, and where any batches start."""
-    documents = np.arange(counts.shape[0], dtype=np.int32).repeat(counts.sum(axis=1))
-    indices = counts.indices.astype(np.int32, copy=False)
-    terms = indices.repeat(counts.data)
-    if not batched:
-        return documents, terms, None
-    cells = counts.indptr.astype(np.int32, copy=False), indices, counts.data
-    return documents, terms, interleave(*cells, counts.shape[1], documents, terms).copy()
-
-
-def _lanes_for(n_topics: int) -> int:
-    """Sums across lanes cost most, and padding is wasted, so few topics suit narrow vectors."""
-    return NARROW // 2 if n_topics <= 24 else NARROW if n_topics <= 64 else WIDE
-
-
-def _gains_from_batches(counts: sparse.csr_array) -> bool:
-    """Batches need many documents to fill them, and large topics for proposals to be accepted."""
-    return bool(counts.shape[0] >= BATCH and counts.data.sum() >= LEAST_BATCHED_TOKENS)
-
-
-def _kept_chains_are_batched(finished: Finished | None, count: int) -> bool:
-    """Chains that swept in order are finished and extended so, or their draws would change."""
-    kept = filter(None, map((finished or {}).get, range(count)))
-    return all("batched" in run[0].diagnostics for run in islice(kept, 1))
+        return State(self._by_document() + self.priors.alpha, topics, self.priors)
 
 
 def _run_chain(
@@ -335,7 +328,6 @@ def _kept(state: State, group: int, options: dict[str, Any]) -> DirichletFit:
         "share_herfindahl": _mean_herfindahl(shares),
         "topic_herfindahl": _mean_herfindahl(topics),
         **(priors.as_diagnostics() if learnt else {}),
-        **({"batched": 1.0} if options["batched"] else {}),
     }
     return DirichletFit(shares.astype(np.float32), topics.astype(np.float32), group, diagnostics)
 

@@ -102,31 +102,41 @@ def concentration(prior: Array) -> float:
 
 def update_alpha(counts: Array, alpha: Array) -> Array:
     """Move the prior (K) towards the one under which D x K counts are most likely."""
-    columns = [_distinct(column) for column in counts.T]
-    values, repeats = map(np.concatenate, zip(*columns, strict=True))
-    topics = np.arange(len(alpha)).repeat([len(column[0]) for column in columns])
-    lengths = _distinct(counts.sum(axis=1))
-    for _ in range(FIXED_POINT_STEPS):
-        rises = repeats * (digamma(values + alpha[topics]) - digamma(alpha)[topics])
-        ratios = np.bincount(topics, rises, len(alpha)) / _rise(*lengths, alpha.sum())
-        alpha = np.clip(alpha * ratios, *LEARNT_LIMITS)
-    return alpha
+    return _fixed_point(counts, np.einsum("dk->d", counts), alpha, 1)
 
 
 def update_eta(counts: Array, eta: float) -> float:
     """The same for a symmetric prior on the columns of V x K counts."""
-    n_terms, cells, totals = len(counts), _distinct(counts), _distinct(counts.sum(axis=0))
+    totals = np.einsum("vk->k", counts, dtype=np.promote_types(counts.dtype, np.int32))
+    return float(_fixed_point(counts.reshape(-1, 1), totals, np.array([eta]), len(counts))[0])
+
+
+def _fixed_point(counts: Array, totals: Array, prior: Array, copies: int) -> Array:
+    """Each column of counts has a prior, of which each total has this many copies."""
+    size, (totals, total_repeats) = len(prior), np.unique(totals, return_counts=True)
+    columns, values, repeats = _distinct(counts)
+    # The totals are one more column. A count rises from zero, so a zero is taken away for each.
+    columns = np.concatenate([columns, np.full(len(totals), size)])
+    repeats = np.concatenate([repeats, total_repeats])
+    repeats = np.concatenate([repeats, -np.bincount(columns, repeats)])
+    columns = np.concatenate([columns, np.arange(size + 1)])
+    values, priors = np.concatenate([values, totals, np.zeros(size + 1)]), np.append(prior, 0.0)
     for _ in range(FIXED_POINT_STEPS):
-        ratio = _rise(*cells, eta) / (n_terms * _rise(*totals, n_terms * eta))
-        eta = float(np.clip(eta * ratio, *LEARNT_LIMITS))
-    return eta
+        priors[size] = copies * priors[:size].sum()
+        rises = np.bincount(columns, repeats * digamma(values + priors[columns]))
+        priors = (priors * rises / (copies * rises[size])).clip(*LEARNT_LIMITS)
+    return priors[:size]
 
 
-def _distinct(counts: Array) -> tuple[Array, Array]:
-    """The counts that matter, whole or expected, and how often each occurs."""
-    values, repeats = np.unique(counts[counts > NEGLIGIBLE], return_counts=True)
-    return values.astype(np.float64), repeats
-
-
-def _rise(values: Array, repeats: Array, prior: float) -> float:
-    return float(repeats @ (digamma(values + prior) - digamma(prior)))
+def _distinct(counts: Array) -> tuple[Array, Array, Array]:
+    """The columns and values of the counts that matter, whole or expected, and their repeats."""
+    if counts.dtype.kind == "f":
+        rows, columns = np.nonzero(counts > NEGLIGIBLE)
+        return columns, counts[rows, columns], np.ones(len(rows))
+    sizes = counts.max(axis=0).astype(np.intp) + 1  # each column has its own stretch of one tally
+    starts = sizes.cumsum() - sizes
+    tally = np.bincount((counts + starts).ravel())
+    tally[starts] = 0
+    places = np.flatnonzero(tally)
+    columns = np.searchsorted(starts, places) - 1
+    return columns, places - starts[columns], tally[places]

@@ -6,9 +6,8 @@ The kernels' caches miss changes to this file: after one, delete ``__pycache__``
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -76,15 +75,26 @@ def _addresses(context: Any, builder: Any, matrix: Any, values: Any, row: _Row) 
     return [builder.gep(first, [index.type(offset)]) for offset in range(row.vectors)]
 
 
-def _shuffle(builder: Any, vector: Any, places: list[int]) -> Any:
-    return builder.shuffle_vector(
-        vector, vector, ir.VectorType(cgutils.int32_t, len(places))(places)
-    )
+def shuffle(builder: Any, left: Any, right: Any, places: Sequence[int]) -> Any:
+    mask = ir.VectorType(cgutils.int32_t, len(places))(list(places))
+    return builder.shuffle_vector(left, right, mask)
 
 
-def _broadcast(builder: Any, number: Any, lanes: int) -> Any:
+def broadcast(builder: Any, number: Any, lanes: int) -> Any:
     first = builder.insert_element(_floats(lanes)(None), number, cgutils.int32_t(0))
-    return _shuffle(builder, first, [0] * lanes)
+    return shuffle(builder, first, first, [0] * lanes)
+
+
+def call(builder: Any, name: str, *values: Any, returns: Any = None, flags: Any = ()) -> Any:
+    """One of LLVM's own functions, which by default returns the type of its first argument."""
+    kind = ir.FunctionType(returns or values[0].type, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, values, fastmath=flags)
+
+
+def fetch(builder: Any, address: Any) -> None:
+    pointer, options = builder.bitcast(address, cgutils.voidptr_t), map(cgutils.int32_t, (0, 3, 1))
+    call(builder, "llvm.prefetch.p0", pointer, *options, returns=ir.VoidType())
 
 
 @intrinsic
@@ -117,15 +127,12 @@ def store(typing: Any, matrix: Any, index: Any, row: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """Ask for ``matrix[index]`` to be brought into the cache."""
-    row, integer = _Row(*map(len, layout)), cgutils.int32_t
+    row = _Row(*map(len, layout))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, integer, integer, integer])
-        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         step = 8 * CACHE_LINE // (row.lanes * matrix.dtype.bitwidth)
         for address in _addresses(context, builder, matrix, values, row)[::step]:
-            pointer = builder.bitcast(address, cgutils.voidptr_t)
-            builder.call(fetch, [pointer, integer(0), integer(3), integer(1)])
+            fetch(builder, address)
 
     return types.void(matrix, types.intp, layout), emit
 
@@ -136,66 +143,24 @@ def total(typing: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = reduce(partial(builder.fadd, flags=_FLAGS), cgutils.unpack_tuple(builder, values[0]))
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), sums.type])
         name = f"llvm.vector.reduce.fadd.v{row.lanes}f32"
-        across = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(across, [ir.FloatType()(0), sums], fastmath=_FLAGS)
+        return call(builder, name, ir.FloatType()(0), sums, flags=_FLAGS)
 
     return types.float32(row), emit
 
 
 @intrinsic
-def lane_sums(typing: Any, row: Any) -> Any:
-    """The running sums of the row's vectors, lane by lane."""
+def largest(typing: Any, row: Any) -> Any:
+    """``row.max()``, of one vector without NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = cgutils.unpack_tuple(builder, values[0])
-        return cgutils.pack_array(builder, list(accumulate(vectors, builder.fadd)))
+        name, vector = (
+            f"llvm.vector.reduce.fmax.v{row.lanes}f32",
+            builder.extract_value(values[0], 0),
+        )
+        return call(builder, name, vector, returns=ir.FloatType(), flags=("nnan", "nsz"))
 
-    return row(row), emit
-
-
-@intrinsic
-def lane_targets(typing: Any, sums: Any, uniform: Any) -> Any:
-    """For each lane of ``lane_sums``, ``uniform`` times the total, less the earlier lanes' sum."""
-    lanes = sums.lanes
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def shifted(vector: Any, places: int) -> Any:
-            # Shuffling in zeros would compile to an instruction that is slow on some processors.
-            turned = _shuffle(builder, vector, [(lane - places) % lanes for lane in range(lanes)])
-            return builder.fmul(turned, vector.type([float(i >= places) for i in range(lanes)]))
-
-        running = cgutils.unpack_tuple(builder, values[0])[-1]
-        for power in range(lanes.bit_length() - 1):
-            running = builder.fadd(running, shifted(running, 2**power))
-        whole = _shuffle(builder, running, [lanes - 1] * lanes)
-        target = builder.fmul(whole, _broadcast(builder, values[1], lanes))
-        return cgutils.pack_array(builder, [builder.fsub(target, shifted(running, 1))])
-
-    return _Row(1, lanes)(sums, types.float32), emit
-
-
-@intrinsic
-def column_at(typing: Any, sums: Any, targets: Any) -> Any:
-    """The column at which ``lane_sums``, read down each lane in turn, first pass ``lane_targets``.
-
-    So a column is drawn in proportion to its weight, with no branch to mispredict. Once in
-    10 million draws, rounding gives a column of zero weight or one past the row.
-    """
-    vectors, lanes = sums.vectors, sums.lanes
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        index = context.get_value_type(types.uintp)
-        target, rank = builder.extract_value(values[1], 0), index(0)
-        for vector in cgutils.unpack_tuple(builder, values[0]):
-            passed = builder.bitcast(builder.fcmp_ordered("<=", vector, target), ir.IntType(lanes))
-            rank = builder.add(rank, builder.ctpop(builder.zext(passed, index)))
-        vector, lane = builder.urem(rank, index(vectors)), builder.udiv(rank, index(vectors))
-        column = builder.add(builder.mul(vector, index(lanes)), lane)
-        return builder.select(builder.icmp_unsigned("<", lane, index(lanes)), column, rank)
-
-    return types.uintp(sums, targets), emit
+    return types.float32(row), emit
 
 
 def larger(row: Any, other: Any) -> Any:
@@ -216,7 +181,7 @@ def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
 
     @lower_builtin(function, _Row, types.float32)
     def with_number(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        right = _broadcast(builder, values[1], signature.args[0].lanes)
+        right = broadcast(builder, values[1], signature.args[0].lanes)
         lefts = cgutils.unpack_tuple(builder, values[0])
         return cgutils.pack_array(builder, [instruction(builder, left, right) for left in lefts])
 
