@@ -21,6 +21,7 @@ from topicbounds.identified_set.certificates.certify import certify
 from topicbounds.identified_set.certificates.checking import check
 from topicbounds.identified_set.certificates.measures import outer_range
 from topicbounds.identified_set.certificates.region import enclose_fit
+from topicbounds.identified_set.search.job import Job
 from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.statistics.binding import bind
 from topicbounds.statistics.per_document import HerfindahlMeasure
@@ -62,6 +63,16 @@ def test_branching_closes_on_the_range_that_the_search_finds(proved):
     ratios = (np.diff(certificate.ends, axis=0) / np.diff(inner, axis=0))[0, signed]
     assert ((ratios > 1) & (ratios < 1.01)).all()
     assert not faults(certificate, model, measures)
+
+
+def test_a_job_can_ask_for_the_plain_enclosure_alone(proved, monkeypatch):
+    model, measures, _, tightened = proved
+    monkeypatch.delattr("scipy.optimize.linprog")
+    job = Job(model, tb.Direct(), Problem(measures, goals_of(measures)), 0, enclosure_only=True)
+    plain = Certificate.read(job.search_one(0))
+    assert (plain.ends[0] <= tightened.ends[0]).all()
+    assert (plain.ends[1] >= tightened.ends[1]).all()
+    assert not (plain.trees or plain.breakdowns or faults(plain, model, measures))
 
 
 def test_a_shrunk_bound_is_refused_by_the_check(proved):

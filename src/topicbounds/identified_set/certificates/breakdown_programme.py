@@ -1,7 +1,7 @@
 """Multipliers for the lowest breakdown level, from a linear programme on a working set."""
 
 import numpy as np
-from scipy.optimize import linprog
+import scipy
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
@@ -30,7 +30,7 @@ def _multipliers(coefficient: ShareCoefficient, sign: int) -> tuple[float, Array
     chosen = np.union1d((shares / scales[:, None]).argmax(axis=0), np.argsort(uses)[:step])
     for _ in range(ROUNDS):
         rows, tops = shares[chosen] / scales[chosen, None], uses[chosen] / scales[chosen]
-        solved = linprog(
+        solved = scipy.optimize.linprog(
             -shares.mean(axis=0),
             np.vstack([rows, -rows, wrong / unit]),
             np.concatenate([tops, 0 * tops, [0]]),

@@ -20,9 +20,10 @@ from topicbounds.identified_set.certificates.tightening import tighten
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import Inference
 
-# "draw" and "fit" tighten where a sign is open. A lone fit can also afford to branch until the
-# outer range of each signed row in focus meets the inner. "everywhere" does all that it can.
-Effort: TypeAlias = Literal["draw", "fit", "everywhere"]
+# "enclosure" solves no programme. "draw" and "fit" tighten where a sign is open. A lone fit can
+# also afford to branch until the outer range of each signed row in focus meets the inner.
+# "everywhere" does all that it can.
+Effort: TypeAlias = Literal["enclosure", "draw", "fit", "everywhere"]
 
 ALL_ITEMS_UP_TO = 50  # a longer statistic has bounds in focus only, unless it is by document
 BRANCH_UP_TO = 4  # topics
@@ -51,7 +52,7 @@ def certify(
         outer = outer_range(measure, region, items)
         ends[:, first + items] = outer.lower, outer.upper
         reasons.append(outer.reason)
-        for item in _worth_tightening(measure, effort) if region else ():
+        for item in _worth_tightening(measure, effort) if region and effort != "enclosure" else ():
             assert region is not None
             row = first + item
             plan = _plan(measure, item, inner[:, row], ends[:, row], len(model.topics), effort)
@@ -67,7 +68,7 @@ def certify(
         )
     if region:
         region.cache.clear()  # its entries refer back to it, and hold arrays as large as the shares
-    levels = dict(_breakdowns(model, measures)) if breakdowns else {}
+    levels = dict(_breakdowns(model, measures)) if breakdowns and effort != "enclosure" else {}
     return Certificate(ends, tuple(reasons), region.box if region else None, trees, levels)
 
 

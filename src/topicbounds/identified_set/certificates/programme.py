@@ -6,8 +6,8 @@ Nothing here is part of a proof: ``Cuts.maximum`` turns any multipliers into a v
 from collections.abc import Iterator
 
 import numpy as np
+import scipy  # loads its slow optimize module on first use
 from scipy import sparse
-from scipy.optimize import linprog
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
@@ -89,7 +89,7 @@ class _Programme:
             ((slopes / sizes[:, None]).ravel(), entries.ravel(), starts),
             shape=(len(entries), self.start.size),
         )
-        solved = linprog(
+        solved = scipy.optimize.linprog(
             1e-7 - self.gains,  # the small cost keeps an entry from moving both ways at once
             -rows @ self.moves,
             np.minimum(constants / sizes + rows @ self.start.ravel(), 1e6),

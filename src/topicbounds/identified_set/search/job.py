@@ -38,6 +38,7 @@ class Job:
     seed: int
     tighten: bool = False  # every outer range, and not only those whose sign is open
     breakdowns: bool = True  # find breakdown levels too
+    enclosure_only: bool = False  # the plain outer ranges: no programme, branching or breakdown
 
     @property
     def posterior(self) -> Posterior | None:
@@ -80,6 +81,7 @@ class Job:
         if self.search.witnesses != "exact" or len(tally.target.topics) == 1:
             return arrays
         effort: Effort = "everywhere" if self.tighten else "fit" if self.count == 1 else "draw"
+        effort = "enclosure" if self.enclosure_only else effort
         made = certify(tally.target, self.problem.measures, tally.ends, effort, self.breakdowns)
         return arrays | made.arrays()
 

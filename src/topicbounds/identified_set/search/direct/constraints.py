@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.restrictions import Rule, keyword_groups
@@ -101,7 +101,8 @@ def enforcing(rules: Sequence[Rule], topics: Array) -> Constraints:
             for column, term in enumerate(rule.terms):
                 if term in homes:
                     fit[homes[term], column] += n_topics
-            for topic, column in zip(*linear_sum_assignment(fit, maximize=True), strict=True):
+            pairs = scipy.optimize.linear_sum_assignment(fit, maximize=True)
+            for topic, column in zip(*pairs, strict=True):
                 homes[rule.terms[column]] = topic
                 parts.append(
                     TermConstraint(identity[[topic]] - rule.lower, np.array([rule.terms[column]]))
