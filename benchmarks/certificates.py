@@ -35,7 +35,7 @@ def blogs(data, count):
         vocabulary=folder / "vocab.txt.gz",
         metadata=pd.read_csv(folder / "meta.csv.gz"),
     )
-    return tb.fit_variational(corpus, count, draws=1, workers=1)
+    return tb.fit_variational(corpus, count, alpha=1.0, eta=0.1, draws=1, workers=1)
 
 
 def fomc(data, name):

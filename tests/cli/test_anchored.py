@@ -16,7 +16,7 @@ def separable_corpus():
 
 def run(tmp_path, corpus, *options):
     out = tmp_path / "run"
-    words = ["anchored", *write_inputs(tmp_path, corpus), "--topics", "3", "--draws", "2"]
+    words = ["anchored", *write_inputs(tmp_path, corpus), "--topics=3", "--draws=2", "--fits=2"]
     assert main([*words, "--out", str(out), *options]) == 0
     assert main(["verify", str(out)]) == 0
     return pd.read_csv(out / "anchored.csv").iloc[0]
@@ -24,7 +24,7 @@ def run(tmp_path, corpus, *options):
 
 def test_true_anchors_narrow_the_range(tmp_path):
     corpus = separable_corpus()
-    row = run(tmp_path, corpus)
+    row = run(tmp_path, corpus, "--alpha=1")
     assert row["anchors_hold"] == 1 and row["lower_where_held"] == row["lower"]
     width, slack = row["upper"] - row["lower"], 1e-4
     assert (
@@ -36,6 +36,6 @@ def test_true_anchors_narrow_the_range(tmp_path):
 
 
 def test_false_anchors_are_said_to_be_contradicted(tmp_path, capsys):
-    row = run(tmp_path, separable_corpus(), "--anchors", "w5,w6,w7")
+    row = run(tmp_path, separable_corpus(), "--anchors", "w5,w6,w7", "--alpha=1")
     assert row["anchors_hold"] == 0 and np.isnan(row["anchored_lower"])
     assert "the fit contradicts them" in capsys.readouterr().out

@@ -79,7 +79,9 @@ def test_a_supplied_model_keeps_its_estimate(inputs, out, tmp_path):
     ],
 )
 def test_each_method_gives_a_run_that_verifies(inputs, out, options, search):
-    assert main(["run", *inputs, "--topics", "3", "--draws", "2", "--out", out, *options]) == 0
+    assert (
+        main(["run", *inputs, "--topics=3", "--alpha=1", "--draws=2", "--out", out, *options]) == 0
+    )
     assert pd.read_csv(f"{out}/ranges.csv")["search"][0] == search
     assert main(["verify", out]) == 0
 
@@ -141,7 +143,7 @@ def test_profile_and_sweep_write_tables_and_plots(inputs, tmp_path):
         (["--topics", "3", "--draws", "0"], "draws"),
         (["--topics", "3", "--workers", "0"], "workers"),
         (["--topics", "3", "--level", "95"], "between 0 and 1"),
-        (["--topics", "3", "--thin", "2"], "--sampler gibbs"),
+        (["--topics", "3", "--sampler", "variational", "--thin", "2"], "--sampler gibbs"),
         (["--topics", "3", "--dominant", "missing"], "not among the model's terms"),
         (["--topics", "3", "--method", "sample", "--search", "direct"], "uses restarts"),
         (["--topics", "3", "--draws", "100000000000"], "at most 1,000,000 draws"),

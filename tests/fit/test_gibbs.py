@@ -24,7 +24,7 @@ SMALL = tb.Corpus(np.random.default_rng(0).poisson(1, (12, 15)))
 
 
 def sample(corpus=SMALL, topics=3, **options):
-    defaults = {"draws": 8, "chains": 2, "burn_in": 5, "thin": 2, "workers": 1}
+    defaults = {"alpha": 1, "draws": 8, "chains": 2, "burn_in": 5, "thin": 2, "workers": 1}
     return tb.fit_gibbs(corpus, topics, **{**defaults, **options})
 
 
@@ -229,7 +229,8 @@ def test_one_topic_has_nothing_to_mix():
         ({"burn_in": -1}, "burn_in"),
         ({"thin": 0}, "thin"),
         ({"topics": 13}, "too many"),
-        ({"draws": 10**13}, r"about [\d,.]+ GB.*fewer draws"),
+        ({"draws": 10**13}, "at most 1,000,000 draws"),
+        ({"chains": 10**13}, "at most 1,000,000 chains"),
         ({"corpus": tb.Corpus(np.full((3, 3), 2**30))}, "at most 2,147,483,647 tokens"),
     ],
 )

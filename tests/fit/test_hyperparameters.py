@@ -81,7 +81,7 @@ def test_a_vector_prior_and_a_supplied_start_keep_the_order_of_the_topics(fit):
         ({"alpha": [1, 2]}, "one for each topic"),
         ({"alpha": [1, 2, 0, 1]}, "above zero"),
         ({"eta": [1, 2]}, "above zero"),
-        ({"start": "anchor"}, "or 'anchors', not 'anchor'"),
+        ({"start": "anchor"}, "or 'random', not 'anchor'"),
     ],
 )
 def test_bad_priors_and_starts_are_refused(fit, options, message):

@@ -225,7 +225,7 @@ def test_settings_are_json_even_from_numpy_numbers():
         ({"workers": 0}, "workers"),
         ({"online_steps": 0}, "online_steps"),
         ({"batch_size": 5}, "Give online_steps"),
-        ({"fits": 10**12, "draws": 10**12}, "GB of memory"),
+        ({"fits": 10**12}, "at most 1,000,000 fits"),
         ({"start": TRUTH.topics}, "must be a Factorization"),
         ({"start": TRUTH, "topics": 3}, "has 4 topics"),
         ({"start": tb.Factorization(TRUTH.shares, TRUTH.topics, terms=range(1, 31))}, "term '1'"),

@@ -48,7 +48,7 @@ def make(kind, out):
         return tb.bounds(source, statistics, search=search, **options, **more)
 
     def posterior(topics=3):
-        return tb.fit_variational(counts, topics, draws=4, fits=2, tolerance=1e-4, workers=1)
+        return tb.fit_variational(counts, topics, alpha=1, draws=4, fits=2, tolerance=1e-4)
 
     def undefined():
         """One item has a value at the posterior mean, and at no draw."""

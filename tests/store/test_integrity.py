@@ -31,7 +31,7 @@ from topicbounds.workflows import parts
 @pytest.fixture(scope="module")
 def command(tmp_path_factory):
     inputs = write_inputs(tmp_path_factory.mktemp("inputs"))
-    options = ["--topics", "3", "--fits", "1", "--draws", "2", "--workers", "1", "--quiet"]
+    options = ["--topics=3", "--alpha=1", "--fits=1", "--draws", "2", "--workers", "1", "--quiet"]
     return lambda out, *more: ["run", *inputs, *options, "--out", str(out), *more]
 
 

@@ -23,6 +23,7 @@ def command(tmp_path_factory):
         *inputs,
         "--topics",
         "3",
+        "--alpha=1",
         "--fits",
         "3",
         "--draws",

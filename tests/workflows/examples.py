@@ -24,7 +24,7 @@ def small_corpus(documents=40, topics=3, terms=25, length=300, seed=0, alpha=2.0
 
 def small_posterior(draws=6, **options):
     return tb.fit_variational(
-        small_corpus(), 3, **{"draws": draws, "fits": 2, "eta": 0.5} | options
+        small_corpus(), 3, **{"draws": draws, "fits": 2, "alpha": 1.0, "eta": 0.5} | options
     )
 
 

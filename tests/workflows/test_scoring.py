@@ -73,7 +73,8 @@ def test_later_texts_are_counted_as_the_earlier_were(tmp_path, monkeypatch, caps
     table = pd.DataFrame({"id": [f"t{n}" for n in range(15)], "year": range(15), "text": texts})
     table.to_csv("texts.csv", index=False)
     for line in (
-        "fit texts.csv --text text --no-stem --bigrams 1 --where 'year < 12' --topics 2 --out fit",
+        "fit texts.csv --text text --no-stem --bigrams 1 --where 'year < 12' --topics 2 "
+        "--alpha 1 --out fit",
         "topics fit --label 0=first",
         "score texts.csv --text text --model fit --where 'year >= 12' --out later",
     ):

@@ -9,17 +9,18 @@ from tests.workflows.examples import FORMULA, small_corpus, small_posterior, wri
 from topicbounds.cli.main import main
 from topicbounds.results.sweeps import _overall
 from topicbounds.workflows.held_out import HeldOut
+from topicbounds.workflows.pipeline import SAMPLERS
 from topicbounds.workflows.sweep import plans_for
 
 
 def test_a_sweep_holds_the_run_of_each_setting(tmp_path):
-    corpus = small_corpus()
-    table = tb.sweep(corpus, FORMULA, topics=[2, 3], eta=0.5, draws=2, fits=2, out=tmp_path)
+    corpus, options = small_corpus(), {"alpha": 1, "eta": 0.5, "draws": 2, "fits": 2}
+    table = tb.sweep(corpus, FORMULA, topics=[2, 3], **options, out=tmp_path)
     assert table[["topics", "search"]].to_numpy().tolist() == [[2, "exact"], [3, "direct"]]
     alone = tb.bounds(small_posterior(draws=2), FORMULA).tidy().iloc[0]
     assert (table["lower"][1], table["upper"][1]) == (alone["lower"], alone["upper"])
     with pytest.raises(tb.InputError, match="would remove"):
-        tb.sweep(corpus, FORMULA, topics=2, eta=0.5, draws=2, fits=2, out=tmp_path)
+        tb.sweep(corpus, FORMULA, topics=2, **options, out=tmp_path)
     assert len(pd.read_csv(tmp_path / "sweep.csv")) == 2
 
 
@@ -28,11 +29,10 @@ def test_held_out_words_pick_the_true_number_of_topics():
     corpus, _ = tb.simulate_corpus(rng.dirichlet(np.full(60, 0.2), 3), documents=80, length=100)
     trial = HeldOut.of(plans_for(corpus, [1, 2, 3, 12], alpha=0.5), seed=0)
     assert (trial.seen + trial.unseen != corpus.counts).nnz == 0
-    with mock.patch(
-        "topicbounds.workflows.held_out.fit_variational", wraps=tb.fit_variational
-    ) as fit:
+    fit = mock.create_autospec(tb.fit_variational, side_effect=tb.fit_variational)
+    with mock.patch.dict(SAMPLERS, variational=fit):
         logliks = np.array([trial.score(at, 1, lambda _: None)["logliks"] for at in range(4)])
-    assert all((call.args[0].counts != trial.seen).nnz == 0 for call in fit.call_args_list)
+    assert [(x.kwargs["corpus"].counts != trial.seen).nnz for x in fit.call_args_list] == [0] * 4
     scores = trial.compare(logliks)
     assert scores["held_out"].argmax() == 2 and scores["held_out_error"][2] == 0
     frequencies, unseen = trial.seen.sum(axis=0) + 0.1, trial.unseen.sum(axis=0)

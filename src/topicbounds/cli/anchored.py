@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from topicbounds.cli.inputs import add_input_options, read_inputs
+from topicbounds.cli.modelling import ETA_HELP, FITS_HELP, prior
 from topicbounds.cli.question import add_question_options, read_statistics, words_in
 from topicbounds.cli.running import add_running_options, given, open_execution, show
 from topicbounds.cli.terminal import tell
@@ -21,10 +22,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the share of an anchor that its topic must hold (default: 0.9)",
     )
-    add("--alpha", type=float, metavar="A", help="the posterior's prior on shares (default: 1)")
-    add("--eta", type=float, metavar="E", help="the posterior's prior on topics (default: 0.1)")
+    add(
+        "--alpha",
+        type=prior,
+        metavar="A|learn",
+        help="the shares' prior (default: learn)",
+    )
+    add("--eta", type=prior, metavar="E|learn", help=ETA_HELP)
     add("--draws", type=int, default=40, metavar="J", help="posterior draws (default: 40)")
-    add("--fits", type=int, metavar="N", help="independent fits (default: 8)")
+    add(
+        "--fits",
+        type=int,
+        metavar="N",
+        help=FITS_HELP,
+    )
     add_running_options(parser)
     add_question_options(parser)
     add_input_options(parser, model=False)
@@ -53,7 +64,7 @@ def execute(arguments: argparse.Namespace) -> None:
     show(found.result, arguments.out, corpus.notes)
     print(f"\nAnchors: {', '.join(fit.anchors)}")
     print(
-        f"In the variational fit, {(dominance >= arguments.dominance).sum()} of {len(dominance)} "
+        f"In the first fit, {(dominance >= arguments.dominance).sum()} of {len(dominance)} "
         f"have {arguments.dominance:.0%} of their probability in one topic; the least has "
         f"{dominance.min():.0%}."
     )

@@ -28,22 +28,37 @@ FIT_OPTIONS = (
     *_ONLY_FOR["variational"],
     *_ONLY_FOR["gibbs"],
 )
+ETA_HELP = "the topics' prior (default: learn, or 0.1 beside a stated alpha)"
+FITS_HELP = "Gibbs chains (default: 4), or for a stated alpha variational fits (8)"
 RESTART_OPTIONS = ("restarts", "epsilon", "delta", "extrapolate", "restart_iterations")
 
 
 def add_fit_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the topic model").add_argument
     add("--topics", type=int, metavar="K", help="the number of topics")
-    add("--alpha", type=prior, metavar="A|learn", help="the shares' Dirichlet prior (default: 1)")
-    add("--eta", type=prior, metavar="E|learn", help="the topics' Dirichlet prior (default: 0.1)")
+    add("--alpha", type=prior, metavar="A|learn", help="the shares' prior (default: learn)")
+    add(
+        "--eta",
+        type=prior,
+        metavar="E|learn",
+        help=ETA_HELP,
+    )
     add("--draws", type=int, metavar="J", help="posterior draws (default: 200; with --model, none)")
-    add("--sampler", choices=tuple(_ONLY_FOR), help="(default: variational)")
-    add("--fits", type=int, metavar="N", help="independent fits or chains (default: 8 or 4)")
+    add(
+        "--sampler",
+        choices=tuple(_ONLY_FOR),
+        help="(default: gibbs, or variational for a stated alpha)",
+    )
+    add("--fits", type=int, metavar="N", help=FITS_HELP)
     add("--tolerance", type=float, metavar="T", help="relative change of the bound (default: 1e-7)")
     add("--max-iterations", type=int, metavar="N", help="of a variational fit")
     add("--online-steps", type=int, metavar="N", help="take Hoffman's online steps instead")
     add("--batch-size", type=int, metavar="N", help="documents an online step (default: all)")
-    add("--start", metavar="anchors|FILE", help="begin fits at Anchor-Bayes's or a model's topics")
+    add(
+        "--start",
+        metavar="anchors|random|FILE",
+        help="the first topics (default: anchors, or random for a stated alpha)",
+    )
     add("--burn-in", type=int, metavar="N", help="Gibbs sweeps to discard")
     add("--thin", type=int, metavar="N", help="Gibbs sweeps between draws")
 
@@ -81,20 +96,20 @@ def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> Restarts:
 
 def read_fit_plan(arguments: argparse.Namespace, corpus: Corpus) -> FitPlan:
     from topicbounds.core.posterior import Posterior
-    from topicbounds.fit.starts import ANCHORS
+    from topicbounds.fit.starts import ANCHORS, RANDOM
     from topicbounds.readers.files import reading
     from topicbounds.readers.models.alignment import align
     from topicbounds.readers.models.files import read_model
     from topicbounds.workflows.pipeline import FitPlan
 
-    sampler = arguments.sampler or "variational"
+    implied = (name for name, own in _ONLY_FOR.items() if given(arguments, *own))
+    sampler = arguments.sampler or next(implied, "")
     for other in _ONLY_FOR.keys() - {sampler}:
         if wrong := list(given(arguments, *_ONLY_FOR[other])):
             raise InputError(f"{_flag(wrong[0])} needs --sampler {other}.")
-    options = given(arguments, "alpha", "eta", "draws", "seed", "start", *_ONLY_FOR[sampler])
-    if arguments.fits is not None:
-        options["chains" if sampler == "gibbs" else "fits"] = arguments.fits
-    if "start" in options and (options["start"] != ANCHORS or Path(ANCHORS).is_file()):
+    options = given(arguments, *FIT_OPTIONS, "draws", "seed")
+    options.pop("sampler", None)
+    if (start := arguments.start) and (start not in (ANCHORS, RANDOM) or Path(start).is_file()):
         model = read_model(options["start"])
         with reading(options["start"]):
             aligned, model = align(corpus, model)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import topicbounds as tb
@@ -65,6 +66,20 @@ def execute(arguments: argparse.Namespace) -> None:
     with open_execution(arguments) as execution:
         result = method(arguments, inputs, question, execution)
     show(result, arguments.out, notes)
+    _suggest_audit(result, arguments.out)
+
+
+def _suggest_audit(result: Bounds, out: Path) -> None:
+    """The verdict is stored, so its command names no folder. This one can be pasted."""
+    from topicbounds.results.follow_up import audit_command
+
+    places = (result.rows["measure"][at] for at, x in result.verdict_by_row.items() if x.advice)
+    measures = [result.run.measures[at] for at in dict.fromkeys(places)]
+    commands = (
+        audit_command(result.run, x, str(out), str(out / "audit")) for x in measures if x.focus
+    )
+    for command in filter(None, dict.fromkeys(commands)):
+        print(f"To see whether it holds: {command}")
 
 
 def _question(arguments: argparse.Namespace) -> Question:

@@ -7,7 +7,7 @@ from typing import Any
 
 import topicbounds as tb
 from topicbounds.cli.inputs import add_input_options, read_inputs
-from topicbounds.cli.modelling import prior
+from topicbounds.cli.modelling import ETA_HELP, FITS_HELP, prior
 from topicbounds.cli.question import add_question_options, read_statistics, words_in
 from topicbounds.cli.running import add_running_options, given, open_execution
 from topicbounds.cli.terminal import tell
@@ -17,14 +17,20 @@ from topicbounds.core.errors import InputError
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("settings: every combination is run").add_argument
     add("--topics", type=_several(int), required=True, metavar="K,K", help="numbers of topics")
+    add("--alpha", type=_several(prior), metavar="A,A", help="shares' priors (default: learn)")
     add(
-        "--alpha", type=_several(prior), metavar="A,A", help="shares' priors, or learn (default: 1)"
-    )
-    add(
-        "--eta", type=_several(prior), metavar="E,E", help="topics' priors, or learn (default: 0.1)"
+        "--eta",
+        type=_several(prior),
+        metavar="E,E",
+        help=ETA_HELP,
     )
     add("--draws", type=int, metavar="J", help="for each setting (default: 40)")
-    add("--fits", type=int, metavar="N", help="independent fits for each setting (default: 8)")
+    add(
+        "--fits",
+        type=int,
+        metavar="N",
+        help=FITS_HELP,
+    )
     add_running_options(parser)
     add_question_options(parser)
     add_input_options(parser, model=False)

@@ -15,10 +15,6 @@ from topicbounds.core.labels import Labelled, Labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
 
-# Below one, a Dirichlet density piles up where entries are zero. With zeros in both factors the
-# range shrinks to a point whatever the data say, so the shares get the uniform prior.
-DEFAULT_ALPHA = 1.0
-DEFAULT_ETA = 0.1
 POINT_FITS = "point fits"  # in place of a sampler's name
 
 Factors: TypeAlias = tuple[Array, Array]  # shares (D x K) and topics (K x V)

@@ -27,7 +27,7 @@ from topicbounds.core.parallel import (
     task_rng,
     worker_count,
 )
-from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
+from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
 from topicbounds.fit.hyperparameters import (
     LEARN,
@@ -41,6 +41,7 @@ from topicbounds.fit.hyperparameters import (
     update_alpha,
     update_eta,
 )
+from topicbounds.fit.prior import with_default_priors
 from topicbounds.fit.runs import (
     Finished,
     Report,
@@ -54,6 +55,7 @@ from topicbounds.fit.starts import (
     ANCHORS,
     Start,
     anchor_topics,
+    named_start,
     require_start,
     shared_start_warnings,
     start_setting,
@@ -85,8 +87,8 @@ def fit_gibbs(
     corpus: Corpus,
     topics: int,
     *,
-    alpha: Alpha = DEFAULT_ALPHA,
-    eta: Eta = DEFAULT_ETA,
+    alpha: Alpha | None = None,
+    eta: Eta | None = None,
     draws: int = 200,
     seed: int = 0,
     chains: int = 4,
@@ -104,15 +106,17 @@ def fit_gibbs(
         corpus: Counts of V terms in D documents.
         topics: The number of topics, K.
         alpha: The Dirichlet prior of the shares: a number, K numbers, or ``"learn"`` for K numbers
-            learnt from the counts.
-        eta: The symmetric Dirichlet prior of the topics: a number or ``"learn"``.
+            learnt from the counts, which is the default.
+        eta: The symmetric Dirichlet prior of the topics: a number or ``"learn"``. By default it is
+            learnt where alpha is, and otherwise 0.1.
         draws: How many states are kept in all.
         seed: Fixes every chain, whatever the workers.
         chains: The most independent chains to run.
         burn_in: The sweeps over the tokens that each chain discards.
         thin: The sweeps between the states that a chain keeps.
-        start: ``"anchors"`` begins each chain at an Anchor-Bayes fit, and a model begins it at that
-            model's topics. By default each token begins in a random topic.
+        start: ``"anchors"`` begins each chain at an Anchor-Bayes fit, ``"random"`` with each token
+            in a random topic, and a model at that model's topics. The default is ``"anchors"``
+            where alpha is learnt, and otherwise ``"random"``.
         workers: The number of threads; by default, one a core.
         executor: A ``concurrent.futures`` executor to use in their place.
         progress: Called with the stage, the work done and the total.
@@ -124,9 +128,9 @@ def fit_gibbs(
         size, and its ``warnings`` say when the chains disagree. Its ``settings`` hold the first
         draw's ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
     """
+    alpha, eta = with_default_priors(alpha, eta)
     require_model(corpus, topics, alpha, eta)
-    require_draws(draws, seed)
-    require_count("The number of chains", chains)
+    require_draws(draws, seed, chains, "chains")
     require_count("burn_in", burn_in, least=0)
     require_count("thin", thin)
     require_start(start, corpus, topics)
@@ -134,7 +138,7 @@ def fit_gibbs(
     length = math.ceil(draws / count)
     _require_room(corpus, n_topics, count * length, min(count, worker_count(workers)))
     schedule = {"burn_in": int(burn_in), "thin": int(thin)}
-    first = start.topics if isinstance(start, Factorization) else start
+    first = start.topics if isinstance(start, Factorization) else named_start(start, alpha)
     options = {"alpha": alpha, "eta": eta, "start": first, "states": length, **schedule}
     runs = run_all(
         partial(_run_chain, corpus.counts, n_topics, int(seed), options),
@@ -155,7 +159,7 @@ def fit_gibbs(
         "seed": int(seed),
         "chains": int(chains),
         **schedule,
-        **({} if start is None else {"start": start_setting(first)}),
+        **({} if first is None else {"start": start_setting(first)}),
         **learnt_settings(alpha, eta, states[0].diagnostics, n_topics),
     }
     diagnostics, warnings = _judge(runs)

@@ -1,4 +1,4 @@
-"""The prior of a fit: draws from it alone, and whether the counts reject it."""
+"""The prior of a fit: its default, draws from it alone, and whether the counts reject it."""
 
 from typing import Any
 
@@ -8,12 +8,26 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution, InputError
 from topicbounds.core.posterior import Posterior
-from topicbounds.fit.hyperparameters import is_learnt
+from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, is_learnt
+
+FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
 
 # The shares' variance over what the prior implies. Variational topics are too distinct, which takes
 # the ratio as low as 0.6 for short documents that were simulated from the stated prior.
 LEAST_RATIO, LARGEST_RATIO = 0.4, 1.25
 STANDARD_ERRORS = 3
+
+
+def with_default_priors(
+    alpha: Alpha | None, eta: Eta | None, can_learn: bool = True
+) -> tuple[Alpha, Eta]:
+    """Alpha is learnt unless it is stated, since a wrong one shrinks every difference between
+    documents. Eta is learnt with it; beside a stated alpha it is fixed too."""
+    if alpha is None:
+        alpha = LEARN if can_learn else FIXED_ALPHA
+    if eta is None:
+        eta = LEARN if is_learnt(alpha) else FIXED_ETA
+    return alpha, eta
 
 
 def prior_like(posterior: Posterior) -> Posterior:

@@ -14,6 +14,7 @@ from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit.hyperparameters import Alpha, Eta, require_priors
 
 MOST_TOPICS = 2048  # the kernels are unrolled over topics
+MOST_TASKS = 1_000_000  # each is a file
 MANY_REPEATS = 0.1  # of the documents
 
 Run: TypeAlias = tuple[DirichletFit, ...]  # one variational fit, or the kept states of one chain
@@ -53,8 +54,18 @@ def repetition_warnings(corpus: Corpus, n_topics: int) -> tuple[str, ...]:
     return (Caution(fact, "Remove them if they are copies."),)
 
 
-def require_draws(draws: int, seed: int) -> None:
+def require_task_count(count: int, what: str = "draws or restarts") -> None:
+    if count > MOST_TASKS:
+        raise InputError(
+            f"A run keeps at most {MOST_TASKS:,} {what}, not {count:,}. Ask for fewer."
+        )
+
+
+def require_draws(draws: int, seed: int, fits: int, what: str = "fits") -> None:
     require_count("The number of draws", draws)
+    require_count(f"The number of {what}", fits)
+    require_task_count(draws)
+    require_task_count(fits, what)
     require_count("The seed", seed, least=0)
 
 

@@ -11,9 +11,15 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization
 from topicbounds.fit.anchors.estimator import anchor_counts
+from topicbounds.fit.hyperparameters import Alpha, is_learnt
 
-ANCHORS = "anchors"
-Start: TypeAlias = Factorization | Literal["anchors"] | None
+ANCHORS, RANDOM = "anchors", "random"
+Start: TypeAlias = Factorization | Literal["anchors", "random"] | None
+
+
+def named_start(start: str | None, alpha: Alpha) -> str | None:
+    """``ANCHORS``, or None for a random start, from which a learnt prior can lose a whole topic."""
+    return ANCHORS if start == ANCHORS or (start is None and is_learnt(alpha)) else None
 
 
 def anchor_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array:
@@ -22,11 +28,11 @@ def anchor_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Genera
 
 
 def require_start(start: Start, corpus: Corpus, n_topics: int) -> None:
-    if start is None or (isinstance(start, str) and start == ANCHORS):
+    if start is None or (isinstance(start, str) and start in (ANCHORS, RANDOM)):
         return
     if not isinstance(start, Factorization):
         given = repr(start) if isinstance(start, str) else f"a {type(start).__name__}"
-        raise InputError(f"start must be a Factorization or {ANCHORS!r}, not {given}.")
+        raise InputError(f"start must be a Factorization, {ANCHORS!r} or {RANDOM!r}, not {given}.")
     if start.topics.shape != (n_topics, len(corpus.terms)):
         raise InputError(
             f"The start has {len(start.topics)} topics and {len(start.terms):,} terms, but the fit "
@@ -49,11 +55,11 @@ def start_setting(start: Array | str | None) -> str | None:
 
 
 def shared_start_warnings(start: Start, fits: int) -> tuple[str, ...]:
-    if start is None or fits == 1:
+    if start in (None, RANDOM) or fits == 1:
         return ()
     model = "the supplied model" if isinstance(start, Factorization) else "an Anchor-Bayes fit"
     fact = (
         f"Every fit began near {model}, so their agreement is no evidence that other starts would "
         "agree."
     )
-    return (Caution(fact, "Fit without a start to check."),)
+    return (Caution(fact, "Start at random to check."),)

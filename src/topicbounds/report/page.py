@@ -26,7 +26,7 @@ _FIGURES = {
 def render_page(result: Bounds, drawings: Mapping[str, bytes], profile: Bounds | None) -> str:
     """``drawings`` are SVG files, named by their kind, as in 'band' and 'band-2'."""
     summary = result.in_full()
-    details, own = dict(summary.details), set(map(str, result.verdicts_in_focus))
+    details, own = dict(summary.details), {x.without_advice for x in result.verdicts_in_focus}
     each_verdict = details.pop("Verdict on each row")
     details.pop("Named topics at each end")  # shown side by side instead
     aside = [name for name in drawings if name.startswith("band") and result.verdicts]

@@ -13,7 +13,7 @@ from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import POINT_FITS
 from topicbounds.results import narrative
-from topicbounds.results.cautions import cautions, is_confined
+from topicbounds.results.cautions import cautions, with_pinning
 from topicbounds.results.columns import COLUMNS
 from topicbounds.results.draws import Draws
 from topicbounds.results.inference import mean_over_draws
@@ -142,6 +142,8 @@ class Bounds:
             rows["own_estimate"] = self.run.own_estimate
         if prior := self.comparisons.get("prior"):
             rows[["prior_lower", "prior_upper"]] = prior.rows[["lower", "upper"]]
+        if isinstance(self.found, Draws):
+            rows = with_pinning(self.run, rows, self.found)
         return with_sampling_error(rows, self.run.measures)
 
     @cached_property
@@ -190,7 +192,7 @@ class Bounds:
 
     def in_full(self, most_rows: int = _MOST_ROWS) -> Summary:
         summary = self._summary(Limits(most_rows, most_rows))
-        unsaid = (str(each) for each in self.verdicts)
+        unsaid = (each.without_advice for each in self.verdicts)
         details = {
             "Verdict on each row": [each for each in unsaid if each not in summary.answer],
             "Named topics at each end": list(self._named_topics()),
@@ -210,7 +212,7 @@ class Bounds:
         return Summary(
             title=narrative.title(run),
             answer=[
-                *(self._overview() if many else map(str, verdicts)),
+                *(self._overview() if many else narrative.one_by_one(verdicts)),
                 *narrative.curves(run, rows),
                 *narrative.own_fit(run, rows, self.found),
                 *narrative.likelihood_ratio(run),
@@ -234,7 +236,7 @@ class Bounds:
         """Where the range is pinned, the probability of a sign only repeats the prior's bias."""
         if self.run.outcome.biased or self.run.request.sampler == POINT_FITS:
             return False
-        return isinstance(self.found, Draws) and not is_confined(self.run, self.rows, self.found)
+        return isinstance(self.found, Draws) and not self.rows["pinned_by"].any()
 
     def _named_topics(self) -> Iterator[str]:
         rows = in_focus(self.rows).dropna(subset="lower").drop_duplicates("measure")

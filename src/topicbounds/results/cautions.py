@@ -8,9 +8,11 @@ from scipy import special
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution
+from topicbounds.fit.hyperparameters import is_learnt
 from topicbounds.identified_set.certificates.checking import false_proofs
 from topicbounds.identified_set.records import Coverage
 from topicbounds.results.draws import Draws
+from topicbounds.results.follow_up import audit_advice
 from topicbounds.results.inference import mean_over_draws
 from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.rows import in_focus, largest
@@ -39,7 +41,7 @@ def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> 
         return _advising_once(said)
     said += _rank(run)
     if run.request.method != "prior" and outcome.n_topics > 1:
-        said += _pinned(run, rows, found)
+        said += _pinned(rows, found)
         said += _disagreement(in_focus(rows), found)
     said += _undefined(in_focus(rows), found)
     if outcome.restarts:
@@ -76,7 +78,17 @@ def _rank(run: StoredRun) -> Iterator[Caution]:
         )
 
 
-def is_confined(run: StoredRun, rows: pd.DataFrame, draws: Draws) -> bool:
+def with_pinning(run: StoredRun, rows: pd.DataFrame, draws: Draws) -> pd.DataFrame:
+    """Add ``pinned_by``, the cause if the ranges say little, and each row's ``advice`` if so."""
+    if not _is_confined(run, rows, draws):
+        return rows.assign(pinned_by="", advice="")
+    cause = "Sparse priors" if draws.near_zero.mean() > SPARSE else "Entries near zero"
+    cause = "The learnt priors" if is_learnt(run.request.priors[0]) else cause
+    advice = [audit_advice(run, each) or AUDIT for each in run.measures]
+    return rows.assign(pinned_by=cause, advice=np.array(advice, dtype=object)[rows["measure"]])
+
+
+def _is_confined(run: StoredRun, rows: pd.DataFrame, draws: Draws) -> bool:
     """Whether the fit lies so near the boundary that its exact ranges say little."""
     rows = _movable(rows)
     if rows.empty or run.request.method == "prior" or run.outcome.n_topics == 1:
@@ -97,8 +109,8 @@ def _movable(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~rows["invariant"] & (largest(rows["lower"], rows["upper"]) > rows["rounding"])]
 
 
-def _pinned(run: StoredRun, rows: pd.DataFrame, draws: Draws) -> Iterator[Caution]:
-    if not is_confined(run, rows, draws):
+def _pinned(rows: pd.DataFrame, draws: Draws) -> Iterator[Caution]:
+    if not rows["pinned_by"].any():
         return
     rows = _movable(rows)
     width, size = rows["upper"] - rows["lower"], largest(rows["lower"], rows["upper"])

@@ -45,6 +45,14 @@ def title(run: StoredRun) -> str:
     return f"{what}: {', '.join(sizes)}"
 
 
+def one_by_one(verdicts: Sequence[Verdict]) -> list[str]:
+    return [*(each.without_advice for each in verdicts), *_advice(verdicts)]
+
+
+def _advice(verdicts: Sequence[Verdict]) -> list[str]:
+    return list(dict.fromkeys(each.advice for each in verdicts if each.advice))
+
+
 def overview(verdicts: Sequence[Verdict]) -> Iterator[str]:
     """Many verdicts in a few lines, which account for every one.
 
@@ -58,6 +66,9 @@ def overview(verdicts: Sequence[Verdict]) -> Iterator[str]:
         )
     for finding, count in Counter(each.finding for each in verdicts).most_common():
         yield f"Signs, {count:,} of {len(verdicts):,} {finding}: {MEANINGS[finding]}"
+    if advice := _advice(verdicts):
+        yield "The ranges are pinned, so at best a sign is settled for these fits only."
+        yield from advice
 
 
 def curves(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:

@@ -118,8 +118,7 @@ def proof(row: Any) -> tuple[str, str]:
         what, where = f"these {row.draws:,} draws", "the range of their mean lies"
     return (
         f"The sign is proved {sign} for {what}.",
-        f"No exact factorization of {what} changes the sign: {where} within {ends}{_t(row)}. "
-        "Other fits of the model can differ.",
+        f"No exact factorization of {what} changes the sign: {where} within {ends}{_t(row)}.",
     )
 
 

@@ -16,6 +16,7 @@ from topicbounds.results.narrative import notes
 from topicbounds.results.phrases import regression_number
 from topicbounds.results.summary import Summary
 from topicbounds.results.tables import Row, Table
+from topicbounds.results.verdicts import ONE_SIGN
 from topicbounds.results.wording import counted, number
 from topicbounds.statistics.regression.estimates import Coefficients
 from topicbounds.store.stored_run import StoredRun
@@ -24,7 +25,6 @@ SETTING = ["topics", "alpha", "eta"]
 FLAT_COHERENCE = 0.02
 CLEARLY_WORSE = 2.0  # standard errors of a gap in held-out likelihood
 _FIGURE = re.compile(r"-?\d[\d.,]*(e[-+]\d+)?")
-_ONE_SIGN = ("no change found", "one sign", "proved")
 _NO_PROOF = "This is no proof that it holds: `topicbounds audit` also allows for the fits' errors."
 _FLAT = "Coherence says little here: it is near zero, as when most documents have every top word."
 _LEGEND = (
@@ -159,7 +159,7 @@ def _focus_rows(result: Bounds) -> pd.DataFrame:
 
 def _overall(rows: pd.DataFrame) -> str:
     """The least favourable reading of one item's rows."""
-    findings, clear = set(rows["verdict"]), rows[rows["verdict"].isin(_ONE_SIGN)]
+    findings, clear = set(rows["verdict"]), rows[rows["verdict"].isin(ONE_SIGN)]
     if "not identified" in findings:
         return "not identified"
     if clear["estimate"].min() < 0 < clear["estimate"].max():
@@ -171,8 +171,8 @@ def _overall(rows: pd.DataFrame) -> str:
 
 def _in_words(rows: pd.DataFrame) -> str:
     overall, total = rows["overall"].iloc[0], counted(len(rows), "setting")
-    clear = rows.loc[rows["verdict"].isin(_ONE_SIGN), "estimate"]
-    kinds = Counter(rows["verdict"][~rows["verdict"].isin(_ONE_SIGN)])
+    clear = rows.loc[rows["verdict"].isin(ONE_SIGN), "estimate"]
+    kinds = Counter(rows["verdict"][~rows["verdict"].isin(ONE_SIGN)])
     kinds.update({"positive": (clear > 0).sum(), "negative": (clear < 0).sum()})
     census = ", ".join(f"{kind} at {count}" for kind, count in kinds.items() if count)
     if len(+kinds) == 1:

@@ -42,6 +42,7 @@ MEANINGS: dict[Finding, str] = {
     "zero": "The value is zero, up to rounding, in every factorization found.",
     "undefined": "No factorization gave it a value.",
 }
+ONE_SIGN = ("no change found", "one sign", "proved")
 _RARE = 0.025  # of the draws: so few of the other sign leave an exact range of means its verdict
 
 
@@ -55,8 +56,13 @@ class Verdict:
     significance: Significance = ""
     topic: int | None = None  # the outcome's number, in ``shares ~ x``
     name: str = ""
+    advice: str = ""  # where a pinned range has one sign: how to see whether that holds
 
     def __str__(self) -> str:
+        return f"{self.without_advice} {self.advice}".rstrip()
+
+    @property
+    def without_advice(self) -> str:
         return f"{self.name}: {self.headline} {self.explanation}"
 
 
@@ -81,7 +87,7 @@ def judge(row: Any, evidence: Evidence, request: Request) -> Verdict:
     topic = getattr(row, "topic", None)
     topic = int(topic) if isinstance(topic, Integral) else None
     verdict = Verdict(row.statistic, row.item, *said, topic=topic, name=row.name)
-    return _with_significance(verdict, row)
+    return _with_pinning(_with_significance(verdict, row), row)
 
 
 def straddles(row: Any) -> bool:
@@ -132,7 +138,7 @@ def _one_sign(row: Any, evidence: Evidence) -> _Said:
             "one sign",
             f"The sign is {sign} across the exact range.",
             f"{what} is {ends}, solved analytically.{f' {_census(row)}' if contrary else ''}"
-            f"{_noise(row)} This does not cover other fits of the model.",
+            f"{_noise(row)}{_other_fits(row)}",
         )
     if contrary:
         split = min(row.negative_fits, row.positive_fits) > 0
@@ -143,13 +149,28 @@ def _one_sign(row: Any, evidence: Evidence) -> _Said:
             f"{proved_at_draws(row)}",
         )
     if proved_sign(row):
-        return _Said("proved", *proof(row))
+        headline, explanation = proof(row)
+        return _Said("proved", headline, explanation + _other_fits(row))
     return _Said(
         "no change found",
         "No sign change was found.",
         f"This is no proof, because {why_unproved(row)}: the true range can be wider than {ends}."
         f"{_noise(row)} {evidence.advice}".rstrip(),
     )
+
+
+def _other_fits(row: Any) -> str:
+    return "" if getattr(row, "pinned_by", "") else " This does not cover other fits of the model."
+
+
+def _with_pinning(verdict: Verdict, row: Any) -> Verdict:
+    """A pinned range has one sign whatever the data say, so it must not pass for an answer."""
+    if verdict.finding not in ONE_SIGN or not getattr(row, "pinned_by", ""):
+        return verdict
+    at_best = "at best " * (verdict.finding == "no change found")
+    fits = "these fits" if hasattr(row, "draws") else "this fit"
+    said = f"{row.pinned_by} pin the range, so {at_best}the sign is settled for {fits} only."
+    return replace(verdict, explanation=f"{said} {verdict.explanation}", advice=row.advice)
 
 
 def _contrary_share(row: Any) -> float:
@@ -221,7 +242,7 @@ def _with_significance(verdict: Verdict, row: Any) -> Verdict:
     runs = f"t is {low}" if low == high else f"t runs from {low} to {high}"
     needs = f"Significance at {100 * (1 - row.level):g}% needs |t| above {row.critical:.2f}."
     verdict = replace(verdict, significance=significance)
-    if verdict.finding not in ("no change found", "one sign", "proved") or not _sign(row):
+    if verdict.finding not in ONE_SIGN or not _sign(row):
         return replace(
             verdict, explanation=f"{verdict.explanation} Across the range, {runs}. {needs}"
         )

@@ -10,6 +10,7 @@ from topicbounds.core.driver import Execution
 from topicbounds.core.model import Factorization
 from topicbounds.fit.anchors.estimator import fit_anchors
 from topicbounds.fit.anchors.result import AnchorFit
+from topicbounds.fit.starts import RANDOM
 from topicbounds.identified_set.restrictions import DominantWords, bind_restrictions
 from topicbounds.identified_set.search.tally import all_values
 from topicbounds.results.bounds import Bounds
@@ -25,7 +26,7 @@ class AnchorComparison:
     result: Bounds  # with no assumption
     table: pd.DataFrame  # the three answers for each item in focus
     fit: AnchorFit
-    dominance: Array  # the share of each anchor in its likeliest topic, in the variational fit
+    dominance: Array  # the share of each anchor in its likeliest topic, in the first fit
 
 
 def compare_with_anchors(
@@ -39,8 +40,9 @@ def compare_with_anchors(
     """Exact anchors almost never hold at a draw, so they are imposed as dominant words.
 
     The run under them is kept in ``comparisons/anchored``, and has no range at draws where they
-    cannot hold. The variational fits begin at random: from the anchors they would keep them.
+    cannot hold. The fits begin at random: from the anchors they would keep them.
     """
+    plan = plan.with_options(start=RANDOM)
     trial = replace(question, restrictions=[DominantWords(plan.corpus.terms[0], level=dominance)])
     validate_for(plan.corpus, plan.n_topics, 1, trial, execution)
     fit = fit_anchors(plan.corpus, plan.n_topics, anchors=anchors, seed=question.seed)

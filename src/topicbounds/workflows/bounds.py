@@ -16,6 +16,7 @@ from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.core.posterior import Posterior, of_point_fits
 from topicbounds.fit.prior import prior_like
+from topicbounds.fit.runs import require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.records import Record
@@ -31,6 +32,7 @@ from topicbounds.identified_set.search.problem import (
 )
 from topicbounds.identified_set.search.tally import all_values, product_rank
 from topicbounds.results.bounds import Bounds
+from topicbounds.results.follow_up import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import Measure
 from topicbounds.store.fits import FitsRecord
@@ -114,6 +116,7 @@ def run_posterior(
             return run_posterior(posterior, question, folder, execution, source.corpus)
     job = job_for(source, question)
     validate(question, execution)
+    require_task_count(job.count)
     others = _comparisons(job, question.prior)
     with open_folder(out) as folder:
         folder.require_nothing_lost(question.level, others)
@@ -193,6 +196,10 @@ def search_in(
     if job.posterior and not folder.manifest.request.made_fits:
         replace(FitsRecord.describing(job.posterior), states=job.count).keep(folder)
     folder.require_at_least_finished(job.count, "draws")
+    if options := regression_options(question.statistics):
+        folder.write(
+            replace(folder.manifest, sections={**folder.manifest.sections, OPTIONS: options})
+        )
     store = folder.tasks(tasks, needing=TIGHTENED if job.tighten else None)
     work = job.search_one
     if is_long(job) and not store.has(0):

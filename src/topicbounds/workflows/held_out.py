@@ -1,7 +1,7 @@
 """How well a setting predicts words that its fit has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +12,10 @@ from topicbounds.core.driver import Report
 from topicbounds.core.errors import InputError
 from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.fit.completion import log_likelihoods, split_words
-from topicbounds.fit.variational.fitting import fit_variational
-from topicbounds.workflows.pipeline import FitPlan
+from topicbounds.workflows.pipeline import SAMPLERS, FitPlan
 
 SEEN = 0.9  # of the words, at random
+STATES = 10  # of a chain, whose mean predicts better than any one
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +40,11 @@ class HeldOut:
             corpus.require_room_for(plan.n_topics)
         except InputError:  # the words that are left cannot bear so many topics
             return {"logliks": np.full(self.seen.shape[0], np.nan)}
-        model = fit_variational(
-            corpus,
-            plan.n_topics,
-            **{**plan.options, "fits": 1},
-            workers=threads,
-            progress=lambda stage, done, total: report(done / total),
-        ).mean()
-        return {"logliks": log_likelihoods(model.shares, model.topics, self.unseen)}
+        arguments = replace(plan, corpus=corpus).with_options(fits=1, draws=STATES).arguments
+        running = {"workers": threads, "progress": lambda _, done, total: report(done / total)}
+        means = [each.mean() for each in SAMPLERS[plan.sampler](**arguments | running).fits]
+        shares, topics = (np.mean(side, axis=0) for side in zip(*means, strict=True))
+        return {"logliks": log_likelihoods(shares, topics, self.unseen)}
 
     def compare(self, logliks: Array) -> dict[str, Array]:
         """From plans x documents: each plan's mean a word, and the error of its gap to the best."""

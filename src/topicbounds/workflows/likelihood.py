@@ -22,7 +22,7 @@ from topicbounds.core.posterior import Posterior
 from topicbounds.core.witness import Witness
 from topicbounds.fit.completion import log_likelihoods
 from topicbounds.fit.likelihood.maximum import maximize_likelihood
-from topicbounds.fit.runs import repetition_warnings
+from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.search.job import LikelihoodJob, PathJob
@@ -51,7 +51,7 @@ from topicbounds.workflows.pipeline import (
     validate,
     validate_for,
 )
-from topicbounds.workflows.resources import Footprint, require_task_count
+from topicbounds.workflows.resources import Footprint
 
 PROFILE_RESTARTS = 8
 PROFILE_ROUNDS = 3

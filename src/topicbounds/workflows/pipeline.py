@@ -15,6 +15,9 @@ from topicbounds.core.errors import InputError, require_count, require_fraction
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
 from topicbounds.fit.gibbs import fit_gibbs
+from topicbounds.fit.hyperparameters import is_learnt
+from topicbounds.fit.prior import with_default_priors
+from topicbounds.fit.runs import require_draws
 from topicbounds.fit.variational.fitting import fit_variational
 from topicbounds.identified_set.restrictions import Restriction, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
@@ -54,12 +57,30 @@ class Question:
 
 @dataclass(frozen=True)
 class FitPlan:
-    """A fit that is yet to be made. ``options`` are the sampler's other arguments."""
+    """A fit that is yet to be made. ``options`` are the sampler's other arguments.
+
+    Unless a ``sampler`` is named, a learnt alpha gets Gibbs sampling:
+    variational Bayes overstates it where documents mix many topics. ``fits`` are its chains.
+    """
 
     corpus: Corpus
     n_topics: int
-    sampler: str = "variational"
+    sampler: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        options = {name: value for name, value in self.options.items() if value is not None}
+        priors = options.get("alpha"), options.get("eta")
+        options["alpha"], options["eta"] = with_default_priors(
+            *priors, "online_steps" not in options
+        )
+        sampler = self.sampler or ("gibbs" if is_learnt(options["alpha"]) else "variational")
+        runs = "chains" if sampler == "gibbs" else "fits"
+        if "fits" in options:
+            options[runs] = options.pop("fits")
+        object.__setattr__(self, "sampler", sampler)
+        object.__setattr__(self, "options", options)
+        require_draws(self.arguments["draws"], self.arguments["seed"], self.arguments[runs], runs)
 
     @property
     def arguments(self) -> dict[str, Any]:

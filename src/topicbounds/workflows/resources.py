@@ -8,18 +8,11 @@ from pathlib import Path
 from topicbounds.core.errors import InputError
 from topicbounds.core.memory import require_memory
 from topicbounds.core.model import Factorization
+from topicbounds.fit.runs import require_task_count
 from topicbounds.identified_set.search.problem import Search
 from topicbounds.statistics.measure import Measure
 
-MOST_TASKS = 1_000_000  # each is a file
 _COPIES_A_SEARCH = 10  # of both factors: the target, centre, point, best, trial and gradients
-
-
-def require_task_count(count: int) -> None:
-    if count > MOST_TASKS:
-        raise InputError(
-            f"A run keeps at most {MOST_TASKS:,} draws or restarts, not {count:,}. Ask for fewer."
-        )
 
 
 @dataclass(frozen=True)

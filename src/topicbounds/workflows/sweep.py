@@ -13,10 +13,10 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Execution, complete
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.parallel import Progress, no_progress
-from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA
 from topicbounds.fit.coherence import coherence
 from topicbounds.fit.hyperparameters import Eta as Prior
 from topicbounds.fit.hyperparameters import as_setting
+from topicbounds.fit.prior import with_default_priors
 from topicbounds.fit.runs import require_model
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.problem import Search, as_search
@@ -39,10 +39,10 @@ def sweep(
     statistics: Request | Sequence[Request],
     *,
     topics: int | Sequence[int],
-    alpha: Prior | Sequence[Prior] = DEFAULT_ALPHA,
-    eta: Prior | Sequence[Prior] = DEFAULT_ETA,
+    alpha: Prior | Sequence[Prior] | None = None,
+    eta: Prior | Sequence[Prior] | None = None,
     draws: int = DRAWS,
-    fits: int = 8,
+    fits: int | None = None,
     search: Search | None = None,
     seed: int = 0,
     focus: str | Sequence[str] | None = None,
@@ -56,8 +56,9 @@ def sweep(
 
     corpus: the counts, D x V.
     topics, alpha, eta: the number of topics and the two Dirichlet priors; each one or a list.
-        A prior may be "learn".
-    draws, fits: the posterior draws and independent variational fits at each setting.
+        A prior may be "learn", which is the default, except that a stated alpha has an eta of 0.1.
+    draws, fits: the posterior draws and the fits at each setting. A learnt alpha has 4 Gibbs
+        chains by default, and a stated one 8 variational fits.
     seed: of the fits and the search.
     out: the folder that keeps ``sweep.csv``, and each setting's whole run in ``comparisons``.
     statistics, search, focus, level, workers, executor, progress: as for ``bounds``.
@@ -74,13 +75,14 @@ def sweep(
 def plans_for(
     corpus: Corpus,
     topics: int | Sequence[int],
-    alpha: Prior | Sequence[Prior] = DEFAULT_ALPHA,
-    eta: Prior | Sequence[Prior] = DEFAULT_ETA,
-    **options: int,
+    alpha: Prior | Sequence[Prior] | None = None,
+    eta: Prior | Sequence[Prior] | None = None,
+    **options: int | None,
 ) -> list[FitPlan]:
     """One for each combination. ``options`` are the other arguments of the fits."""
     lists = (np.atleast_1d(np.array(each, dtype=object)).tolist() for each in (topics, alpha, eta))
-    if not (grid := list(product(*map(dict.fromkeys, lists)))):
+    grid = [(k, *with_default_priors(a, e)) for k, a, e in product(*map(dict.fromkeys, lists))]
+    if not grid:
         raise InputError("Give at least one number of topics, one alpha and one eta.")
     for point in grid:
         require_model(corpus, *point)

@@ -13,7 +13,7 @@ from topicbounds.core.errors import Caution, InputError, require_count, require_
 from topicbounds.core.memory import require_memory
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng, worker_count
-from topicbounds.core.posterior import DEFAULT_ALPHA, DEFAULT_ETA, DirichletFit, Posterior
+from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.anchors.estimator import anchor_counts
 from topicbounds.fit.hyperparameters import (
     Alpha,
@@ -23,6 +23,7 @@ from topicbounds.fit.hyperparameters import (
     is_learnt,
     learnt_settings,
 )
+from topicbounds.fit.prior import with_default_priors
 from topicbounds.fit.runs import (
     Finished,
     Report,
@@ -32,7 +33,13 @@ from topicbounds.fit.runs import (
     require_model,
     run_all,
 )
-from topicbounds.fit.starts import Start, require_start, shared_start_warnings, start_setting
+from topicbounds.fit.starts import (
+    Start,
+    named_start,
+    require_start,
+    shared_start_warnings,
+    start_setting,
+)
 from topicbounds.fit.variational.blocks import Block, cut_into_blocks
 from topicbounds.fit.variational.schedules import WARM_UP, Outcome, ascend, step_online, warm_up
 from topicbounds.fit.variational.updates import State, Updates
@@ -42,8 +49,8 @@ def fit_variational(
     corpus: Corpus,
     topics: int,
     *,
-    alpha: Alpha = DEFAULT_ALPHA,
-    eta: Eta = DEFAULT_ETA,
+    alpha: Alpha | None = None,
+    eta: Eta | None = None,
     draws: int = 200,
     seed: int = 0,
     fits: int = 8,
@@ -63,8 +70,10 @@ def fit_variational(
         corpus: Counts of V terms in D documents.
         topics: The number of topics, K.
         alpha: The Dirichlet prior of the shares: a number, K numbers, or ``"learn"`` for the K
-            numbers that maximise the bound.
-        eta: The symmetric Dirichlet prior of the topics: a number or ``"learn"``.
+            numbers that maximise the bound, which is the default. ``fit_gibbs`` learns it better
+            where documents mix many topics. Online steps cannot learn, and by default take 1.
+        eta: The symmetric Dirichlet prior of the topics: a number or ``"learn"``. By default it is
+            learnt where alpha is, and otherwise 0.1.
         draws: How many factorizations the posterior yields.
         seed: Fixes every fit and draw, whatever the workers.
         fits: The most independent fits to make.
@@ -73,8 +82,9 @@ def fit_variational(
         max_iterations: A fit that gets this far first is named in the result's ``warnings``.
         online_steps: Take this many of Hoffman's online steps in place of converging.
         batch_size: The random documents in an online step; by default, all.
-        start: ``"anchors"`` begins each fit near an Anchor-Bayes fit, and a model begins it near
-            that model's topics. By default each begins at random.
+        start: ``"anchors"`` begins each fit near an Anchor-Bayes fit, ``"random"`` at random, and a
+            model near that model's topics. The default is ``"anchors"`` where alpha is learnt, and
+            otherwise ``"random"``.
         workers: The number of threads; by default, one a core.
         executor: A ``concurrent.futures`` executor to use in their place.
         progress: Called with the stage, the work done and the total.
@@ -85,16 +95,20 @@ def fit_variational(
         Its ``diagnostics`` summarise their convergence, and its ``settings`` hold the first fit's
         ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
     """
+    alpha, eta = with_default_priors(alpha, eta, can_learn=online_steps is None)
     require_model(corpus, topics, alpha, eta)
-    require_draws(draws, seed)
-    require_count("The number of fits", fits)
+    require_draws(draws, seed, fits)
     _require_schedule(tolerance, max_iterations, online_steps, batch_size)
     if online_steps is not None and (is_learnt(alpha) or is_learnt(eta)):
         raise InputError("Online steps cannot learn a prior. Leave them out, or state both priors.")
     require_start(start, corpus, topics)
     n_topics, count = int(topics), int(min(fits, draws))
     _require_room(corpus, n_topics, count, worker_count(workers))
-    first = _expected_counts(start, corpus) if isinstance(start, Factorization) else start
+    first = (
+        _expected_counts(start, corpus)
+        if isinstance(start, Factorization)
+        else named_start(start, alpha)
+    )
     options = _Options(
         n_topics,
         as_setting(alpha),
