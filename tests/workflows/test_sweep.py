@@ -8,9 +8,8 @@ import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_corpus, small_posterior, write_inputs
 from topicbounds.cli.main import main
 from topicbounds.results.sweeps import _overall
-from topicbounds.workflows.held_out import HeldOut
 from topicbounds.workflows.pipeline import SAMPLERS
-from topicbounds.workflows.sweep import plans_for
+from topicbounds.workflows.sweep import HeldOut, plans_for
 
 
 def test_a_sweep_holds_the_run_of_each_setting(tmp_path):

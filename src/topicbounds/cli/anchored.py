@@ -1,7 +1,6 @@
 """``topicbounds anchored``: the range without anchors, with them, and the Anchor-Bayes point."""
 
 import argparse
-from typing import Any
 
 from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.modelling import ETA_HELP, FITS_HELP, prior
@@ -42,8 +41,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.results.narrative import spoken_of
-    from topicbounds.results.wording import interval, number
     from topicbounds.workflows.anchored import compare_with_anchors
     from topicbounds.workflows.pipeline import FitPlan, Question
 
@@ -59,35 +56,6 @@ def execute(arguments: argparse.Namespace) -> None:
         found = compare_with_anchors(
             plan, arguments.anchors, arguments.dominance, question, arguments.out, execution
         )
-    fit, dominance = found.fit, found.dominance
-    tell("Warning", fit.warnings)
+    tell("Warning", found.fit.warnings)
     show(found.result, arguments.out, corpus.notes)
-    print(f"\nAnchors: {', '.join(fit.anchors)}")
-    print(
-        f"In the first fit, {(dominance >= arguments.dominance).sum()} of {len(dominance)} "
-        f"have {arguments.dominance:.0%} of their probability in one topic; the least has "
-        f"{dominance.min():.0%}."
-    )
-    for row in found.table.join(spoken_of(found.result.rows)["name"], how="inner").itertuples():
-        print(f"\n{row.name}\n  no assumption       {interval(row.lower, row.upper)}")
-        print(f"  anchors imposed     {_imposed(row)}")
-        print(f"  Anchor-Bayes point  {number(row.anchor_bayes)}")
-    print(
-        "\nThe point comes from other word probabilities and a sparse prior, so it can lie outside "
-        f"both ranges.\nThe comparison is in {arguments.out / 'anchored.csv'}."
-    )
-
-
-def _imposed(row: Any) -> str:
-    from topicbounds.results.wording import interval, percent
-
-    if not row.anchors_hold:
-        return "the fit contradicts them: no factorization that meets them was found"
-    ends = interval(row.anchored_lower, row.anchored_upper)
-    if row.anchors_hold == 1:
-        return f"{ends}; they can hold at every draw"
-    return (
-        f"{ends}, in the {percent(row.anchors_hold)} of draws where they were found to hold\n"
-        f"    those draws alone {interval(row.lower_where_held, row.upper_where_held)}, with no "
-        "assumption"
-    )
+    print(f"\n{found.summary()}\nThe comparison is in {arguments.out / 'anchored.csv'}.")

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from topicbounds.cli.inputs import add_input_options, read_inputs
+from topicbounds.cli.running import given
+from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.cli.anchors_output import Output
     from topicbounds.core.corpus import Corpus
 
 FIT_OPTIONS = ("anchors", "method", "recovery", "floor", "steps", "alpha", "seed")
@@ -38,23 +38,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.cli.anchors_output import Output
     from topicbounds.core.model import Factorization
+    from topicbounds.workflows.anchors import save_anchor_fit, save_separability
 
     _check_options(arguments)
-    output = Output(arguments.out)
-    inputs = read_inputs(arguments)
+    inputs, out = read_inputs(arguments), arguments.out
     corpus, model = inputs.corpus, inputs.model
     assert corpus is not None
-    output.warnings += corpus.notes
     if model is None:
-        _fit(corpus, arguments, output)
+        summary = save_anchor_fit(corpus, out, **_options(corpus, arguments))
     else:
-        output.add_separability(model if isinstance(model, Factorization) else model.mean(), corpus)
-    written = output.write()
-    print("\n\n".join([*output.paragraphs, f"Wrote {', '.join(written)} in {arguments.out}"]))
-    for warning in output.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        model = model if isinstance(model, Factorization) else model.mean()
+        summary = save_separability(model, corpus, out)
+    written = summary.files
+    if fit := summary.fit:
+        from topicbounds.report.cooccurrence import plot_cooccurrence
+        from topicbounds.report.figures import save_figure
+
+        save_figure(plot_cooccurrence(fit.cooccurrence, fit.anchors), out / "cooccurrence.png")
+        written.append("cooccurrence.png")
+    print("\n\n".join([*summary.paragraphs, f"Wrote {', '.join(written)} in {out}"]))
+    tell("Warning", summary.warnings)
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
@@ -68,34 +72,23 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise InputError("Give the number of topics with --topics, or their --anchors.")
 
 
-def _fit(corpus: Corpus, arguments: argparse.Namespace, output: Output) -> None:
-    from topicbounds.fit.anchors.assumption import check_anchors
-    from topicbounds.fit.anchors.estimator import fit_anchors
+def _options(corpus: Corpus, arguments: argparse.Namespace) -> dict[str, Any]:
+    from topicbounds.core.subsets import in_terms
     from topicbounds.readers.files import reading
 
-    given = {name: getattr(arguments, name) for name in FIT_OPTIONS}
-    options = {name: value for name, value in given.items() if value is not None}
+    options = given(arguments, "topics", *FIT_OPTIONS, "workers")
     if arguments.anchors is not None:  # other commands separate words by commas
         options["anchors"] = [
             name
             for text in arguments.anchors
             for name in ([text] if text in corpus.terms else text.split(","))
         ]
-    options["topics"] = len(options["anchors"]) if arguments.topics is None else arguments.topics
-    seed = options.setdefault("seed", 0)
-    new = None if arguments.new is None else _read_new(corpus, arguments)
-    fit = fit_anchors(corpus, **options)
-    output.add_fit(fit, corpus)
-    output.paragraphs.append(_perplexity(corpus, options))
-    output.add_separability(fit.model, corpus, by_construction=True)
-    if new is not None:
+        options.setdefault("topics", len(options["anchors"]))
+    if arguments.new is not None:
+        new = _read_new(corpus, arguments)
         with reading(arguments.new):
-            output.add_new_shares(fit.shares_for(new))
-    if (count := arguments.check) is not None:
-        print(f"Checking the anchors against {count} simulated corpora.", file=sys.stderr)
-        output.add_check(
-            check_anchors(fit, corpus, replicates=count, seed=seed, workers=arguments.workers)
-        )
+            options["new"] = in_terms(new, corpus.terms)
+    return options | {"replicates": arguments.check, "progress": ProgressLine()}
 
 
 def _read_new(corpus: Corpus, arguments: argparse.Namespace) -> Corpus:
@@ -115,23 +108,3 @@ def _read_new(corpus: Corpus, arguments: argparse.Namespace) -> Corpus:
         )
     options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
     return read_counts(arguments.new, **options, encoding=arguments.encoding)
-
-
-def _perplexity(corpus: Corpus, options: dict[str, Any]) -> str:
-    from topicbounds.fit.anchors.estimator import fit_anchors
-    from topicbounds.fit.completion import completion_perplexity, hold_out
-    from topicbounds.fit.em import word_frequencies
-
-    try:
-        kept, held = hold_out(corpus, options["seed"])
-        fit = fit_anchors(kept, **options)
-        ours, plain = (
-            completion_perplexity(topics, held, fit.alpha, options["seed"])
-            for topics in (fit.model.topics, word_frequencies(kept.counts))
-        )
-    except InputError as error:
-        return f"No held-out perplexity, since it needs a fit without a tenth of the data. {error}"
-    return (
-        f"Held-out perplexity: {ours:,.1f}, against {plain:,.1f} for word frequencies alone (lower "
-        f"is better).\nIt is from a second fit that left out {held.shape[0]:,} of the documents."
-    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,8 @@ from topicbounds.identified_set.search.tally import all_values
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.draws import Draws
 from topicbounds.results.inference import mean_over_draws
+from topicbounds.results.narrative import spoken_of
+from topicbounds.results.wording import interval, number, percent
 from topicbounds.store.manifest import identify_method
 from topicbounds.workflows.bounds import compare, job_for, search_in, under
 from topicbounds.workflows.pipeline import FitPlan, Out, Question, fitted, publish, validate_for
@@ -27,6 +30,23 @@ class AnchorComparison:
     table: pd.DataFrame  # the three answers for each item in focus
     fit: AnchorFit
     dominance: Array  # the share of each anchor in its likeliest topic, in the first fit
+    level: float  # the share that it was required to have
+
+    def summary(self) -> str:
+        lines = [
+            f"Anchors: {', '.join(self.fit.anchors)}",
+            f"In the first fit, {(self.dominance >= self.level).sum()} of {len(self.dominance)} "
+            f"have {self.level:.0%} of their probability in one topic; the least has "
+            f"{self.dominance.min():.0%}.",
+        ]
+        for row in self.table.join(spoken_of(self.result.rows)["name"], how="inner").itertuples():
+            lines += [
+                f"\n{row.name}\n  no assumption       {interval(row.lower, row.upper)}",
+                f"  anchors imposed     {_imposed(row)}",
+                f"  Anchor-Bayes point  {number(row.anchor_bayes)}",
+            ]
+        caveat = "The point comes from other word probabilities, so it can lie outside both ranges."
+        return "\n".join([*lines, "", caveat])
 
 
 def compare_with_anchors(
@@ -60,7 +80,22 @@ def compare_with_anchors(
             lambda free: {"anchored.csv": _side_by_side(free, anchored, point)},
         )
     table = _side_by_side(result, anchored, point)
-    return AnchorComparison(result, table, fit, _dominance(posterior.mean(), fit.anchors))
+    return AnchorComparison(
+        result, table, fit, _dominance(posterior.mean(), fit.anchors), dominance
+    )
+
+
+def _imposed(row: Any) -> str:
+    if not row.anchors_hold:
+        return "the fit contradicts them: no factorization that meets them was found"
+    ends = interval(row.anchored_lower, row.anchored_upper)
+    if row.anchors_hold == 1:
+        return f"{ends}; they can hold at every draw"
+    return (
+        f"{ends}, in the {percent(row.anchors_hold)} of draws where they were found to hold\n"
+        f"    those draws alone {interval(row.lower_where_held, row.upper_where_held)}, with no "
+        "assumption"
+    )
 
 
 def _side_by_side(result: Bounds, anchored: Bounds, point: Array) -> pd.DataFrame:

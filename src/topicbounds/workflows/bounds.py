@@ -41,8 +41,15 @@ from topicbounds.store.manifest import Outcome, identify_search, identify_source
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.bias import bias_warnings
 from topicbounds.workflows.parts import discard_parts, is_long, search_in_parts
-from topicbounds.workflows.pipeline import FitPlan, Out, Question, fitted, publish, validate
-from topicbounds.workflows.resources import footprint_of
+from topicbounds.workflows.pipeline import (
+    FitPlan,
+    Out,
+    Question,
+    fitted,
+    footprint_of,
+    publish,
+    validate,
+)
 
 PRIOR_DRAWS = 50
 

@@ -44,6 +44,7 @@ from topicbounds.store.path_points import PathPoints, discard_points
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.pipeline import (
     FitPlan,
+    Footprint,
     Out,
     Question,
     fitted,
@@ -51,7 +52,6 @@ from topicbounds.workflows.pipeline import (
     validate,
     validate_for,
 )
-from topicbounds.workflows.resources import Footprint
 
 PROFILE_RESTARTS = 8
 PROFILE_ROUNDS = 3

@@ -1,6 +1,7 @@
 """The steps that every kind of run shares: validate the question, fit, and publish the result."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from inspect import signature
@@ -12,25 +13,27 @@ import numpy as np
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError, require_count, require_fraction
+from topicbounds.core.memory import require_memory
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
 from topicbounds.fit.gibbs import fit_gibbs
 from topicbounds.fit.hyperparameters import is_learnt
 from topicbounds.fit.prior import with_default_priors
-from topicbounds.fit.runs import require_draws
+from topicbounds.fit.runs import require_draws, require_task_count
 from topicbounds.fit.variational.fitting import fit_variational
 from topicbounds.identified_set.restrictions import Restriction, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.problem import Search
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
+from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.naming import NameClashError
 from topicbounds.store.fits import FitsRecord, StoredFits
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_counts, identify_fitting, identify_method
 from topicbounds.store.stored_run import StoredRun
-from topicbounds.workflows.resources import Footprint, footprint_of
 
+_COPIES_A_SEARCH = 10  # of both factors: the target, centre, point, best, trial and gradients
 Out: TypeAlias = str | Path | RunFolder | None
 SAMPLERS: Mapping[str, Any] = {"variational": fit_variational, "gibbs": fit_gibbs}
 _NOT_IN_THE_FITS = ("corpus", "draws", "workers", "executor", "progress", "finished")
@@ -90,6 +93,54 @@ class FitPlan:
 
     def with_options(self, **options: Any) -> "FitPlan":
         return replace(self, options={**self.options, **options})
+
+
+@dataclass(frozen=True)
+class Footprint:
+    documents: int
+    topics: int
+    terms: int
+    rows: int  # of ranges.csv
+    tasks: int
+    whole_witnesses: int = 0  # a task; those of an exact search are only K x K
+
+    def __post_init__(self) -> None:
+        require_task_count(self.tasks)
+
+    @property
+    def factor_bytes(self) -> int:
+        return 8 * (self.documents + self.terms) * self.topics
+
+    @property
+    def task_bytes(self) -> float:
+        return self.factor_bytes * (1 + self.whole_witnesses / 2) + 48 * self.rows
+
+    def memory(self, workers: int) -> float:
+        a_worker = _COPIES_A_SEARCH * self.factor_bytes + 3 * self.task_bytes
+        return workers * a_worker + 56 * self.rows * self.tasks
+
+    def require_memory(self, workers: int) -> None:
+        remedy = "Use fewer workers, draws, restarts or topics, or a cluster."
+        require_memory(
+            self.memory(workers), f"This search on {workers} workers", remedy, "--workers"
+        )
+
+    def require_disk(self, path: Path, tasks: int) -> None:
+        needed, free = tasks * self.task_bytes, shutil.disk_usage(path).free
+        if needed > free:
+            raise InputError(
+                f"The witnesses would need about {needed / 1e9:,.2f} GB in {path}, and "
+                f"{free / 1e9:,.2f} GB is free. Use fewer draws, or a folder on a larger disk.",
+                see="--draws and --out",
+            )
+
+
+def footprint_of(
+    model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
+) -> Footprint:
+    rows = sum(len(measure.items) for measure in measures)
+    whole = search.whole_witnesses(rows)
+    return Footprint(len(model.shares), len(model.topics), len(model.terms), rows, tasks, whole)
 
 
 def validate(question: Question, execution: Execution) -> None:

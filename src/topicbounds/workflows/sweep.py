@@ -1,19 +1,22 @@
 """One question under several numbers of topics and priors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, complete
+from topicbounds.core.driver import Execution, Report, complete
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
 from topicbounds.fit.coherence import coherence
+from topicbounds.fit.completion import log_likelihoods, split_words
 from topicbounds.fit.hyperparameters import Eta as Prior
 from topicbounds.fit.hyperparameters import as_setting
 from topicbounds.fit.prior import with_default_priors
@@ -28,9 +31,10 @@ from topicbounds.store.fits import read_fits
 from topicbounds.store.folder import open_folder
 from topicbounds.store.manifest import identify_counts, identify_method
 from topicbounds.workflows.bounds import run_posterior
-from topicbounds.workflows.held_out import HeldOut
-from topicbounds.workflows.pipeline import FitPlan, Out, Question, validate_for
+from topicbounds.workflows.pipeline import SAMPLERS, FitPlan, Out, Question, validate_for
 
+SEEN = 0.9  # of the words, at random
+STATES = 10  # of a chain, whose mean predicts better than any one
 DRAWS = 40
 
 
@@ -120,6 +124,48 @@ def run_sweep(
         summary = f"{as_text(result.summary())}\n"
         folder.finish(folder.manifest, {"sweep.csv": result.tidy(), "summary.txt": summary})
     return result
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """One more fit for each plan, all to the same words, and scored on the others."""
+
+    plans: Sequence[FitPlan]
+    seen: sparse.csr_array
+    unseen: sparse.csr_array
+
+    @classmethod
+    def of(cls, plans: Sequence[FitPlan], seed: int) -> "HeldOut":
+        seen, unseen = split_words(plans[0].corpus.counts, task_rng(seed, 0, Stream.DRAW), SEEN)
+        kept = np.diff(seen.indptr) > 0
+        return cls(plans, seen[kept], unseen[kept])
+
+    def score(self, index: int, threads: int, report: Report) -> dict[str, Array]:
+        """The log probability of each document's unseen words."""
+        plan = self.plans[index]
+        try:
+            corpus = Corpus(self.seen)
+            corpus.require_room_for(plan.n_topics)
+        except InputError:  # the words that are left cannot bear so many topics
+            return {"logliks": np.full(self.seen.shape[0], np.nan)}
+        arguments = replace(plan, corpus=corpus).with_options(fits=1, draws=STATES).arguments
+        running = {"workers": threads, "progress": lambda _, done, total: report(done / total)}
+        means = [each.mean() for each in SAMPLERS[plan.sampler](**arguments | running).fits]
+        shares, topics = (np.mean(side, axis=0) for side in zip(*means, strict=True))
+        return {"logliks": log_likelihoods(shares, topics, self.unseen)}
+
+    def compare(self, logliks: Array) -> dict[str, Array]:
+        """From plans x documents: each plan's mean a word, and the error of its gap to the best."""
+        words = self.unseen.sum(axis=1)
+        if np.count_nonzero(words) < 2 or np.isnan(logliks).all():
+            return dict.fromkeys(("held_out", "held_out_error"), np.full(len(logliks), np.nan))
+        means = logliks.sum(axis=1) / words.sum()
+        best = np.nanargmax(means)
+        residuals = logliks - logliks[best] - np.outer(means - means[best], words)
+        return {
+            "held_out": means,
+            "held_out_error": np.linalg.norm(residuals, axis=1) / words.sum(),
+        }
 
 
 def _folder_name(setting: Mapping[Any, Any]) -> str:

@@ -1,0 +1,177 @@
+"""An Anchor-Bayes fit with its diagnostics, or the separability of any fit, written to a folder."""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.errors import InputError
+from topicbounds.core.model import Factorization
+from topicbounds.core.output import creating
+from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.spreadsheet import write_csv
+from topicbounds.fit.anchors.assumption import check_anchors, separability
+from topicbounds.fit.anchors.estimator import fit_anchors
+from topicbounds.fit.anchors.result import AnchorFit
+from topicbounds.fit.coherence import coherence
+from topicbounds.fit.completion import completion_perplexity, hold_out
+from topicbounds.fit.em import word_frequencies
+
+FLOORS = (1, 10, 20, 50, 100)
+PRINTED_WORDS, SAVED_WORDS = 7, 20
+
+
+@dataclass
+class AnchorSummary:
+    paragraphs: list[str]
+    warnings: list[str]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by the names of their files
+    fit: AnchorFit | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [*["model.npz"] * (self.fit is not None), *self.tables, "summary.txt"]
+
+    def write(self, folder: Path) -> None:
+        text = "\n\n".join([*self.paragraphs, *(f"Warning: {each}" for each in self.warnings)])
+        with creating(*(folder / name for name in self.files)) as partials:
+            paths = dict(zip(self.files, partials, strict=True))
+            if self.fit:
+                _save_model(self.fit, paths["model.npz"])
+            for name, table in self.tables.items():
+                write_csv(table, paths[name])
+            paths["summary.txt"].write_text(text + "\n", encoding="utf-8")
+
+
+def save_anchor_fit(
+    corpus: Corpus,
+    out: Path,
+    *,
+    new: Corpus | None = None,
+    replicates: int | None = None,
+    workers: int | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> AnchorSummary:
+    """``options`` are those of ``fit_anchors``. ``new`` documents get shares too, and the
+    assumption is checked against so many simulated ``replicates``."""
+    _require_empty(out)
+    seed = options.setdefault("seed", 0)
+    fit = fit_anchors(corpus, **options)
+    topics, (reach, near_anchors) = _topic_table(fit, corpus), _separability(fit.model, corpus)
+    paragraphs = [
+        f"{len(topics)} topics of {len(corpus.documents):,} documents and {len(corpus.terms):,} "
+        f"terms; {fit.steps} EM steps; anchors {_origin(fit)}.",
+        _topic_lines(topics, fit.model.top_words(PRINTED_WORDS)),
+        f"Mean coherence: {topics['coherence'].mean():.3f} (NPMI of the top ten words: 0 if "
+        "independent, 1 if always together).",
+        _perplexity(corpus, options),
+        f"{reach}\nThis fit assumes anchors, so that is no evidence for them: see --check.",
+    ]
+    tables = {
+        "topics.csv": topics,
+        "shares.csv": _share_table(fit.model),
+        "cooccurrence.csv": pd.DataFrame(fit.cooccurrence).reset_index(names="topic"),
+        "separability.csv": near_anchors,
+    }
+    summary = AnchorSummary(paragraphs, [*corpus.notes, *fit.warnings], tables, fit)
+    if new is not None:
+        tables["new_shares.csv"] = _share_table(scored := fit.shares_for(new))
+        summary.warnings += [f"In the new documents: {note}" for note in scored.notes]
+    if replicates is not None:
+        check = check_anchors(
+            fit, corpus, replicates=replicates, seed=seed, workers=workers, progress=progress
+        )
+        paragraphs.append(repr(check))
+        tables["outside.csv"] = check.outside
+    summary.write(out)
+    return summary
+
+
+def save_separability(model: Factorization, corpus: Corpus, out: Path) -> AnchorSummary:
+    _require_empty(out)
+    paragraph, table = _separability(model, corpus)
+    summary = AnchorSummary([paragraph], [*corpus.notes], {"separability.csv": table})
+    summary.write(out)
+    return summary
+
+
+def _require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            f"{folder} exists and is not an empty folder. Choose another.", see="--out"
+        )
+
+
+def _separability(model: Factorization, corpus: Corpus) -> tuple[str, pd.DataFrame]:
+    table = separability(model, corpus)
+    reach = table["documents"].where(table["near_anchor"], 0)
+    lines = ["Separability: topics with a near-anchor, P(topic | term) >= 0.9, in at least"]
+    lines += [
+        f"{floor:>7} {'document: ' if floor == 1 else 'documents:'} {(reach >= floor).sum():>4}"
+        f" of {len(table)} ({(reach >= floor).mean():.0%})"
+        for floor in FLOORS
+        if floor <= len(corpus.documents)
+    ]
+    return "\n".join(lines), table
+
+
+def _perplexity(corpus: Corpus, options: dict[str, Any]) -> str:
+    try:
+        kept, held = hold_out(corpus, options["seed"])
+        fit = fit_anchors(kept, **options)
+        ours, plain = (
+            completion_perplexity(topics, held, fit.alpha, options["seed"])
+            for topics in (fit.model.topics, word_frequencies(kept.counts))
+        )
+    except InputError as error:
+        return f"No held-out perplexity, since it needs a fit without a tenth of the data. {error}"
+    return (
+        f"Held-out perplexity: {ours:,.1f}, against {plain:,.1f} for word frequencies alone (lower "
+        f"is better).\nIt is from a second fit that left out {held.shape[0]:,} of the documents."
+    )
+
+
+def _origin(fit: AnchorFit) -> str:
+    if fit.supplied == len(fit.anchors):
+        return "as given"
+    rest = "as given, then " if fit.supplied else ""
+    return f"{rest}from terms in {fit.floor:,} documents or more"
+
+
+def _topic_table(fit: AnchorFit, corpus: Corpus) -> pd.DataFrame:
+    columns = pd.Index(corpus.terms).get_indexer(fit.anchors)
+    return pd.DataFrame(
+        {
+            "topic": range(len(columns)),
+            "anchor": fit.anchors,
+            "anchor_documents": np.bincount(corpus.counts.indices)[columns],
+            "prevalence": np.average(fit.model.shares, axis=0, weights=corpus.lengths),
+            "coherence": coherence(fit.model.topics, corpus.counts),
+            "top_words": [" ".join(words) for words in fit.model.top_words(SAVED_WORDS)],
+        }
+    )
+
+
+def _topic_lines(table: pd.DataFrame, top_words: list[list[str]]) -> str:
+    width = max(map(len, ["anchor", *table["anchor"]]))
+    lines = [
+        f"{row.topic:>5}  {row.anchor:<{width}}  {row.prevalence:>6.1%}  {' '.join(words)}"
+        for row, words in zip(table.itertuples(), top_words, strict=True)
+    ]
+    return "\n".join([f"topic  {'anchor':<{width}}   share  top words", *lines])
+
+
+def _share_table(model: Factorization) -> pd.DataFrame:
+    table = pd.DataFrame(model.shares, index=list(model.documents)).add_prefix("share_")
+    return table.reset_index(names="document")
+
+
+def _save_model(fit: AnchorFit, path: Path) -> None:
+    fit.model.save(path)
+    with zipfile.ZipFile(path, "a") as archive, archive.open("anchors.npy", "w") as file:
+        np.save(file, np.array(fit.anchors))
