@@ -1,5 +1,6 @@
 """Progress and messages, on stderr, so that stdout holds only results."""
 
+import shutil
 import sys
 import threading
 from collections.abc import Iterable
@@ -52,6 +53,8 @@ def _bar(count: str, done: float, total: float) -> Any:
         miniters=0,
         smoothing=0.05 if live else 0.5,  # so that the time spent compiling is soon forgotten
         leave=False,
+        ncols=shutil.get_terminal_size().columns - 1 if live else None,
+        nrows=24,  # a terminal that gives its size as zero would get no bar
     )
 
 
