@@ -197,16 +197,25 @@ def test_no_report_is_made_from_changed_data(copy, capsys):
     assert "'metadata.json' changed" in capsys.readouterr().err
 
 
-def test_two_way_errors_with_few_years_are_stored_and_verified(copy, tmp_path, no_refits):
+@pytest.fixture
+def table(audited, tmp_path):
+    """The columns that the audit did not use, and so did not store."""
+    audited[0].metadata.to_csv(tmp_path / "table.csv", index=False)
+    return ["--metadata", str(tmp_path / "table.csv")]
+
+
+def test_two_way_errors_with_few_years_are_stored_and_verified(copy, table, tmp_path, no_refits):
     line = ["--regress", "share(oil0) ~ x", "--errors", "cluster(firm, year)", "--no-exact"]
     out = tmp_path / "two-way"
-    assert main(["audit", "--model", str(copy), *line, "--out", str(out), "--quiet"]) == 0
+    assert main(["audit", "--model", str(copy), *table, *line, "--out", str(out), "--quiet"]) == 0
     assert "cluster jackknife" in tb.read_audit(out).warnings[0]
     assert tb.verify(out)
 
 
-def test_the_output_says_where_a_size_is_less_sure_than_a_sign(audited, no_refits, copy, capsys):
+def test_the_output_says_where_a_size_is_less_sure_than_a_sign(
+    audited, no_refits, copy, table, capsys
+):
     assert "trust the sign" not in str(audited[2])
     line = ["--regress", "y ~ share(oil0) + x", "--no-exact", "--out", str(copy.with_name("b"))]
-    assert main(["audit", "--model", str(copy), *line, "--quiet"]) == 0
+    assert main(["audit", "--model", str(copy), *table, *line, "--quiet"]) == 0
     assert "With a share as regressor, trust the sign" in capsys.readouterr().err
