@@ -23,7 +23,12 @@ def run(data: Path, quick: bool) -> list[dict]:
     ) as file:
         meetings = [json.loads(line)["text"] for line in file][: 3 if quick else None]
     turns = [turn for text in meetings for turn in re.split(r"\n(?:MR.|MS.|CHAIRMAN) ", text)]
-    rows = [_speed("meetings", meetings, quick), _speed("speaker turns", turns, quick)]
+    posts = [
+        f"RT @name{at % 997}: {turn[:280]} &amp; https://t.co/{at:x}"
+        for at, turn in enumerate(turns)
+    ]
+    cases = {"meetings": meetings, "speaker turns": turns, "posts with links": posts}
+    rows = [_speed(name, texts, quick) for name, texts in cases.items()]
     phrases = Preparation(bigrams=150, trigrams=50)
     for name, settings in (("stems", Preparation()), ("stems and phrases", phrases)):
         rows += [_memory(name, meetings, settings, copies) for copies in ([2] if quick else [1, 5])]

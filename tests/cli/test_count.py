@@ -59,3 +59,44 @@ def test_an_encoding_and_a_table_of_groups():
     assert main(["count", *words.split(), "--out", "a.csv"]) == 0
     corpus = read_counts("a.csv", metadata="a.metadata.csv")
     assert (corpus.terms, corpus.metadata["size"].tolist()) == (("ceny", "płace"), [7, 7])
+
+
+TALKS = (
+    "id,room,text\n"
+    'a,1,"Oil prices rise. Oil prices rise in Q4.\nOil x"\n'
+    "b,1,oil jobs jobs jobs jobs\n"
+    "c,2,oil prices www.example.org\n"
+)
+TERMS = "job oil price rise"
+
+
+@pytest.mark.parametrize(
+    ("flags", "documents", "terms"),
+    [
+        ("", "a b c", TERMS),
+        ("--select room=1 --select id=b", "b", "job oil"),
+        ("--merge room", "1 2", TERMS),
+        ("--split lines", "a#1 a#2 b#1 c#1", TERMS),
+        ("--id room --select id=c", "2", "oil price"),
+        ("--tokenized --select id=c", "c", "oil prices www.example.org"),
+        ("--keep-markup --select id=c", "c", "exampl oil org price www"),
+        ("--keep-numbers", "a b c", "job oil price q4 rise"),
+        ("--min-length 1", "a b c", f"{TERMS} x"),
+        ("--bigrams 1", "a b c", "job_job oil price rise"),
+        ("--trigrams 1 --select id=a", "a", "oil oil_price_rise"),
+        ("--exclude words.txt", "a c", "price rise"),
+        ("--vocabulary words.txt", "a b c", "oil job"),
+        ("--min-count 3", "a b c", "job oil price"),
+        ("--min-documents 2", "a b c", "oil price"),
+        ("--max-share 0.7", "a b c", "job price rise"),
+        ("--max-terms 2", "a b c", "job oil"),
+        ("--max-terms 2 --rank-by documents", "a b c", "oil price"),
+        ("--max-terms 2 --rank-by tf-idf", "a b", "job rise"),
+    ],
+)
+def test_each_option_has_its_effect(flags, documents, terms):
+    Path("talks.csv").write_text(TALKS)
+    Path("words.txt").write_text("oil\njob\n")
+    assert main(["count", "talks.csv", "--out", "a.csv", *flags.split()]) == 0
+    corpus = read_counts("a.csv")
+    assert (" ".join(corpus.documents), " ".join(corpus.terms)) == (documents, terms)

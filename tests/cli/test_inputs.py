@@ -62,3 +62,14 @@ def test_a_numbered_model_follows_the_vocabulary_not_the_counts(read, tmp_path):
     inputs = read("counts.csv --model numbered.npz --vocabulary terms.txt")
     assert inputs.model.top_words(1)[0] == ["job"]
     assert inputs.corpus.counts.toarray().tolist() == [[2, 1], [0, 3]]
+
+
+def test_layout_options(read, tmp_path):
+    assert read("counts.csv --transpose").corpus.counts.toarray().tolist() == [[1, 3], [2, 0]]
+    (tmp_path / "three.csv").write_text("id,x,y\na,7,2\nb,8,5\n")
+    assert read("three.csv").corpus.terms == ("x", "y")
+    assert read("three.csv --format long").corpus.terms == ("7", "8")
+    (tmp_path / "topics.csv").write_text("topic,x,y\n0,1,0\n1,0,1\n")
+    (tmp_path / "shares.csv").write_text("id,0,1\nb,0.25,0.75\na,0.5,0.5\n")
+    model = read("three.csv --model topics.csv --shares shares.csv").model
+    assert model.shares[:, 0].tolist() == [0.5, 0.25]

@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from topicbounds import InputError, Preparation, count_texts
+from topicbounds.readers.texts import texts_of
 
 PLAIN = Preparation(language=None)
 TURNS = pd.DataFrame(
@@ -271,3 +273,33 @@ def test_code_pages(tmp_path, encoding, text):
     for wrong, message in (("ascii", "not readable text"), ("klingon", "no encoding")):
         with pytest.raises(InputError, match=message):
             count_texts(tmp_path / "t.csv", encoding=wrong)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "expected"),
+    [
+        (TURNS, {}, {"3": "policy", "0": "rates rise"}),
+        (TURNS, {"select": {"part": 1}, "merge": "meeting"}, {"m1": "rates rise\n\nrates fall"}),
+        (
+            {"a": "the\n\n<b>Café</b>\n\njobs", "b": ""},
+            {"split": "paragraphs"},
+            {"a#2": "<b>Café</b>"},
+        ),
+        ([[], ["New", "York"]], {}, {"1": "New York"}),
+        (["", "jobs"], {"metadata": pd.DataFrame({"n": [*"xy"]}), "id_column": "n"}, {"y": "jobs"}),
+    ],
+    ids=["rows", "merged", "split", "tokens", "ids from the metadata"],
+)
+def test_the_raw_texts_of_counted_documents(source, options, expected):
+    assert set(expected) <= set(count_texts(source, **options).documents)
+    assert list(texts_of(source, expected, **options).items()) == list(expected.items())
+    with pytest.raises(InputError, match="no text for 'z'"):
+        texts_of(source, ["z"], **options)
+
+
+def test_only_the_wanted_texts_are_held():
+    tracemalloc.start()
+    found = texts_of((f"{number} " + "word " * 20_000 for number in range(200)), [150])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found["150"].startswith("150 word") and peak < 2e6  # of 2e7

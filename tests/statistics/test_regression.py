@@ -227,7 +227,7 @@ MESSY = with_columns(
         ("herfindahl ~ as.factor(year)", {}, r"Write C\(year\)"),
         ("herfindahl ~ i.year", {}, r"Write C\(year\)"),
         ("herfindahl ~ L.x", {}, r"Write lag\(x\)"),
-        ("herfindahl ~ i.year#c.x", {}, r"Write C\(a\):x"),
+        ("herfindahl ~ i.year#c.x", {}, r"Write C\(year\):x"),
         ("herfindahl ~ ln(size)", {}, r"Write log\(size\)"),
         ("ln(herfindahl) ~ x", {}, r"Write log\(herfindahl\)"),
         ("herfindahl ~ cr(x, df=4)", {}, "constraints='center'"),

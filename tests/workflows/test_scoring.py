@@ -55,13 +55,13 @@ def test_a_document_s_shares_depend_on_its_own_words_alone():
     np.testing.assert_allclose(together.shares, posterior.mean().shares, atol=0.05)
 
 
-def test_counts_that_share_no_terms_and_texts_without_settings_are_refused(truth):
+def test_documents_that_share_no_terms_are_refused(truth):
     with pytest.raises(tb.InputError, match="none of the model's terms"):
         tb.score_documents(truth, tb.Corpus([[1, 2]], terms=["x", "y"]))
     with pytest.raises(tb.InputError, match="30 terms and the counts 2"):
         tb.score_documents(truth, tb.Corpus([[1, 2]]))
-    with pytest.raises(tb.InputError, match="how its texts were counted"):
-        tb.score_documents(truth, ["w1 w2"])
+    with pytest.raises(tb.InputError, match="outside the vocabulary"):
+        tb.score_documents(truth, ["oil and gas"])
 
 
 def test_later_texts_are_counted_as_the_earlier_were(tmp_path, monkeypatch, capsys):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,7 @@ from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
     from topicbounds.core.corpus import Corpus
-    from topicbounds.core.model import Factorization
-    from topicbounds.core.posterior import Posterior
+    from topicbounds.readers.models.alignment import Model
     from topicbounds.readers.text.preparation import Preparation
     from topicbounds.readers.texts import CountedTexts
 
@@ -34,6 +34,7 @@ _ROW_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 _PREPARATION_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "language": ("of the stemmer and stop words, or none (default: english)", {"metavar": "L"}),
     "tokenized": ("the texts are finished tokens separated by spaces", _FLAG),
+    "keep_markup": ("count links, HTML, copyright notices and texts such as [deleted]", _FLAG),
     "stop_words": ("your own stop words in place of ours, or none", _FILE),
     "no_stem": ("keep words whole", _FLAG),
     "keep_numbers": ("keep words with digits", _FLAG),
@@ -54,7 +55,7 @@ class Inputs:
     """What was read. If there are both, they have the same labels."""
 
     corpus: Corpus | None
-    model: Factorization | Posterior | None
+    model: Model | None
 
 
 def add_input_options(parser: argparse.ArgumentParser, *, model: bool = True) -> None:
@@ -100,11 +101,10 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
-    from topicbounds.core.pairing import numbering
     from topicbounds.readers.files import reading
-    from topicbounds.readers.models.alignment import align
     from topicbounds.readers.models.files import read_model
     from topicbounds.readers.models.folders import stored_corpus
+    from topicbounds.readers.models.raw_texts import align_counted
 
     path, shares = getattr(arguments, "model", None), getattr(arguments, "shares", None)
     vocabulary = arguments.vocabulary
@@ -120,14 +120,11 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
         options = _table_options(arguments)
         model = read_model(path, shares=shares, vocabulary=vocabulary, **options)
         return Inputs(stored_corpus(Path(path), model.labels), model)
-    model = read_model(path, shares=shares, encoding=arguments.encoding)
-    corpus = read_corpus(arguments, model.labels.counting)
-    # A model that numbers its terms does so by the vocabulary, whatever order the counts are in.
-    if vocabulary is not None and numbering(model.terms) is not None:
-        model = read_model(path, shares=shares, vocabulary=vocabulary, encoding=arguments.encoding)
+    model = read_fitted(arguments)
+    corpus = read_corpus(arguments, model)
     with reading(f"{arguments.input} and {path}"):
         try:
-            return Inputs(*align(corpus, model))
+            return Inputs(*align_counted(corpus, model))
         except InputError as error:
             if stored_corpus(Path(path), model.labels) is None:
                 raise
@@ -135,7 +132,21 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
             raise InputError(f"{error} {remedy}", see=error.see) from None
 
 
-def read_texts(arguments: argparse.Namespace, counting: str | None = None) -> CountedTexts:
+def read_fitted(arguments: argparse.Namespace) -> Model:
+    """The model that goes with an INPUT."""
+    from topicbounds.core.pairing import numbering
+    from topicbounds.readers.models.files import read_model
+
+    read = partial(
+        read_model, arguments.model, shares=arguments.shares, encoding=arguments.encoding
+    )
+    model = read()
+    # A model that numbers its terms does so by the vocabulary, whatever order the counts are in.
+    numbered = arguments.vocabulary is not None and numbering(model.terms) is not None
+    return read(vocabulary=arguments.vocabulary) if numbered else model
+
+
+def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> CountedTexts:
     from topicbounds.readers.files import decoding
     from topicbounds.readers.texts import count_texts
 
@@ -143,7 +154,7 @@ def read_texts(arguments: argparse.Namespace, counting: str | None = None) -> Co
     if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise InputError("Write --select as COLUMN=VALUE, at most once for each column.")
     with decoding(arguments.encoding):
-        preparation = _preparation(arguments, counting)
+        preparation = _preparation(arguments, model)
     return count_texts(
         Path(arguments.input),
         preparation,
@@ -155,8 +166,8 @@ def read_texts(arguments: argparse.Namespace, counting: str | None = None) -> Co
     )
 
 
-def read_corpus(arguments: argparse.Namespace, counting: str | None = None) -> Corpus:
-    """``counting`` is a model's record of how its texts were counted, which new ones follow."""
+def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> Corpus:
+    """Texts are counted as those of the ``model`` were, unless options say otherwise."""
     from topicbounds.readers.counts import read_counts
     from topicbounds.readers.documents import holds_texts
     from topicbounds.readers.files import decoding
@@ -165,7 +176,7 @@ def read_corpus(arguments: argparse.Namespace, counting: str | None = None) -> C
         texts = arguments.text or (arguments.format is None and holds_texts(arguments.input))
     if texts:
         _refuse(["format", "transpose"], arguments, "texts")
-        return read_texts(arguments, counting)
+        return read_texts(arguments, model)
     _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS], arguments, "counts")
     return read_counts(
         arguments.input,
@@ -185,9 +196,9 @@ def _table_options(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _preparation(arguments: argparse.Namespace, counting: str | None) -> Preparation:
+def _preparation(arguments: argparse.Namespace, model: Model | None) -> Preparation | Model:
     from topicbounds.readers.files import existing
-    from topicbounds.readers.text.preparation import Preparation, from_json
+    from topicbounds.readers.text.preparation import Preparation
     from topicbounds.readers.vocabulary import read_words
 
     if arguments.settings is not None:
@@ -195,13 +206,17 @@ def _preparation(arguments: argparse.Namespace, counting: str | None) -> Prepara
         return Preparation.load(existing(arguments.settings))
     values = {name: getattr(arguments, name) for name in (*_PREPARATION_OPTIONS, "vocabulary")}
     given = {name: value for name, value in values.items() if value is not None}
-    if counting is not None and not given:
-        return from_json(counting)
     for name in given.keys() & {"stop_words", "exclude", "vocabulary"}:
         words = [] if given[name] == "none" else read_words(given[name])
         if name != "vocabulary":  # such lists are often typed several to a line
             words = " ".join(words).replace(",", " ").split()
         given[name] = tuple(filter(None, words))
+    if (
+        model
+        and given.keys() <= {"vocabulary"}
+        and set(model.terms) <= set(given.get("vocabulary", model.terms))
+    ):
+        return model
     stem = not given.pop("no_stem", False)
     return Preparation(stem=stem, **given)
 

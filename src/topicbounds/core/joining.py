@@ -8,6 +8,7 @@ import pandas as pd
 
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.labels import Labels, require_distinct, with_ids
+from topicbounds.core.metadata.columns import ALIASES
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.pairing import find_ids, numbering
 
@@ -27,9 +28,18 @@ def join_metadata(labels: Labels, table: pd.DataFrame | None, id_column: str | N
     rows = find_ids(labels.documents, ids)
     if max(rows) < 0:
         _explain_no_match(labels, table, ids)
-    require_distinct("metadata id", [each for each in ids if each])
+    try:
+        require_distinct("metadata id", [each for each in ids if each])
+    except InputError as error:
+        name = id_column or table.index.name or next(iter(table.columns), "")
+        raise InputError(
+            f"{error} If {name!r} holds no ids, name the column that does.", see="--id"
+        ) from None
     if missing := [each for each, row in zip(labels.documents, rows, strict=True) if row < 0]:
-        other = "" if id_column else ", or name the column that holds the ids"
+        guess = table.index.name or next(iter(table.columns), "")
+        other = (
+            "" if id_column else f", or name the column that holds the ids if {guess!r} does not"
+        )
         if max(rows) < 0 and len(ids) < len(rows):
             other += ". If each row is for many documents, first give a table of their groups"
         raise InputError(
@@ -105,6 +115,8 @@ def beside(own: pd.DataFrame, joined: Labels) -> Labels:
     own, new = own.set_axis(list(joined.documents)), joined.metadata
     shared = [name for name in own.columns if name in new.columns]
     joined = replace(joined, metadata=pd.concat([own.drop(columns=shared), new], axis=1))
+    if aliases := own.attrs.get(ALIASES, {}) | new.attrs.get(ALIASES, {}):
+        joined.metadata.attrs[ALIASES] = aliases
     if differing := [name for name in shared if _texts(own[name]) != _texts(new[name])]:
         return joined.noting(f"The metadata's columns replace earlier ones: {listing(differing)}.")
     return joined

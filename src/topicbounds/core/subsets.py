@@ -21,7 +21,7 @@ def filtered(corpus: Corpus, condition: str) -> Corpus:
     if unknown.any():
         names = listing(np.array(corpus.documents)[unknown])
         notes.append(f"Left out because a value in the filter is missing: {names}.")
-    return _of_documents(corpus, kept, *notes)
+    return of_documents(corpus, kept, *notes)
 
 
 def without_unused_terms(corpus: Corpus) -> Corpus:
@@ -67,10 +67,10 @@ def in_terms(corpus: Corpus, terms: Sequence[str], usable: Array | None = None) 
     ]
     if len(empty := np.array(corpus.documents)[subset.lengths == 0]):
         notes.append(f"Left out because they have no counted words: {listing(empty)}.")
-    return _of_documents(subset, subset.lengths > 0, *notes)
+    return of_documents(subset, subset.lengths > 0, *notes)
 
 
-def _of_documents(corpus: Corpus, kept: Array, *notes: str) -> Corpus:
+def of_documents(corpus: Corpus, kept: Array, *notes: str) -> Corpus:
     subset, labels, names = copy.copy(corpus), corpus.labels, np.array(corpus.documents, object)
     subset.counts, subset.input_rows = corpus.counts[kept], corpus.input_rows[kept]
     subset.labels = replace(

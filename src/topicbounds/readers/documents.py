@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
+from topicbounds.core.metadata.parsing import as_text, is_blank
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format
+from topicbounds.readers.exports import WEB_PAGE, records_in
 from topicbounds.readers.tables import texts as layouts
+from topicbounds.readers.tables.formats import refuse_unread
 from topicbounds.readers.tables.table import Table
 
 EXCEL_CELL_LIMIT = 32_767
@@ -20,13 +22,13 @@ _TEXT_FILES = (".txt", ".text", ".md", ".pdf")
 
 @dataclass
 class Documents:
-    """Texts to be read once, each with its id (None if it has none) and its table row."""
+    """Texts to be read once, each with its id (None in a table or list) and its table row."""
 
     records: Iterator[tuple[str | None, Any, list[Any]]]
     table: Table | None = None
     text_at: int | None = None
-    id_at: int | None = None
-    guessed_ids: bool = False  # they are given up if they repeat
+    ids_at: list[int] = field(default_factory=list)  # the columns that may hold the ids
+    guessed_ids: bool = False  # then a column with blanks or repeats is passed over
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,20 +81,22 @@ def _from_table(table: Table, text_column: str | None, id_column: str | None) ->
     if text_column is None:
         text_column = layouts.text_column(table)
     text_at = table.position(text_column, "--text")
-    id_at = layouts.id_position(table, text_at)
-    if id_column is not None:
-        id_at = table.position(id_column, "--id")
-    guessed = id_column is None and not (id_at is not None and is_id_name(table.header[id_at]))
-    records = _table_records(table, text_at, id_at)
-    return Documents(records, table, text_at, id_at, guessed, table.notes)
+    guessed = id_column is None
+    ids_at = (
+        layouts.id_positions(table, text_at)
+        if id_column is None
+        else [table.position(id_column, "--id")]
+    )
+    records = _table_records(table, text_at, ids_at[:1])
+    return Documents(records, table, text_at, ids_at, guessed, table.notes)
 
 
 def _table_records(
-    table: Table, text_at: int, id_at: int | None
-) -> Iterator[tuple[str | None, Any, list[Any]]]:
+    table: Table, text_at: int, id_at: list[int]
+) -> Iterator[tuple[None, Any, list[Any]]]:
     for line, cells in table.rows():
         text, cells[text_at] = cells[text_at], None
-        unnamed = id_at is not None and is_blank(cells[id_at])
+        unnamed = any(is_blank(cells[at]) for at in id_at)
         if unnamed and is_blank(text) and line == table.header_line + 1:  # a row of units
             table.note(f"Line {line} of {table.name} has no id and no text, and was skipped.")
             continue
@@ -106,7 +110,7 @@ def _table_records(
             )
         if isinstance(text, str) and table.delimiter and text in ("NA", "NULL", "NaN", "#N/A"):
             text = ""
-        yield (None if id_at is None else table.name_in(cells[id_at])), text, cells
+        yield None, text, cells
 
 
 def _folder_records(folder: Path, notes: list[str]) -> Iterator[tuple[str, str, list[Any]]]:
@@ -130,6 +134,9 @@ def _folder_records(folder: Path, notes: list[str]) -> Iterator[tuple[str, str, 
                 encoding = files.encoding_of(path)
                 with files.open_text(path, encoding) as file:
                     text = file.read()
+                if (records := records_in(text)) and records is not WEB_PAGE:
+                    refuse_unread(records)
+                    raise InputError("This holds many records. Give it in place of its folder.")
             recoded.setdefault(encoding, []).append(name)
         yield as_text(name[: name.lower().rindex(kind)]), text, []
     for encoding, names in recoded.items():

@@ -87,7 +87,7 @@ def _read(labels: Labels, source: Source, path: Path) -> Labels:
             return _by_wholes(labels, lambda x: attach(x, path, **options, required=False))
     if not path.is_dir() and path.suffix.lower() != ".pdf":  # those have no columns
         options["split"] = None
-        whole = count_texts(path, Preparation(tokenized=True), **options).labels
+        whole = count_texts(path, Preparation(tokenized=True, keep_markup=True), **options).labels
         labels = _by_wholes(labels, lambda wholes: _with_rows(wholes, whole))
     if _is_split(labels) and "document" not in labels.metadata:
         labels = replace(

@@ -1,9 +1,11 @@
 """Count texts: choose, merge or split them into documents, and keep their metadata."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,17 @@ import pandas as pd
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, make_labels
-from topicbounds.core.metadata.parsing import as_text, is_blank
-from topicbounds.readers.documents import Documents, open_documents
+from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
+from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import numbering
+from topicbounds.core.posterior import Posterior
+from topicbounds.readers.documents import open_documents
 from topicbounds.readers.files import decoding, reading
 from topicbounds.readers.tables.metadata import Keys, Metadata, attach, plain_ids, typed_frame
 from topicbounds.readers.tables.table import Table
 from topicbounds.readers.text.counting import Text, count_stream
-from topicbounds.readers.text.preparation import Preparation, as_json
+from topicbounds.readers.text.inference import SAMPLED_CHARACTERS, described, preparation_like
+from topicbounds.readers.text.preparation import Preparation, as_json, from_json
 from topicbounds.store.sources import with_texts
 
 _SPLITS = {"paragraphs": re.compile(r"\n\s*\n|\r\r"), "lines": re.compile(r"[\r\n]+")}
@@ -33,7 +39,7 @@ class CountedTexts(Corpus):
 
 def count_texts(
     texts: Any,
-    preparation: Preparation | None = None,
+    preparation: Preparation | Factorization | Posterior | None = None,
     *,
     text_column: str | None = None,
     id_column: str | None = None,
@@ -51,8 +57,9 @@ def count_texts(
     texts : path, DataFrame, dict, Series or iterable
         A table with a column of texts, a folder of text and PDF files, texts by id, or a list of
         texts or of token lists. Token lists are taken as they are.
-    preparation : Preparation, optional
-        How to count. By default words are stemmed and English stop words dropped.
+    preparation : Preparation or model, optional
+        How to count. By default words are stemmed and English stop words dropped. Under a model,
+        the texts are counted as its own were, which for another program's its terms must show.
     text_column, id_column : str, optional
         A table's columns of texts and of ids. Its other columns become metadata.
     metadata : path or DataFrame, or a list of them, optional
@@ -72,23 +79,21 @@ def count_texts(
         D x V. It also has ``dropped_tokens``, by reason, and ``preparation``, which counts new
         texts alike.
     """
-    merge = [merge] if isinstance(merge, str) else list(merge)
-    settings = Preparation() if preparation is None else preparation
-    if not isinstance(settings, Preparation):
-        raise InputError(f"The second argument must be a Preparation, not {settings!r}.")
-    if split is not None and (split not in _SPLITS or merge):
-        raise InputError("Texts split into 'paragraphs' or 'lines', and not when rows are merged.")
+    if not isinstance(preparation, Preparation | Factorization | Posterior | None):
+        raise InputError(f"The second argument must be a Preparation, not {preparation!r}.")
     with decoding(encoding), reading(texts):
-        source = open_documents(texts, text_column, None if merge else id_column)
-        units = _Units(source, select or {}, merge, split)
-        stream = iter(units)
-        first = next(stream, None)
-        if first is None:
+        units = _Units(texts, text_column, id_column, select or {}, merge, split)
+        stream, first = iter(units), list[tuple[int, Text]]()
+        size = 0
+        while size < SAMPLED_CHARACTERS and (pair := next(stream, None)):
+            first.append(pair)
+            size += 1 + len(pair[1])
+        if not first:
             raise InputError(
                 "There are no texts" + (" with the selected values." if select else ".")
             )
-        settings = settings if isinstance(first[1], str) else replace(settings, tokenized=True)
-        counted = count_stream(chain([first], stream), settings)
+        settings, inferred = _settings(preparation, [text for _, text in first])
+        counted = count_stream(chain(first, stream), settings)
         if not counted.counts.nnz:
             lost = ", ".join(f"{count:,} as {why}" for why, count in counted.dropped.items())
             raise InputError(
@@ -108,12 +113,81 @@ def count_texts(
     labels = with_texts(labels, kept, texts, **columns, split=split, encoding=encoding)
     corpus.labels = replace(
         labels,
-        notes=(*source.notes, *counted.notes, *_empty_notes(corpus, units), *labels.notes),
+        notes=(
+            *units.source.notes,
+            *inferred,
+            *counted.notes,
+            *_empty_notes(corpus, units, counted.placeholders),
+            *labels.notes,
+        ),
         language=settings.stemmer,
         counting=as_json(counted.preparation),
     )
     corpus.preparation, corpus.dropped_tokens = counted.preparation, counted.dropped
     return corpus
+
+
+def texts_of(
+    texts: Any,
+    documents: Iterable[object],
+    *,
+    text_column: str | None = None,
+    id_column: str | None = None,
+    metadata: Metadata = None,
+    select: Mapping[str, object] | None = None,
+    merge: str | Sequence[str] = (),
+    split: str | None = None,
+    join: Keys = (),
+    encoding: str | None = None,
+) -> dict[str, str]:
+    """The raw texts of these documents by id, from the source and options of `count_texts`.
+
+    Merged rows have a blank line between them, and tokens a space. Only these texts are held in
+    memory: the others wait in a temporary file until the ids are known.
+    """
+    with decoding(encoding), reading(texts), TemporaryFile("w+", encoding="ascii") as spool:
+        units = _Units(texts, text_column, id_column, select or {}, merge, split)
+        for document, text in units:
+            spool.write(json.dumps([document, text if isinstance(text, str) else " ".join(text)]))
+            spool.write("\n")
+        wholes = units.labels()
+        if (
+            wholes.positional and id_column is not None and split is None
+        ):  # the metadata has the ids
+            wholes = _with_metadata(wholes, units.owners, metadata, id_column, join)
+        rows = {name: row for row, name in enumerate(units.ids(wholes) or wholes.documents)}
+        wanted = list(map(as_text, documents))
+        if unknown := [name for name in wanted if name not in rows]:
+            raise InputError(
+                f"There is no text for {listing(unknown)}; the ids are {listing(rows, 3)}. Give "
+                "the texts and options that were counted."
+            )
+        found: dict[int, list[str]] = {rows[name]: [] for name in wanted}
+        spool.seek(0)
+        for document, text in map(json.loads, spool):
+            found.get(document, []).append(text)
+    return {name: "\n\n".join(found[rows[name]]) for name in wanted}
+
+
+def _settings(
+    given: Preparation | Factorization | Posterior | None, sample: list[Text]
+) -> tuple[Preparation, list[str]]:
+    """How to count, and a note if that was inferred."""
+    tokenized = not isinstance(sample[0], str)
+    if given is not None and not isinstance(given, Preparation):
+        model = given.mean() if isinstance(given, Posterior) else given
+        if counting := given.labels.counting:
+            given = from_json(counting)
+        elif numbering(model.terms) is not None:
+            given = None
+        elif tokenized:
+            given = Preparation(vocabulary=model.terms)
+        else:
+            frequencies = model.shares.mean(axis=0) @ model.topics
+            given = preparation_like(model.terms, frequencies, list(map(str, sample)))
+            return given, [described(given)]
+    settings = given or Preparation()
+    return replace(settings, tokenized=True) if tokenized else settings, []
 
 
 class _Units:
@@ -123,8 +197,20 @@ class _Units:
     """
 
     def __init__(
-        self, source: Documents, select: Mapping[str, object], merge: list[str], split: str | None
+        self,
+        texts: Any,
+        text_column: str | None,
+        id_column: str | None,
+        select: Mapping[str, object],
+        merge: str | Sequence[str],
+        split: str | None,
     ) -> None:
+        merge = [merge] if isinstance(merge, str) else list(merge)
+        if split is not None and (split not in _SPLITS or merge):
+            raise InputError(
+                "Texts split into 'paragraphs' or 'lines', and not when rows are merged."
+            )
+        source = open_documents(texts, text_column, None if merge else id_column)
         table = source.table
         if table is None and (select or merge):
             raise InputError("Only the rows of a table can be selected or merged.")
@@ -134,6 +220,7 @@ class _Units:
         }
         self.merge = [table.position(name, "--merge") for name in merge if table]
         self.names: list[str | None] = []  # of the wholes
+        self.id_at = next(iter(source.ids_at), None)
         self.rows: list[list[Any]] = []
         self.owners: list[int] = []  # for each document, its whole
         self.written: set[int] = set()  # documents that are not blank
@@ -142,7 +229,9 @@ class _Units:
 
     def __iter__(self) -> Iterator[tuple[int, Text]]:
         for name, text, cells in self.source.records:
-            if any(as_text(cells[at]) != value for at, value in self.select.items()):
+            if self.select and any(
+                as_text(cells[at]) != value for at, value in self.select.items()
+            ):
                 continue
             whole = self._whole(name, cells)
             for piece in self._pieces(text):
@@ -167,6 +256,8 @@ class _Units:
         return len(self.names) - 1
 
     def _pieces(self, text: Any) -> list[Any]:
+        if isinstance(text, str) and self.split is None:
+            return [text]
         if isinstance(text, list | tuple | np.ndarray):
             if self.split or not all(isinstance(token, str) for token in text):
                 raise InputError("A list of tokens must hold strings only, and cannot be split.")
@@ -178,19 +269,27 @@ class _Units:
 
     def labels(self) -> Labels:
         """The ids and own metadata of the wholes."""
-        source, table = self.source, self.source.table
+        table = self.source.table
         names = None if None in self.names else [str(name) for name in self.names]
         if table is not None and self.merge:
             parts = [plain_ids(table, list(part)) for part in zip(*self._groups, strict=True)]
             names = ["_".join(key) for key in zip(*parts, strict=True)]
-        elif table is not None and names is not None:
-            names = plain_ids(table, names)
-            if source.guessed_ids and ("" in names or len(set(names)) < len(names)):
-                names = None
+        elif table is not None:
+            names = self._table_ids(table)
         if table is not None and names is None and len(table.header) > 1:
             table.note("The rows are numbered from 0; name a column of ids, or merge rows.")
         labels = make_labels((len(self.names), 0), names, ())
         return labels if table is None else replace(labels, metadata=self._columns(table))
+
+    def _table_ids(self, table: Table) -> list[str] | None:
+        for at in self.source.ids_at:
+            ids = [table.name_in(row[at]) for row in self.rows]
+            if not self.source.guessed_ids or ("" not in ids and len(set(ids)) == len(ids)):
+                self.id_at = at
+                return plain_ids(table, ids)
+            if is_id_name(name := table.header[at]):
+                table.note(f"The column {name!r} has blanks or repeats, so it gives no ids.")
+        return None
 
     def _columns(self, table: Table) -> pd.DataFrame:
         if self.varying:
@@ -198,7 +297,7 @@ class _Units:
             table.note(f"Columns that vary within a merged document were left out: {names}.")
         kept = set(range(len(table.header))) - self.varying - {self.source.text_at}
         columns = {at: [row[at] for row in self.rows] for at in sorted(kept)}
-        return typed_frame(table, columns, self.source.id_at)
+        return typed_frame(table, columns, self.id_at)
 
     def ids(self, wholes: Labels) -> Sequence[str] | None:
         if self.split is None:
@@ -235,11 +334,12 @@ def _of_pieces(pieces: Labels, wholes: Labels, owners: Any) -> Labels:
     return replace(pieces, metadata=metadata, notes=wholes.notes, joined_on=wholes.joined_on)
 
 
-def _empty_notes(corpus: Corpus, units: _Units) -> list[str]:
+def _empty_notes(corpus: Corpus, units: _Units, placeholders: set[int]) -> list[str]:
     rows = np.delete(np.arange(len(units.owners)), corpus.input_rows).tolist()
     reasons: dict[str, list[str]] = {}
     for row, name in zip(rows, corpus.labels.dropped, strict=True):
         written = row in units.written
         reason = "they hold only stop words or dropped terms" if written else "they are blank"
+        reason = "they are placeholders such as [deleted]" if row in placeholders else reason
         reasons.setdefault(reason, []).append(name)
     return [f"Left out because {reason}: {listing(names)}." for reason, names in reasons.items()]

@@ -55,7 +55,7 @@ def _counts(times: pd.Series) -> tuple[Array, str | None]:
             parts = times.astype(str).str.extract(f"^{pattern}$").to_numpy(np.float64)
             if (parts[:, 1] <= a_year).all():
                 return parts[:, 0] * a_year + parts[:, 1], unit
-    times = in_order(times)
+    times = in_order(times) if (dated := dates(times)) is None else dated
     if is_numeric_dtype(times):
         if np.isinf(numbers := times.to_numpy(np.float64)).any():
             raise InputError(f"{cell(times[np.isinf(numbers)])}, which is not a time.")

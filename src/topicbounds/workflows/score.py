@@ -17,7 +17,6 @@ from topicbounds.fit.prior import recorded_prior
 from topicbounds.fit.usage import dead_topics
 from topicbounds.readers.models.alignment import with_terms
 from topicbounds.readers.text.counting import OUTSIDE
-from topicbounds.readers.text.preparation import from_json
 from topicbounds.readers.texts import CountedTexts, count_texts
 
 _ALPHA_LIMITS = (0.01, 10.0)  # of a mean alpha that is inferred from shares
@@ -45,7 +44,9 @@ def score_documents(
         )
     if isinstance(documents, Corpus) and options:
         raise InputError(f"{next(iter(options))} applies to texts, and not to a Corpus.")
-    corpus = documents if isinstance(documents, Corpus) else _counted(documents, model, options)
+    corpus = (
+        documents if isinstance(documents, Corpus) else count_texts(documents, model, **options)
+    )
     return score(model, corpus, alpha)[0]
 
 
@@ -77,15 +78,6 @@ def _shares(corpus: Corpus, model: Factorization, prior: Any) -> Array:
     totals = corpus.lengths[:, None] + alpha[live].sum()
     parameters[:, live] = totals * fold_in(corpus.counts, model.topics[live], alpha[live])
     return normalize_rows(parameters)
-
-
-def _counted(texts: Any, model: Factorization | Posterior, options: dict[str, Any]) -> CountedTexts:
-    if model.labels.counting is None:
-        raise InputError(
-            "This model does not record how its texts were counted. Count the new ones alike, with "
-            "count_texts or your own program, and give them as a Corpus."
-        )
-    return count_texts(texts, from_json(model.labels.counting), **options)
 
 
 def _in_terms_of(model: Factorization, corpus: Corpus) -> Corpus:

@@ -1,15 +1,21 @@
 """Metadata columns as numbers, groups and periods, with nothing misread in silence."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, suggestion
-from topicbounds.core.metadata.conversion import merged_codes
-from topicbounds.core.metadata.dates import date_readings, is_date
+from topicbounds.core.metadata.conversion import are_lists, merged_codes
+from topicbounds.core.metadata.dates import date_readings, from_numbers, is_date, with_first_day
+from topicbounds.core.metadata.expressions import backticked
 from topicbounds.core.metadata.parsing import as_text, is_missing_number, is_number
 
+ALIASES = "aliases"  # in the metadata's attrs: other names of columns, such as a survey's questions
+_R_TRUTH = {"TRUE": True, "T": True, "FALSE": False, "F": False}
+_NO_ANSWER = re.compile(r"-[789]|-?(?:9+[6-9]|([678])\1+)")  # such as -9, -99, 88 and 997
 _SORTS_AS_TIME = r"\d{4}[-/:.\dTQqMmWw ]*"
 
 
@@ -24,11 +30,13 @@ def column(metadata: pd.DataFrame, name: str) -> pd.Series:
     name, names = str(name), [str(each) for each in metadata.columns]
     if name not in names:
         name = name.strip("`")
-    if name not in names:
-        raise InputError(f"The metadata has no column {name!r}. {suggestion(name, names)}")
-    if names.count(name) > 1:
+    own = name if name in names else metadata.attrs.get(ALIASES, {}).get(name)
+    if own not in names:
+        hint = f"Write {_R_TRUTH[name]} for {name}." if name in _R_TRUTH else ""
+        raise InputError(f"The metadata has no column {name!r}. {hint or suggestion(name, names)}")
+    if names.count(own) > 1:
         raise InputError(f"The metadata has two columns named {name!r}. Rename one.")
-    values = metadata.iloc[:, names.index(name)].rename(name)
+    values = metadata.iloc[:, names.index(own)].rename(name)
     if is_numeric_dtype(values) or is_datetime64_any_dtype(values):
         return values
     return values.mask(values.astype(str).str.strip() == "")
@@ -43,14 +51,21 @@ def typed(values: pd.Series) -> pd.Series:
     if pd.api.types.infer_dtype(values) == "boolean":
         return values.astype("boolean").astype("float64")
     text, parsed = _parsed(values)
+    chosen, name = isinstance(values.dtype, pd.CategoricalDtype), backticked(values.name)
     if parsed.notna().all():
-        chosen = isinstance(values.dtype, pd.CategoricalDtype)
         return values if chosen else parsed.reindex(values.index)
     times = text.value_counts()
     times = times[[not is_missing_number(each) for each in times.index]]
+    if are_lists(times.index):
+        if chosen or not all(map(is_number, times.index)):
+            return values
+        raise InputError(
+            f"{cell(text[text.str.contains(',')])}, which may list ticked boxes or have a decimal "
+            f"comma. Write C({name}) for categories, or put decimal points in the column."
+        )
     like = np.array([is_number(each) for each in times.index], dtype=bool)
     if like.any() and (times[like].sum() >= times.sum() / 2 or like.mean() > 0.5):
-        raise _not_a_number(text[parsed.isna()], f", or write C({values.name}) for categories")
+        raise _not_a_number(text[parsed.isna()], f", or write C({name}) for categories")
     return values
 
 
@@ -62,6 +77,27 @@ def numbers(values: pd.Series) -> pd.Series:
     if parsed.isna().any():
         raise _not_a_number(text[parsed.isna()])
     return parsed.reindex(values.index)
+
+
+def no_answer_codes(values: pd.Series) -> list[int]:
+    """Values such as -99 or 999 that lie far from all others, as a survey's missing answers do."""
+    distinct = np.unique(values.dropna()) if is_numeric_dtype(values) else np.empty(0)
+    coded = np.array([bool(_NO_ANSWER.fullmatch(as_text(each))) for each in distinct], dtype=bool)
+    if len(others := distinct[~coded].astype(float)) < 2:
+        return []
+    low, high, reach = others[0], others[-1], 2 * (others[-1] - others[0])
+    far = (x for x in distinct[coded] if x < 0 <= low or not low - reach <= x <= high + reach)
+    return [int(each) for each in far]
+
+
+def no_answer_error(values: pd.Series, codes: list[int], remedy: str) -> InputError:
+    """``remedy`` has {} for the condition that leaves the codes out."""
+    condition = " and ".join(f"{backticked(values.name)} != {code}" for code in codes)
+    return InputError(
+        f"{cell(values[values.isin(codes)])}, which is far from its other values and may be a code "
+        f"for no answer. If so, empty those cells{remedy.replace('{}', condition)}",
+        see="--where" * ("{}" in remedy),
+    )
 
 
 def require_distinct_numbers(values: pd.Series, remedy: str) -> None:
@@ -83,8 +119,10 @@ def dates(values: pd.Series) -> pd.Series | None:
     """The column as dates, if every cell is one and there is only one way to read them."""
     if is_datetime64_any_dtype(values):
         return values
+    if is_numeric_dtype(values):
+        return from_numbers(values)
     text = values.dropna().astype(str)
-    if len(readings := date_readings(text.tolist())) != 1:
+    if len(readings := date_readings(list(map(with_first_day, text)))) != 1:
         return None
     parsed = np.array(readings[0], dtype="datetime64[s]")
     return pd.Series(parsed, text.index, name=values.name).reindex(values.index)

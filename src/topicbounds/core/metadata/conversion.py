@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +21,7 @@ from topicbounds.core.metadata.parsing import (
 _LONGEST_LABEL = 60
 _TRUTH = {"true": 1, "false": 0}
 _PLAIN_NUMBER = re.compile(r"\d+([.,]\d+)?")
+_LIST = re.compile(r"[1-9]\d?(, ?[1-9]\d?)*")  # of ticked boxes
 _LOSES_DIGITS = re.compile(r"^\s*0\d|[.,]\d+0\s*$|^\d{16}")  # when it becomes a float
 
 
@@ -31,6 +32,19 @@ def column_marks(cells: list[Any]) -> set[str]:
     if any(re.fullmatch(r"-?\d{16,}", as_text(cell)) for cell in exact):
         return set()
     return decimal_marks(present)
+
+
+def are_lists(cells: Iterable[Any], *, ascending: bool = False) -> bool:
+    """Whether cells could be the answers to a question of the kind 'select all that apply'."""
+    several = False
+    for text in (as_text(cell) for cell in cells if not is_missing_number(cell)):
+        if not _LIST.fullmatch(text):
+            return False
+        boxes = list(map(int, text.split(",")))
+        if len(set(boxes)) < len(boxes) or (ascending and boxes != sorted(boxes)):
+            return False
+        several |= len(boxes) > 1
+    return several
 
 
 def merged_codes(cells: Sequence[Any], mark: str = ".") -> tuple[str, str] | None:

@@ -14,20 +14,27 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
-_TIME = re.compile(r"[T ](\d\d?):(\d\d)(?::(\d\d)(?:\.0+)?)? ?([ap]m)?(?:Z|\+00:?00| UTC)?$", re.I)
+_TIME = re.compile(  # the clock as it is written: a zone is passed over
+    r"(?:^|T|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?(?: ?([ap])\.?m\b\.?)?"
+    r"(?-i: ?(?:Z|UTC|[A-Z]{2,3}T)\b)?(?: ?[-+]\d\d(?::?\d\d)?)?",
+    re.IGNORECASE,
+)
 _DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_WEEKDAY = re.compile(r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b", re.I)
 _DATES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        rf"{_WEEKDAY}{_DAY}\.?[- /]?{_MONTH}[- /,]*{_YEAR}",
-        rf"{_WEEKDAY}{_MONTH}[- ]{_DAY}[-, ]+{_YEAR}",
+        rf"(?P<year>\d{{4}})[- ]{_MONTH}[- ]{_DAY}",
+        rf"{_DAY}\.?[- /]?{_MONTH}[- /,]*{_YEAR}",
+        rf"{_MONTH}[- ]{_DAY}[-, ]+{_YEAR}",
         # 1.2.10 is more often a section number than a date.
         rf"(?!\d\.\d\d?\.\d\d$)(?P<first>\d\d?)([-/.])(?P<second>\d\d?)\2{_YEAR}",
     )
 ]
+_NAMED_MONTH = re.compile(r"^([A-Za-z]{3,9})\.?[-, ]+(\d{4})$")
+_EPOCH_RANGE = (3e8, 2e9)  # of seconds since 1970: from 1979 to 2033
 FIRST_SHORT_YEAR = 1940  # two-digit years run from here to 2039
 _STATA_EPOCH = 1960
 
@@ -79,6 +86,25 @@ def is_date(text: str) -> bool:
     return bool(date_readings([text]))
 
 
+def with_first_day(text: str) -> str:
+    """August 2020 as a date. Other text stays as it is."""
+    return _NAMED_MONTH.sub(r"1 \1 \2", text)
+
+
+def from_numbers(values: pd.Series) -> pd.Series | None:
+    """Dates, if all the numbers are seconds or milliseconds since 1970, or like 19931116."""
+    numbers = values.astype("float64")
+    if (present := numbers.dropna()).empty:
+        return None
+    for scale in (1, 1000):
+        if (present / scale).between(*_EPOCH_RANGE).all():
+            return pd.to_datetime(numbers // scale, unit="s")
+    if not present.between(1.7e7, 2.2e7).all():
+        return None
+    days = pd.to_datetime(numbers.map("{:.9g}".format), format="%Y%m%d", errors="coerce")
+    return days if days.count() == len(present) else None
+
+
 def period_starts(text: pd.Series) -> pd.Series:
     """The first moment, in UTC, of ISO dates, months (1993-11) and quarters (1993Q4); else NaT."""
     for quarter, month in enumerate(("01", "04", "07", "10"), start=1):
@@ -99,8 +125,10 @@ def _as_date(text: str, day_first: bool) -> str | None:
         return None
     hour = minute = second = 0
     if time := _TIME.search(text):
-        text, hour, minute, second = text[: time.start()], *(int(time[i] or 0) for i in (1, 2, 3))
-        hour = hour % 12 + 12 * (time[4].lower() == "pm") if time[4] else hour
+        hour, minute, second = (int(part or 0) for part in time.group(1, 2, 3))
+        hour = hour % 12 + 12 * (time[4].lower() == "p") if time[4] else hour
+        text = text[: time.start()] + text[time.end() :]
+    text = _WEEKDAY.sub("", text).strip(" ,·")
     found = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
     if found is None:
         return None

@@ -11,13 +11,16 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.metadata.columns import (
     column,
+    dates,
     in_order,
+    no_answer_codes,
+    no_answer_error,
     numbers,
     require_distinct_numbers,
     typed,
 )
-from topicbounds.core.metadata.expressions import Expression
-from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.metadata.expressions import Expression, backticked, refuse_other_habits
+from topicbounds.core.metadata.parsing import as_text, is_number
 
 _OPERANDS = (ast.Name, ast.Constant, ast.List, ast.Tuple)
 
@@ -26,8 +29,9 @@ def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
     """The documents that meet a condition, and those for which a missing value leaves it open."""
     if not isinstance(condition, str):
         raise InputError(f'A filter is text, such as "year >= 1990", not {type(condition)}.')
+    refuse_other_habits(condition)
     try:
-        table = _columns(metadata, Expression(condition))
+        table = _columns(metadata, expression := Expression(condition))
         met = table.eval(condition.strip(), engine="python", local_dict={}, global_dict={})
         if not isinstance(met, pd.Series) or not met.dropna().isin([0, 1]).all():
             raise ValueError("it is not true or false for each document")
@@ -44,7 +48,20 @@ def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
     kept = (met == 1).fillna(False).to_numpy(dtype=bool) & ~unknown
     if not kept.any():
         raise InputError(f"No document meets the filter {condition!r}. Check its values.")
+    for test in filter(_is_ordering, _comparisons(expression)):
+        for values in (table[name] for name in expression.columns(test)):
+            if codes := unnamed_codes(values, kept, condition):
+                name = backticked(values.name)
+                keep = f"{name} >= {codes[0]}" if codes[0] < 0 else f"{name} <= {codes[-1]}"
+                remedy = f', or add "and {{}}" to the filter. If not, add "and {keep}".'
+                raise no_answer_error(values[kept], codes, remedy)
     return kept, unknown
+
+
+def unnamed_codes(values: pd.Series, used: Array, text: str) -> list[int]:
+    """The codes for no answer in the rows ``used``, unless a formula or filter names one."""
+    codes = [code for code in no_answer_codes(values) if (values[used] == code).any()]
+    return [] if any(re.search(rf"(?<![\w.]){code}(?![\w.])", text) for code in codes) else codes
 
 
 def compared_with_text(table: dict[str, pd.Series], expression: Expression) -> dict[str, pd.Series]:
@@ -87,12 +104,23 @@ def _columns(metadata: pd.DataFrame, condition: Expression) -> pd.DataFrame:
 def _as_words(values: pd.Series, words: list[str], ordering: bool) -> pd.Series:
     values = in_order(values) if ordering else values
     if is_numeric_dtype(values):
-        raise InputError(
-            f"The column {values.name!r} holds numbers, so leave the quotes out of {words[0]!r}."
-        )
+        if is_number(words[0]):
+            raise InputError(
+                f"The column {values.name!r} holds numbers, so leave the quotes out of "
+                f"{words[0]!r}."
+            )
+        if (parsed := dates(values)) is None:
+            raise InputError(
+                f"The column {values.name!r} holds numbers, such as {as_text(values.max())}. "
+                f"Compare it with one, and not with {words[0]!r}."
+            )
+        values = parsed
     if getattr(values.dtype, "ordered", False):
         return values
     text = values.astype(object).map(as_text, na_action="ignore").astype("string")
+    if ordering and text.dropna().str.fullmatch(r"\d{4}-\d\d(-01)?").all():
+        # Months are spelt as the words are, since 2020-11 sorts before 2020-11-01.
+        text = text.str[:7] + "-01" * any(len(word) > 7 for word in words)
     known = sorted(set(text.dropna()))
     for word in words if known else ():
         if ordering and not _same_layout(word, known[0]):

@@ -73,7 +73,9 @@ def align(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
     corpus.labels = replace(corpus.labels.like(model.labels), notes=notes)
     if stored := [name for name in model.metadata if name not in corpus.metadata]:
         columns = model.metadata[stored].iloc[rows].set_axis(list(corpus.documents))
-        corpus.labels = replace(corpus.labels, metadata=corpus.metadata.join(columns, how="right"))
+        metadata = corpus.metadata.join(columns, how="right")
+        metadata.attrs = corpus.metadata.attrs
+        corpus.labels = replace(corpus.labels, metadata=metadata)
     return corpus, relabelled(model, corpus.labels, rows)
 
 

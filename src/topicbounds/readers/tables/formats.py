@@ -19,6 +19,7 @@ from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.dates import from_stata
 from topicbounds.core.metadata.parsing import is_blank
 from topicbounds.core.pairing import is_shuffled
+from topicbounds.readers.exports import Records, records_in
 from topicbounds.readers.files import (
     encoding_notes,
     encoding_of,
@@ -29,6 +30,7 @@ from topicbounds.readers.files import (
     parsing,
     suffix,
 )
+from topicbounds.readers.tables.references import read_references
 
 Row: TypeAlias = tuple[int, list[Any]]  # the line or row number that the user sees, and the cells
 Rows: TypeAlias = Generator[Row, None, None]
@@ -48,6 +50,7 @@ class Source:
     delimiter: str | None = None
     typed: bool = False  # the format itself says that the first row is the header
     notes: list[str] = field(default_factory=list)  # reading the rows may add to them
+    aliases: dict[str, str] = field(default_factory=dict)  # other names of columns
 
 
 def open_source(source: str | Path | pd.DataFrame) -> Source:
@@ -63,11 +66,25 @@ def open_source(source: str | Path | pd.DataFrame) -> Source:
     encoding = encoding_of(source)
     notes = encoding_notes(file_name(source), encoding)
     if suffix(source) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
-        return Source(partial(_json_rows, source, encoding), typed=True, notes=notes)
+        records = partial(_json_records, source, encoding)
+        return Source(partial(_record_rows, records), typed=True, notes=notes)
+    with open_text(source, encoding) as file:
+        if kind := records_in(text := file.read(4096)):
+            refuse_unread(kind)
+            with parsing(f"a {kind.name} file"):
+                found, aliases = read_references(text + file.read(), kind.name)
+            return Source(
+                partial(_record_rows, lambda: enumerate(found, 1)), None, True, notes, aliases
+            )
     delimiter = _delimiter(source, encoding)
     quoting = _quoting(source, encoding, notes) if delimiter == "\t" else csv.QUOTE_MINIMAL
     rows = partial(_delimited_rows, source, encoding, delimiter, quoting, notes)
     return Source(rows, delimiter, notes=notes)
+
+
+def refuse_unread(kind: Records) -> None:
+    if kind.remedy:
+        raise InputError(f"This is {kind.name}. {kind.remedy}.")
 
 
 def _delimiter(path: str | Path, encoding: str) -> str:
@@ -249,14 +266,14 @@ def _with_dates(frame: pd.DataFrame, formats: list[str]) -> pd.DataFrame:
     return pd.DataFrame({name: from_stata(values, format) for (name, values), format in pairs})
 
 
-def _json_rows(path: str | Path, encoding: str) -> Rows:
-    columns = list({key: None for _, record in _records(path, encoding) for key in record})
+def _record_rows(records: Callable[[], Iterable[tuple[int, dict[str, Any]]]]) -> Rows:
+    columns = list({key: None for _, record in records() for key in record})
     yield 0, columns
-    for number, record in _records(path, encoding):
+    for number, record in records():
         yield number, [record.get(key) for key in columns]
 
 
-def _records(path: str | Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _json_records(path: str | Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
     with open_text(path, encoding) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():

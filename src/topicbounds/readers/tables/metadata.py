@@ -11,7 +11,14 @@ import pandas as pd
 from topicbounds.core import joining
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, require_distinct
-from topicbounds.core.metadata.conversion import column_marks, serial_dates, to_numbers, to_texts
+from topicbounds.core.metadata.columns import ALIASES
+from topicbounds.core.metadata.conversion import (
+    are_lists,
+    column_marks,
+    serial_dates,
+    to_numbers,
+    to_texts,
+)
 from topicbounds.core.metadata.dates import date_readings
 from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_row_number_name
 from topicbounds.core.pairing import find_ids, is_numbering, is_shuffled
@@ -59,10 +66,11 @@ def _attach(
     if not isinstance(source, str | Path | pd.DataFrame):
         raise InputError(f"Metadata is a path or a DataFrame, not a {type(source).__name__}.")
     table = Table(source)
-    id_column = id_column if required or id_column in table.header else None
+    id_column = id_column if required or id_column in (*table.header, *table.aliases) else None
     frame: Any = source
     if not isinstance(source, pd.DataFrame):
         frame = _with_ids(table, id_column, labels)
+        id_column = id_column and table.header[table.position(id_column, "--id")]
         labels = labels.noting(*table.notes)
     joining.require_table(frame)
     if keys := keys or joining.shared_key(labels, frame, id_column):
@@ -71,6 +79,15 @@ def _attach(
     if positional and frame is not source and is_row_number_name(table.header[0]):
         _require_order([as_text(each) for each in frame.iloc[:, 0]])
     joined = joining.join_metadata(replace(labels, positional=positional), frame, id_column)
+    for name in filter(is_id_name, labels.metadata.columns.intersection(joined.metadata.columns)):
+        own, theirs = (list(map(as_text, each.metadata[name])) for each in (labels, joined))
+        if positional and any(a and a != b for a, b in zip(own, theirs, strict=True)):
+            raise InputError(
+                f"The documents' column {name!r} has blanks or repeats, so it gives no ids, and "
+                "row by row it differs from this table's. Give each document its own id, or name "
+                "another column of ids.",
+                see="--id",
+            )
     return joining.beside(labels.metadata, joined)
 
 
@@ -139,6 +156,7 @@ def _id_position(table: Table, columns: list[list[Any]], labels: Labels) -> int:
     if numbers and (found(1) > 1 / 2 or table.header[1] in labels.metadata.columns):
         return 1
     named = [at for at, name in enumerate(table.header) if at and is_id_name(name)]
+    named = table.export_ids + named
     if not named or labels.positional or not (numbers or found(0) == 0):
         return 0
     return next((at for at in named if found(at) == 1), 0)
@@ -159,19 +177,33 @@ def typed_frame(table: Table, columns: dict[int, list[Any]], id_at: int | None) 
     names = {at: table.header[at] or f"{UNNAMED}_{at + 1}" for at in columns}
     require_distinct("column name", list(names.values()))
     marks = {at: column_marks(cells) for at, cells in columns.items()}
-    proven = {next(iter(each)) for each in marks.values() if len(each) == 1}
+    lists = {at for at, cells in columns.items() if marks[at] == {","} and are_lists(cells)}
+    proven = {min(each) for at, each in marks.items() if len(each) == 1 and at not in lists}
+    # Boxes are listed in order, so 2,1 is a number unless the file has decimal points.
+    if "." not in proven and not all(are_lists(columns[at], ascending=True) for at in lists):
+        proven.add(",")
     typed = {}
     for at, cells in columns.items():
         if not table.header[at] and all(map(is_blank, cells)):
             continue
-        if marks[at] and not (at == id_at and any(map(_is_code, cells))):
+        option = table.options.get(names[at])
+        if option and {option} == set(map(as_text, cells)) - {""}:
+            typed[names[at]], remark = [int(not is_blank(cell)) for cell in cells], None
+        elif at in lists and "," not in proven:  # as text, it is refused where it is used
+            texts, remark = to_texts(list(map(as_text, cells)))
+            settled = proven and are_lists(cells, ascending=True)
+            typed[names[at]] = texts.astype("category") if settled else texts
+        elif marks[at] and not (at == id_at and any(map(_is_code, cells))):
             typed[names[at]], remark = to_numbers(cells, *_decimal_mark(table, marks[at], proven))
             remark = remark or serial_dates(names[at], typed[names[at]])
         else:
             typed[names[at]], remark = to_texts([table.name_in(cell) for cell in cells])
         if remark:
             table.note(f"In column {names[at]!r} of {table.name}, {remark}.")
-    return pd.DataFrame(typed)
+    frame = pd.DataFrame(typed)
+    if aliases := {alias: name for alias, name in table.aliases.items() if name in typed}:
+        frame.attrs[ALIASES] = aliases
+    return frame
 
 
 def _decimal_mark(table: Table, possible: set[str], proven: set[str]) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The one table reader: finds the header, then streams the rows under it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -12,17 +13,20 @@ import pandas as pd
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.parsing import as_terms, as_text, is_blank, is_number
 from topicbounds.core.spreadsheet import unescape
+from topicbounds.readers.exports import PLAIN_ANSWERS, Recognised, recognise
 from topicbounds.readers.files import file_name
 from topicbounds.readers.tables.formats import Row, open_source
 
 _SAMPLED_ROWS = 50
+_WIDEST_EXPORT = 2_000  # columns; count tables have more
 
 
 class Table:
     """A file or DataFrame as a header and rows of raw cells, with ``notes`` on what was skipped.
 
     Use it within ``files.reading``, which names the file in errors. ``header`` has '' for a
-    column without a name.
+    column without a name. ``aliases`` are other names of columns, ``options`` the box that each
+    stands for in a survey, and ``export`` the program that wrote the table, if that shows.
     """
 
     def __init__(self, source: str | Path | pd.DataFrame) -> None:
@@ -34,8 +38,14 @@ class Table:
             sample = list(islice((row for row in rows if _extent(row[1])), _SAMPLED_ROWS))
         if not sample:
             raise InputError("The table is empty. Check that this is the right file.")
-        at, unnamed = (0, 0) if self._source.typed else _find_header(sample)
-        self.header_line, self._raw_header = sample[at]
+        at, self.export = _find_export(sample[: 1 if self._source.typed else 3], sample)
+        further = self.export.further_rows if self.export else 0
+        at, unnamed = (at, 0) if further or self._source.typed else _find_header(sample)
+        self._headers = [cells for _, cells in sample[at : at + further + 1]]
+        self.header_line, self._last_header_line = sample[at][0], sample[at + further][0]
+        self.aliases, self.options = dict(self._source.aliases), dict[str, str]()
+        self._raw_header = self._joined_header() if further else self._headers[0]
+        sample[at : at + further + 1] = [(self._last_header_line, self._raw_header)]
         body = [cells for _, cells in sample[at:]]
         self._margin = 0 if self._source.typed or unnamed else min(map(_indent, body))
         self._end = max(_extent(self._raw_header) + unnamed, _usual_extent(body))
@@ -52,6 +62,31 @@ class Table:
                 "was skipped."
             )
 
+    @property
+    def export_ids(self) -> list[int]:
+        """Where an export has its ids, if it has any."""
+        column = self.export.export.column if self.export and self.export.export.has_ids else "(?!)"
+        return [at for at, name in enumerate(self.header) if re.fullmatch(column, name)]
+
+    def _joined_header(self) -> list[str]:
+        """The columns' names, from an export's first two rows."""
+        assert self.export
+        export, rows = self.export.export, len(self._headers)
+        self.note(f"The first {rows} rows of {self.name} were read as {export.program}'s header.")
+        names, below = _as_texts(self._headers[:2])
+        if not export.options:
+            pairs = zip(below, names, strict=True)
+            self.aliases |= {text: name for text, name in pairs if below.count(text) == 1}
+            return names
+        question = ""
+        for at, (name, option) in enumerate(zip(names, below, strict=True)):
+            # A question stands over its first option alone. pandas names the gaps.
+            question = name if name and not name.startswith("Unnamed: ") else question
+            if option not in PLAIN_ANSWERS:
+                names[at] = f"{question} - {option}"
+                self.options[names[at]] = option
+        return names
+
     def name_in(self, cell: object) -> str:
         """A cell as an id or term."""
         return unescape(as_text(cell)) if self.delimiter else as_text(cell)
@@ -66,6 +101,8 @@ class Table:
 
     def position(self, column: str, flag: str) -> int:
         """Where a column that the user named, with this flag on the command line, is."""
+        if column not in self.header and self.aliases.get(column) in self.header:
+            column = self.aliases[column]
         if column not in self.header:
             known = filter(None, self.header)
             raise InputError(
@@ -78,10 +115,10 @@ class Table:
     def rows(self) -> Iterator[Row]:
         """The data rows, each as wide as the header."""
         remarks: list[Row] = []  # lone cells, which are footnotes unless more data follows
-        previous = self.header_line
+        previous = self._last_header_line
         gaps: list[Row] = []  # blank lines, which in a table of one column are rows if more follow
         for line, cells in self._source.rows():
-            if line <= self.header_line:
+            if line <= self._last_header_line:
                 continue
             extent = _extent(cells)
             # In a table of one column, a blank cell is a row that holds its place.
@@ -96,7 +133,7 @@ class Table:
                 yield self._fitted(line, cells)
             elif self._is_remark(cells, extent, previous < 0 or bool(remarks)):
                 remarks.append((line, cells))
-            elif cells == self._raw_header and not all(map(is_number, cells)):
+            elif cells in self._headers and not all(map(is_number, cells)):
                 self.note(f"Repeats of the header in {self.name} were skipped.")
             else:
                 yield from (self._fitted(*row) for row in remarks if not _is_comment(row[1]))
@@ -128,6 +165,23 @@ class Table:
                 "every column, and put quotation marks around text that holds the separator."
             )
         return line, (cells + [None] * self._end)[self._margin : self._end]
+
+
+def _find_export(headers: list[Row], sample: list[Row]) -> tuple[int, Recognised | None]:
+    """Which of these first rows is the header of an export, if any is."""
+    for at, (_, cells) in enumerate(headers):
+        if len(cells) <= _WIDEST_EXPORT and (
+            found := recognise(_as_texts([x for _, x in sample[at:]]))
+        ):
+            return at, found
+    return 0, None
+
+
+def _as_texts(rows: list[list[Any]]) -> list[list[str]]:
+    """The cells' starts, each on one line, in rows of one length."""
+    width = max(map(len, rows))
+    texts = ([" ".join(as_text(cell)[:1000].split()) for cell in row] for row in rows)
+    return [row + [""] * (width - len(row)) for row in texts]
 
 
 def _find_header(sample: list[Row]) -> tuple[int, int]:

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.dates import is_date
 from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_number
 from topicbounds.core.pairing import is_numbering
+from topicbounds.readers.exports import ABSTRACTS, records_in
 from topicbounds.readers.files import open_text
 from topicbounds.readers.tables.counts import named_roles
 from topicbounds.readers.tables.table import Table
@@ -24,7 +26,7 @@ def is_table(path: str | Path) -> bool:
     with open_text(path) as file:
         start = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
     lines = [line.strip() for line in start if line.strip()]
-    if not lines or all("\t" in line for line in lines[-3:]):
+    if not lines or records_in("".join(start)) or all("\t" in line for line in lines[-3:]):
         return True
     names = re.split(r'[,;|"]', lines[0].lower())
     pieces = re.split(r"[\s,;|]+", " ".join(lines[1:] or lines)[-_SNIFFED_CHARACTERS:])
@@ -38,7 +40,8 @@ def has_texts(table: Table) -> bool:
         ids = [as_text(row[roles.row]) for row in table.sample]
         if len(set(ids)) < len(ids) or _mean_length(table, roles.row) < _FEWEST_WORDS:
             return False
-    if any(name.lower() in _TEXT_NAMES for name in found):
+    exported = table.aliases or (table.export and table.export.further_rows)
+    if any(exported or name.lower() in _TEXT_NAMES for name in found):
         return True
     # A count table may have long titles as its ids, or beside them.
     numbers = sum(map(is_number, table.sample[0])) if table.sample else 0
@@ -52,7 +55,7 @@ def text_column(table: Table) -> str:
         choices = listing(found or filter(None, table.header))
         raise InputError(f"Name the column of texts: one of {choices}.", see="--text")
     name = found[0]
-    if _length(name) >= _FEWEST_WORDS:
+    if _length(name) >= _FEWEST_WORDS and not table.export and not name.endswith("?"):
         raise InputError(
             f"Line {table.header_line} looks like a text, not a header: {name[:40]!r}. Add a "
             "header above it, or name the column.",
@@ -63,15 +66,15 @@ def text_column(table: Table) -> str:
     return name
 
 
-def id_position(table: Table, text_at: int) -> int | None:
-    """A column called id, or else a first column in front of the texts."""
+def id_positions(table: Table, text_at: int) -> list[int]:
+    """Where the ids may be, the likeliest first: an export's, one called id, or a first column."""
     others = [at for at in range(len(table.header)) if at != text_at]
     if not table.header[0] and is_numbering([as_text(row[0]) for row in table.sample]):
         others = others[1:]
-    if others and is_id_name(table.header[others[0]]):
-        return others[0]
+    first = [at for at in others[:1] if is_id_name(table.header[at])]
     named = [at for at in others if table.header[at].lower() in ("id", "doc_id")]
-    return next(iter(named + [at for at in others[:1] if at < text_at]), None)
+    found = [*table.export_ids, *first, *named, *(at for at in others[:1] if at < text_at)]
+    return list(dict.fromkeys(found))
 
 
 def _text_columns(table: Table) -> list[str]:
@@ -79,7 +82,8 @@ def _text_columns(table: Table) -> list[str]:
         (name, _mean_length(table, at)) for at, name in enumerate(table.header[:_WIDEST]) if name
     ]
     known = [name for name, words in named if name.lower() in _TEXT_NAMES and words > 0]
-    return known or [name for name, words in named if words >= _FEWEST_WORDS]
+    wordy = [name for name, words in named if words >= _FEWEST_WORDS]
+    return known or [name for name in wordy if name.lower() in ABSTRACTS][:1] or wordy
 
 
 def _mean_length(table: Table, at: int) -> float:
@@ -89,5 +93,5 @@ def _mean_length(table: Table, at: int) -> float:
 
 def _length(cell: object) -> int:
     if isinstance(cell, str):
-        return 0 if is_number(cell) else len(cell.split(maxsplit=50))
+        return 0 if is_number(cell) else 1 if is_date(cell) else len(cell.split(maxsplit=50))
     return len(cell) if isinstance(cell, list | tuple | np.ndarray) else 0

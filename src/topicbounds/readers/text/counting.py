@@ -1,7 +1,6 @@
 """Count a stream of texts in one pass, holding only a block of them at a time."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, TypeAlias
@@ -11,9 +10,11 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import listing
+from topicbounds.readers.exports import PLACEHOLDER
+from topicbounds.readers.text.markup import markup_notes
 from topicbounds.readers.text.phrases import frequent_phrases, join_phrases
 from topicbounds.readers.text.preparation import Preparation
-from topicbounds.readers.text.tokens import DROPPED, Tokenizer, looks_unsegmented
+from topicbounds.readers.text.tokens import Tokenizer, looks_unsegmented
 from topicbounds.readers.text.vocabulary import choose_terms
 
 Text: TypeAlias = str | Sequence[str]
@@ -21,7 +22,7 @@ Block: TypeAlias = tuple[Array, Array]  # for each token, its term and its docum
 
 OUTSIDE = "terms outside the vocabulary"  # a reason for dropping tokens
 _BLOCK_TOKENS = 1 << 18
-_BREAK = -len(DROPPED) - 1  # ends each text, so that no phrase spans two
+_BREAK = -1  # ends each text, so that no phrase spans two
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,16 @@ class Counted:
     preparation: Preparation
     dropped: dict[str, int]  # tokens, by reason
     notes: list[str]
+    placeholders: set[int]  # documents with a text such as [deleted]
 
 
 def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Counted:
     """Count (document number, text) pairs. Texts with the same number are added together."""
-    tokenizer, dropped = Tokenizer(settings), Counter[str]()
-    blocks = _blocks(texts, tokenizer, dropped)
+    tokenizer, placeholders = Tokenizer(settings), set[int]()
+    dropped = tokenizer.dropped
+    if not settings.keep_markup:
+        texts = _without_placeholders(texts, placeholders)
+    blocks = _blocks(texts, tokenizer)
     if settings.phrases is None and (settings.bigrams or settings.trigrams):
         # Phrases are known only after the last text, so the tokens wait on disk.
         with tempfile.TemporaryFile() as spool:
@@ -60,33 +65,37 @@ def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Co
         if unused := [term for term in vocabulary if tokenizer.numbers[term] >= len(terms)]:
             notes.append(f"Terms of the vocabulary that never occur: {listing(unused)}.")
     settings = replace(settings, phrases=settings.phrases or (), vocabulary=vocabulary)
-    return Counted(kept, settings, dict(+dropped), notes)
+    return Counted(kept, settings, dict(+dropped), markup_notes(dropped) + notes, placeholders)
 
 
-def _blocks(
-    texts: Iterable[tuple[int, Text]], tokenizer: Tokenizer, dropped: Counter[str]
-) -> Iterator[Block]:
+def _without_placeholders(
+    texts: Iterable[tuple[int, Text]], found: set[int]
+) -> Iterator[tuple[int, Text]]:
+    for document, text in texts:
+        if len(text) < 50 and isinstance(text, str) and PLACEHOLDER.fullmatch(text):
+            found.add(document)
+            text = ""
+        yield document, text
+
+
+def _blocks(texts: Iterable[tuple[int, Text]], tokenizer: Tokenizer) -> Iterator[Block]:
     batch: list[tuple[int, Text]] = []
     size = 0
     for document, text in texts:
         batch.append((document, text))
         size += 1 + (len(text) // 6 if isinstance(text, str) else len(text))  # in words, roughly
         if size >= _BLOCK_TOKENS:
-            yield _block(batch, tokenizer, dropped)
+            yield _block(batch, tokenizer)
             batch, size = [], 0
     if batch:
-        yield _block(batch, tokenizer, dropped)
+        yield _block(batch, tokenizer)
 
 
-def _block(batch: list[tuple[int, Text]], tokenizer: Tokenizer, dropped: Counter[str]) -> Block:
+def _block(batch: list[tuple[int, Text]], tokenizer: Tokenizer) -> Block:
     documents, texts = zip(*batch, strict=True)
     tokens, ends = tokenizer.encode(texts)
-    for number, reason in DROPPED.items():
-        dropped[reason] += int(np.count_nonzero(tokens == number))
-    tokens = np.insert(tokens, ends, _BREAK)
     owners = np.repeat(np.array(documents, dtype=np.int32), np.diff(ends, prepend=0) + 1)
-    kept = np.flatnonzero((tokens >= 0) | (tokens == _BREAK))
-    return tokens[kept], owners[kept]
+    return np.insert(tokens, ends, _BREAK), owners
 
 
 def _choose_phrases(

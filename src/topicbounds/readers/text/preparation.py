@@ -11,7 +11,18 @@ from topicbounds.core.errors import InputError, require_count, suggestion
 from topicbounds.core.output import creating
 
 RANKINGS = ("frequency", "documents", "tf-idf")
-_FORMAT = 1
+# Other programs' words: what each deletes from a text, and then what it takes for a word.
+WORDS = {
+    "scikit-learn": ("", r"\w\w+"),
+    "stm": (r"(?!(?<=\w)-\w)[\p{P}\p{S}\d]", ".+"),
+    "tm": (r"[\p{P}\p{S}\d]", ".+"),
+    "quanteda": ("", r"\w+(?:[-'.\u2019]\w+)*"),
+    "tidytext": ("", r"\w+(?:['.\u2019]\w+)*"),
+    "gensim": ("", r"[^\W\d]+"),
+    "MALLET": ("", r"\p{L}[\p{L}\p{P}]+\p{L}"),
+    "spaces": ("", ".+"),
+}
+_FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +33,12 @@ class Preparation:
     ----------
     tokenized : bool
         Split at white space and take the tokens as they are, without stems or our stop words.
+    keep_markup : bool
+        Count links, HTML, retweet marks, copyright notices and placeholders such as [deleted].
+    words : str, optional
+        Find words as another program does, such as 'scikit-learn', 'gensim' or 'stm'.
+    keep_case : bool
+        Do not turn capitals into small letters.
     language : str or None
         A Snowball stemmer's name. None turns off stems and stop words.
     keep_numbers : bool
@@ -49,6 +66,9 @@ class Preparation:
     """
 
     tokenized: bool = False
+    keep_markup: bool = False
+    words: str | None = None
+    keep_case: bool = False
     language: str | None = "english"
     keep_numbers: bool = False
     min_length: int = 2
@@ -82,6 +102,9 @@ class Preparation:
                 raise InputError("Each phrase must be a list of two or three terms.")
             object.__setattr__(self, "phrases", phrases)
         self._check_numbers()
+        if self.words not in (None, *WORDS):
+            hint = suggestion(str(self.words), WORDS)
+            raise InputError(f"The words of {self.words!r} are not known. {hint}")
         if self.rank_by not in RANKINGS:
             hint = suggestion(str(self.rank_by), RANKINGS)
             raise InputError(f"Terms cannot be ranked by {self.rank_by!r}. {hint}")
@@ -120,8 +143,9 @@ def as_json(preparation: Preparation, indent: int | None = None) -> str:
 def from_json(text: str | bytes, source: object = "The model") -> Preparation:
     try:
         settings = json.loads(text)
-        if settings.pop("format", None) != _FORMAT:
+        if (format := settings.pop("format", None)) not in (1, _FORMAT):
             raise ValueError(f"its format is not {_FORMAT}")
+        settings.setdefault("keep_markup", format == 1)  # which had no such step
         return Preparation(**settings)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(

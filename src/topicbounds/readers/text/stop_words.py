@@ -17,3 +17,39 @@ _GROUPS = (
     "don't doesn't didn't won't wouldn't shan't shouldn't can't couldn't mustn't",
 )
 ENGLISH = frozenset(" ".join(_GROUPS).split())
+# Those that Snowball's list lacks, which R's tm, stm and quanteda use.
+NOT_SNOWBALL = frozenset(
+    [
+        "another",
+        "much",
+        "many",
+        "less",
+        "either",
+        "neither",
+        "every",
+        "mine",
+        "us",
+        "whose",
+        "will",
+        "shall",
+        "can",
+        "may",
+        "might",
+        "must",
+        "among",
+        "onto",
+        "toward",
+        "towards",
+        "upon",
+        "within",
+        "without",
+        "yet",
+        "whether",
+        "though",
+        "although",
+        "unless",
+        "since",
+        "also",
+        "just",
+    ]
+)

@@ -3,6 +3,7 @@
 import string
 import unicodedata
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -13,12 +14,13 @@ import Stemmer
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.metadata.parsing import as_text
-from topicbounds.readers.text.preparation import Preparation
+from topicbounds.readers.text.markup import ENTITIES, decoded, without_markup
+from topicbounds.readers.text.preparation import WORDS, Preparation
 from topicbounds.readers.text.stop_words import ENGLISH
 
 # Dropped words keep a place in the stream under a negative number, so that they can be tallied.
-DROPPED = {-1: "stop words", -2: "short words", -3: "words with digits"}
-_STOP, _SHORT, _DIGITS = DROPPED
+DROPPED = {-1: "stop words", -2: "short words", -3: "words with digits", -4: ENTITIES}
+_STOP, _SHORT, _DIGITS, _ENTITY = DROPPED
 
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
 _WORD = regex.compile(rf"{_LETTERS}(?:['_]{_LETTERS})*")
@@ -28,6 +30,7 @@ _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Kh
 _SPELLINGS = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u00ad": None, "\ufffe": None})
 _TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
 _ELIDING = ("french", "italian", "catalan")  # l'économie is two words
+_AROUND = string.punctuation.replace("&", "").replace(";", "")  # those two make HTML codes
 _MOST_CACHED = 1 << 18
 
 
@@ -40,28 +43,35 @@ class Tokenizer(dict[str, bytes]):
 
     def __init__(self, preparation: Preparation) -> None:
         self.numbers: dict[str, int] = {}  # by term, in order of first use
+        self.dropped = Counter[str]()  # by reason
         self._settings = preparation
         self._english = preparation.language in ("english", "porter")
+        self._rule = [regex.compile(each) for each in WORDS.get(preparation.words or "", ())]
+        special = self._rule or preparation.tokenized or preparation.keep_case
+        self._usual = not special and preparation.language != "turkish"
         self._stemmer = Stemmer.Stemmer(preparation.stemmer, 0) if preparation.stemmer else None
         stop_words: Iterable[str] | None = preparation.stop_words
         if stop_words is None:
             stop_words = ENGLISH if self._english and not preparation.tokenized else ()
         self._stop = frozenset(map(self._folded, stop_words))
-        self._by_word: dict[str, int] = {}
 
     def encode(self, texts: Sequence[str | Iterable[str]]) -> tuple[Array, Array]:
         """The term numbers of these texts, one after another, and where each text ends."""
         lists = self._split(texts)
         runs = lists.flatten().dictionary_encode()
-        packed = list(map(self.__getitem__, runs.dictionary.to_pylist()))
+        if self._usual:  # most distinct runs are a word again, with a capital or a comma
+            bare = pc.ascii_lower(pc.ascii_trim(runs.dictionary, _AROUND)).dictionary_encode()
+            runs = bare.take(runs.indices)
+        packed = list(map(self.__getitem__, runs.dictionary.to_numpy(zero_copy_only=False)))
         numbers = np.frombuffer(b"".join(packed), dtype=np.int32)
         sizes = np.fromiter(map(len, packed), np.int64, len(packed)) // 4
-        # A run gives any number of terms, so each is expanded to its stretch of numbers.
-        which = runs.indices.to_numpy()
-        lengths = sizes[which]
-        ends = np.concatenate([[0], lengths.cumsum()])
-        places = np.repeat(sizes.cumsum()[which] - ends[1:], lengths) + np.arange(ends[-1])
-        return numbers[places], ends[lists.offsets.to_numpy()[1:]]
+        times = np.bincount(runs.indices.to_numpy(), minlength=len(packed)).repeat(sizes)
+        for number, reason in DROPPED.items():
+            self.dropped[reason] += int(times[numbers == number].sum())
+        # A run gives any number of terms, so each is expanded to its stretch of those kept.
+        starts = np.concatenate([[0], np.cumsum(numbers >= 0)])[np.append(0, sizes.cumsum())]
+        terms = pa.LargeListArray.from_arrays(starts, numbers[numbers >= 0]).take(runs.indices)
+        return terms.values.to_numpy(), terms.offsets.to_numpy()[lists.offsets.to_numpy()[1:]]
 
     def _split(self, texts: Sequence[str | Iterable[str]]) -> pa.Array:
         if self._settings.tokenized or not all(isinstance(text, str) for text in texts):
@@ -69,8 +79,10 @@ class Tokenizer(dict[str, bytes]):
             return pa.array(lists, pa.list_(pa.large_string()))
         encoded = pa.array(
             [str(text).encode(errors="replace") for text in texts], pa.large_binary()
-        )
-        return pc.ascii_split_whitespace(encoded.view(pa.large_string()))
+        ).view(pa.large_string())
+        if not self._settings.keep_markup:
+            encoded = without_markup(encoded, self.dropped)
+        return pc.ascii_split_whitespace(encoded)
 
     def number(self, term: str) -> int:
         return self.numbers.setdefault(term, len(self.numbers))
@@ -83,33 +95,38 @@ class Tokenizer(dict[str, bytes]):
     def __missing__(self, run: str) -> bytes:
         if len(self) >= _MOST_CACHED:
             self.clear()
-            self._by_word.clear()
-        text = self._folded(run)
         if self._settings.tokenized:
+            text = self._folded(run)
             numbers = [_STOP if text in self._stop else self.number(text)] if text else []
         else:
-            if self._settings.language in _ELIDING:
-                text = text.replace("'", " ")
-            bare = text.strip(string.punctuation)
-            words = [bare] if bare.isalpha() else _WORD.findall(text)
-            numbers = list(map(self._word_number, words))
+            text, codes = (
+                decoded(run) if "&" in run and not self._settings.keep_markup else (run, 0)
+            )
+            numbers = [*map(self._classify, self._words(self._folded(text))), *[_ENTITY] * codes]
         packed = self[run] = array("i", numbers).tobytes()
         return packed
+
+    def _words(self, text: str) -> list[str]:
+        bare = text.strip(string.punctuation)
+        if self._rule:
+            deleted, word = self._rule
+            whole = bare in self._stop and deleted.pattern  # or we'll would become well
+            return [bare] if whole else word.findall(deleted.sub("", text))
+        if self._settings.language in _ELIDING and "'" in text:
+            return _WORD.findall(text.replace("'", " "))
+        return [bare] if bare.isalpha() else _WORD.findall(text)
 
     def _folded(self, text: str) -> str:
         if self._settings.tokenized:
             return as_text(text)
-        if not text.isascii():
+        if not (text.isascii() or self._rule):
             text = unicodedata.normalize("NFKC", text.translate(_SPELLINGS))
+        if self._settings.keep_case:
+            return text
         return (text.translate(_TURKISH) if self._settings.language == "turkish" else text).lower()
 
-    def _word_number(self, word: str) -> int:
-        if (number := self._by_word.get(word)) is None:
-            number = self._by_word[word] = self._classify(word)
-        return number
-
     def _classify(self, word: str) -> int:
-        plain = word.removesuffix("'s") if self._english else word
+        plain = word.removesuffix("'s") if self._english and not self._rule else word
         if word in self._stop or plain in self._stop:
             return _STOP
         if not (self._settings.keep_numbers or plain.isalpha()) and _DIGIT.search(plain):

@@ -3,18 +3,19 @@
 import re
 from difflib import get_close_matches
 
+import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor
 from pandas.api.types import is_datetime64_any_dtype
 
 from topicbounds.core.errors import InputError
-from topicbounds.core.metadata.columns import column, typed
-from topicbounds.core.metadata.expressions import Expression
-from topicbounds.core.metadata.filters import compared_with_text
+from topicbounds.core.metadata.columns import column, no_answer_error, typed
+from topicbounds.core.metadata.expressions import Expression, backticked
+from topicbounds.core.metadata.filters import compared_with_text, selection, unnamed_codes
 from topicbounds.statistics.per_document import DocumentStatistic
 from topicbounds.statistics.registry import spellings
 from topicbounds.statistics.regression.stand_ins import SHIFTS, Code, StandIns
-from topicbounds.statistics.regression.syntax import INTERCEPT, STATA_PREFIXES, split
+from topicbounds.statistics.regression.syntax import INTERCEPT, for_stata_prefix, split
 from topicbounds.statistics.transforms import Transform
 
 
@@ -48,7 +49,7 @@ class Terms:
         used = _inputs(codes + [shift.of for shift in shifts.values()])
         return {name: flag for name, flag in used.items() if name not in shifts}
 
-    def columns(self, metadata: pd.DataFrame) -> dict[str, pd.Series]:
+    def columns(self, metadata: pd.DataFrame, where: str | None = None) -> dict[str, pd.Series]:
         """The metadata that the outcome and regressors use. What is inside C() stays as it is."""
         categories = self.categories()
         table = {name: _column(metadata, name) for name in categories}
@@ -56,13 +57,27 @@ class Terms:
             if is_datetime64_any_dtype(table[name]):
                 raise InputError(
                     f"The column {name!r} holds dates. Add a column of numbers for a trend, or "
-                    f"write | {name} for fixed effects."
+                    f"write | {backticked(name)} for fixed effects."
                 )
         table |= {name: typed(table[name]) for name, raw in categories.items() if not raw}
         for factor in self._data_factors:
             if factor.eval_method is Factor.EvalMethod.PYTHON:
                 table |= compared_with_text(table, Expression(factor.expr))
+        for name in (name for name, raw in categories.items() if not raw):
+            self._refuse_codes(table[name], metadata, where)
         return table
+
+    def _refuse_codes(self, values: pd.Series, metadata: pd.DataFrame, where: str | None) -> None:
+        """A code for no answer must not enter as a number. A lag reaches past the filter."""
+        name, used = backticked(values.name), np.ones(len(values), dtype=bool)
+        if f"I({name})" in self.text or not unnamed_codes(values, used, self.text):
+            return
+        lagged = any(values.name in each.of.inputs for each in self.stand_ins.shifts.values())
+        used = used if where is None or lagged else selection(metadata, where)[0]
+        if codes := unnamed_codes(values, used, self.text):
+            other = "" if lagged else ', or use the filter "{}"'
+            remedy = f"{other}. If it is a true value, write I({name}) for {name}."
+            raise no_answer_error(values[used], codes, remedy)
 
     def _take_out_shares(self) -> bool:
         found = [str(t) for t in self.regressors if any(map(self._is_of_shares, t.factors))]
@@ -121,10 +136,12 @@ def _inputs(codes: list[Code]) -> dict[str, bool]:
 
 
 def _column(metadata: pd.DataFrame, name: str) -> pd.Series:
-    stata = re.fullmatch(r"([A-Za-z])\w*\.(.+)", name)
-    spelling = stata and stata[2] in metadata and STATA_PREFIXES.get(stata[1].lower())
-    if stata and spelling and name not in metadata:
-        raise InputError(f"{name} is Stata's spelling. Write {spelling.format(stata[2])}.")
+    if (
+        name not in metadata
+        and name.partition(".")[2] in metadata
+        and (ours := for_stata_prefix(name))
+    ):
+        raise InputError(f"{name} is Stata's spelling. Write {ours} for {name}.")
     return column(metadata, name)
 
 

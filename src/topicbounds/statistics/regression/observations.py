@@ -81,7 +81,7 @@ def observe(
     metadata = grouping.with_period_starts(model.metadata) if grouping else model.metadata
     keys = list(grouping.periods if grouping else ())
     labels = [*others, *keys, *filter(None, [time, unit])]
-    columns = {name: column(metadata, name) for name in labels} | terms.columns(metadata)
+    columns = {name: column(metadata, name) for name in labels} | terms.columns(metadata, where)
     table = pd.DataFrame(columns, index=pd.Index(model.documents))
     sample, size = Sample(table.index), len(table)
     if where is not None:

@@ -1,0 +1,155 @@
+"""What survey programs, social media and databases put in their exports besides the data."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+import regex
+
+from topicbounds.core.metadata.parsing import is_number
+
+
+class Export(NamedTuple):
+    """A program's table, known by one column. The last three are regular expressions."""
+
+    program: str
+    column: str  # its name
+    record: str  # what it holds in every record
+    heading: str = "(?!)"  # what it holds in a further header row
+    has_ids: bool = True
+    options: bool = False  # that row has each question's options, and not each code's question
+
+
+EXPORTS = (
+    Export("Qualtrics", r"Response ?I[dD]|V1", r"R_\w+", r"(?!R_).+"),
+    Export("SurveyMonkey", r"Respondent ?ID|respondent_id", r"\d[\d.E+]*", "", options=True),
+    Export("Web of Science", r"UT|UT \(Unique (WOS )?ID\)", r"[A-Z]+:.+"),
+    Export("Scopus", "EID", r"2-s2\.0-\d+"),
+    Export("PubMed", "PMID", r"\d+"),
+    Export("Twitter", "id_str|tweet_id|status_id", r"x?\d+"),
+    # A survey's ids are often deleted for privacy.
+    Export(
+        "Qualtrics",
+        r"(Start|End|Recorded)Date|Progress|Duration \(in seconds\)",
+        r"\d.*",
+        r"\D{4,}|\{.+",
+        False,
+    ),
+    Export("Qualtrics", r"Q\d\w*", r"(?!\{.ImportId).*", r".+\n\{.ImportId.+", False),
+    Export("Qualtrics", r"Q\d\w*", r"-?[\d.,]+", r".+[?\uff1f:].*", False),
+)
+PLAIN_ANSWERS = ("", "Response", "Open-Ended Response")  # in place of a question's option
+ABSTRACTS = ("abstract", "ab", "n2")  # the column of texts, where a record has several
+
+
+class Records(NamedTuple):
+    """A text file of records that is no table, and the way out where no library reads it."""
+
+    name: str
+    start: str  # a regular expression, for one of the first lines
+    remedy: str = ""
+
+
+_ONE_EACH = "as a spreadsheet with a row for each, or save each as a .txt file in one folder"
+RECORDS = (
+    Records("RIS", r"TY  - \w+\s+\w\w  -"),
+    Records("Web of Science", r"FN .+\s+VR \d|PT [A-Z]\r?\n[A-Z]{2} "),
+    Records("BibTeX", r"@\w+ ?\{[^{}\n]*,\s*[\w-]+\s*="),
+    Records("a PubMed file", r"PMID- ?\d+", "Save the records as RIS, with Zotero or EndNote"),
+    Records("an EndNote file", r"%0 \w.*\s+%\w ", "Export the records as RIS"),
+    Records(
+        "a Nexis download", r"(<.*>|\s*)1 of \d+ DOCUMENTS", f"Export the articles {_ONE_EACH}"
+    ),
+    WEB_PAGE := Records(
+        "a web page", r"(?i:\s*<(!doctype html|html))", f"Export its texts {_ONE_EACH}"
+    ),
+)
+
+PLACEHOLDER = re.compile(
+    r"\s*(\[ ?(deleted|removed|unavailable)( by \w+)? ?\]|#(NAME\?|VALUE!)"
+    r"|\[?(no abstract( is)? (available|provided)|abstract (not |un)available)\.?\]?)\s*",
+    re.IGNORECASE,
+)
+ENTITY = re.compile(r"&(?:amp;)*(\w{2,31}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
+
+
+class Markup(NamedTuple):
+    """Patterns given as text are in RE2's syntax, which Arrow applies to many texts at once."""
+
+    name: str
+    sign: str  # a part of every match
+    pattern: str | regex.Pattern[str]
+
+
+_ATTRIBUTE = r"""\s+[\w:-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+)"""
+_TAG = (
+    r"(?i)(?:<|&lt;)(?:(?:script|style)\b[^<]*</\w+|!--[^<>]*--|!doctype[^<>]*"
+    rf"|/?[a-z][\w:-]*(?:(?:{_ATTRIBUTE})+(?: \w+)?)?\s*/?)(?:>|&gt;)"
+)
+_DOMAIN = r"\.(?:com?|org|net|gov|edu|ly|be|io)/"
+_LINK = (
+    rf"(?i)\b(?:(?:https?|ftp)://|www\.|[a-z0-9][a-z0-9.-]*{_DOMAIN})[!#-;=?-~]*"
+    r"|[\w.+-]+@[\w.-]+\.[a-z]{2,}"
+)
+_YEAR = r"(?:19|20)\d\d\b"
+_NOTICE = (
+    # It opens with the sign and a year, or else at the start of a sentence.
+    rf"(?:(?:Copyright:? )?© ?{_YEAR}|(?<=\A\s*|[.!?)\]\"”\n] *)(?:(?:Crown )?Copyright:? ?)?"
+    rf"(?:©|(?:\([cC]\) ?|(?<=Copyright:? )){_YEAR}(?=[,.]? (?:by )?\p{{Lu}})))"
+    # At the end of a text it takes the rest of the line, and elsewhere one sentence.
+    r"(?:(?<!\A\s*(?:Crown )?(?:Copyright:? ?)?(?:©|\([cC]\))? ?\d*)[^\n]{0,400}\s*\Z"
+    r"|[^\n]{0,120}?(?:\.(?=\s*\p{Lu}[\p{Ll} ])|Ltd(?=\p{Lu})|(?=\n)|\Z))?"
+)
+_SMALL_PRINT = (
+    r"All [Rr]ights [Rr]eserved\.?|Published by Elsevier[^\n]{0,100}\Z"
+    r"|\(PsycI\w+ Database Record[^\n]{0,80}\Z|This article is protected by copyright\."
+)
+MARKUP = (
+    Markup("HTML tags", "<|&lt;", _TAG),
+    Markup("links", rf"://|(?i:www)\.|{_DOMAIN}|\w@\w", _LINK),
+    Markup("retweet marks", "RT @", r"\bRT @\w+"),
+    Markup(
+        "copyright notices",
+        r"©|&copy;|opyright|\([cC]\) ?[12]|ights [Rr]eserved|by Elsevier",
+        regex.compile(
+            rf"(?=[©&C(APT])(?:{_NOTICE.replace('©', '(?:©|&copy;)')}|{_SMALL_PRINT})"
+            rf"(?:\s*(?:{_SMALL_PRINT}))*"
+        ),
+    ),
+)
+
+
+class Recognised(NamedTuple):
+    export: Export
+    further_rows: int  # of the header
+
+
+def recognise(rows: Sequence[Sequence[str]]) -> Recognised | None:
+    """The export whose header is the first of these rows, which are equally long."""
+    for export in EXPORTS:
+        for at in (at for at, name in enumerate(rows[0]) if re.fullmatch(export.column, name)):
+            cells, is_heading = [row[at] for row in rows[1:]], re.compile(export.heading).fullmatch
+            further = len(list(takewhile(is_heading, cells[: 1 if export.options else 2])))
+            further = 2 if is_heading("\n".join(cells[:2])) else further
+            records = list(filter(None, cells[further:]))
+            known = records and all(re.fullmatch(export.record, cell) for cell in records)
+            numbers = any(is_number(cell) for row in rows[1 : 1 + further] for cell in row)
+            if known and (export.has_ids or (further and not numbers)):
+                return Recognised(export, further)
+    return None
+
+
+def records_in(text: str) -> Records | None:
+    """The kind of file that starts with this text. In a table, the signs would be inside a row."""
+    text = text[:4096]
+    for each in RECORDS:
+        found = re.search(rf"(?m)^(?:{each.start})", text)
+        before = text[: found.start()] if found else ""
+        if (
+            found
+            and not (before.strip() and each is WEB_PAGE)
+            and not re.search(r'[,;\t]"', before)
+        ):
+            return each
+    return None
