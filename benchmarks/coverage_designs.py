@@ -12,8 +12,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-# Documents; words a document in the group, and outside it.
-SIZES = {"blogs": (2000, 120, 60), "kos": (2000, 120, 60), "fomc": (148, 2000, 1000)}
+# The population; documents; words a document in the group and outside it; y's noise over signal.
+SIZES = {
+    "blogs": ("blogs", 2000, 120, 60, 1),
+    "kos": ("kos", 2000, 120, 60, 1),
+    "fomc": ("fomc", 148, 2000, 1000, 1),
+    "precise": ("kos", 2400, 90, 90, 0.2),
+}
 EFFECT = 2.0  # of one topic's share on y
 FIRMS, YEARS, PANEL_TOPICS = 120, 20, 12
 BURSTINESS = 300.0  # a Dirichlet's concentration around each document's word probabilities
@@ -34,25 +39,29 @@ class Trial:
 
 
 def draw_trial(data: Path, design: str, seed: int) -> Trial:
-    """``design`` is blogs, kos, fomc, panel, or bursty, which is blogs with words that repeat."""
-    rng = np.random.default_rng(seed)
-    if design == "panel":
-        return _panel(data, rng)
-    name = "blogs" if design == "bursty" else design
-    everyone, topics, group = population(data, name)
+    """``design`` is one of ``SIZES`` or panel, and may end in " bursty" for words that repeat."""
+    rng, (name, _, bursty) = np.random.default_rng(seed), design.partition(" ")
+    if name == "panel":
+        return _panel(data, rng, bool(bursty))
+    source, documents, inside, outside, noise = SIZES[name]
+    everyone, topics, group = population(data, source)
     cause = int(np.argsort(-everyone.var(axis=0))[2])
-    documents, inside, outside = SIZES[name]
     rows = rng.choice(len(everyone), documents)
-    probabilities = everyone[rows] @ topics
-    if design == "bursty":
-        probabilities = rng.standard_gamma(BURSTINESS * probabilities)
-        probabilities /= probabilities.sum(axis=1, keepdims=True)
-    counts = rng.multinomial(np.where(group[rows], inside, outside), probabilities)
-    noise = EFFECT * everyone[:, cause].std() * rng.standard_normal(documents)
+    counts = _words(
+        np.where(group[rows], inside, outside), everyone[rows] @ topics, rng, bool(bursty)
+    )
+    noise = noise * EFFECT * everyone[:, cause].std() * rng.standard_normal(documents)
     metadata = pd.DataFrame({"x": group[rows], "y": EFFECT * everyone[rows, cause] + noise})
     used = counts.any(axis=0)
     truth = _true_slopes(everyone, group - group.mean())
     return Trial(counts[:, used], metadata, everyone[rows], topics[:, used], cause, truth)
+
+
+def _words(lengths, probabilities, rng, bursty):
+    if bursty:
+        probabilities = rng.standard_gamma(BURSTINESS * probabilities)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return rng.multinomial(lengths, probabilities)
 
 
 @cache
@@ -68,13 +77,13 @@ def _true_slopes(shares: np.ndarray, centred: np.ndarray) -> np.ndarray:
     return np.append(centred @ outcomes / (centred @ centred), EFFECT)
 
 
-def _panel(data: Path, rng: np.random.Generator) -> Trial:
+def _panel(data: Path, rng: np.random.Generator, bursty: bool) -> Trial:
     """Correlated shares, a continuous regressor that lengthens documents, two fixed effects."""
     topics, cause = population(data, "kos")[1][:PANEL_TOPICS], 2
     x, shares = _firm_years(FIRMS, rng)
     firm, year = np.divmod(np.arange(FIRMS * YEARS), YEARS)
     lengths = np.ceil(np.exp(np.log(80) + 0.3 * x + 0.5 * rng.standard_normal(len(x))))
-    counts = rng.multinomial(lengths.astype(int), shares @ topics)
+    counts = _words(lengths.astype(int), shares @ topics, rng, bursty)
     y = EFFECT * shares[:, cause] + 0.3 * rng.standard_normal(FIRMS)[firm] + 0.01 * year
     y += 0.25 * rng.standard_normal(len(x))
     metadata = pd.DataFrame({"x": x, "y": y, "firm": firm, "year": year})

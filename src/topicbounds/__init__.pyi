@@ -1,6 +1,3 @@
-from .auditing.pipeline import audit as audit
-from .auditing.result import Audit as Audit
-from .auditing.result import read_audit as read_audit
 from .core.corpus import Corpus as Corpus
 from .core.errors import InputError as InputError
 from .core.errors import TopicBoundsError as TopicBoundsError
@@ -31,6 +28,8 @@ from .report.plots import plot_ranges as plot_ranges
 from .report.plots import plot_sweep as plot_sweep
 from .report.publication import publish as publish
 from .report.writing import write_report as write_report
+from .results.audit import Audit as Audit
+from .results.audit import read_audit as read_audit
 from .results.bounds import Bounds as Bounds
 from .results.bounds import read_run as read_run
 from .results.topics import describe_topics as describe_topics
@@ -43,6 +42,7 @@ from .statistics.per_document import Share as Share
 from .statistics.regression.specification import Regression as Regression
 from .statistics.similarity import Similarity as Similarity
 from .statistics.words import WordProbability as WordProbability
+from .workflows.audit import audit as audit
 from .workflows.bounds import bounds as bounds
 from .workflows.likelihood import profile as profile
 from .workflows.likelihood import sample_bounds as sample_bounds

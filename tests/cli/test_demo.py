@@ -2,9 +2,9 @@ import shlex
 
 import pandas as pd
 import pytest
+from topicbounds.auditing import refits
 
 import topicbounds as tb
-from topicbounds.auditing import refits
 from topicbounds.cli import demo
 from topicbounds.cli.main import main
 

@@ -1,6 +1,5 @@
 import numpy as np
 from scipy import sparse
-
 from topicbounds.auditing import unbiased
 
 

@@ -15,16 +15,20 @@ from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.auditing.result import Audit
+    from topicbounds.results.audit import Audit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_running_options(parser)
     add_question_options(parser, statistics=False)
+    parser.set_defaults(seed=None)  # that of any earlier refits, so that they serve again
+    add = parser.add_argument_group("further questions").add_argument
+    add("--contrast", action="append", metavar="SUM", help='of coefficients, such as "x + x:z"')
+    add("--predict", metavar="COLUMN[,COLUMN]", help="give the outcome along these regressors")
     add = parser.add_argument_group("the refits").add_argument
-    add("--topics", type=int, metavar="K", help="the number of topics, unless you give --model")
+    add("--topics", type=int, metavar="K", help="their number (default: the model's, or chosen)")
     add("--add-fit", action="append", metavar="FILE", help="a further fit of yours; repeatable")
-    add("--refits", type=int, metavar="N", help="independent fits with K topics (default: 6)")
+    add("--refits", type=int, metavar="N", help="independent fits (default: 24, up to 96)")
     add(
         "--nearby",
         type=_sizes,
@@ -32,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="other numbers of topics to try (default: a fifth fewer and a fifth more)",
     )
     add("--sample", type=int, metavar="N", help="fit the topics to N documents; estimate on all")
-    add("--no-exact", action="store_true", help="skip the exact range, which is slow at a large K")
+    add("--no-exact", action="store_true", help="skip the identified set")
     add_input_options(parser)
 
 
@@ -40,20 +44,19 @@ def execute(arguments: argparse.Namespace) -> None:
     if not arguments.regress:
         raise InputError('Give a regression to audit, such as --regress "shares ~ party".')
     regressions, inputs = read_statistics(arguments), read_inputs(arguments)
-    earlier = _earlier_audit(arguments) if inputs.corpus else None
     source = inputs.corpus or inputs.model
     assert source is not None
     tell("Note", source.notes)
     fits = [tb.read_model(path, encoding=arguments.encoding) for path in arguments.add_fit or ()]
     options: dict[str, Any] = given(arguments, "topics", "focus", "refits", "nearby", "sample")
+    options |= given(arguments, "seed", "contrast", "predict")
     with open_execution(arguments) as execution:
         result = tb.audit(
             source,
             regressions,  # type: ignore[arg-type]
-            model=earlier or (inputs.model if inputs.corpus else None),
+            model=inputs.model if inputs.corpus else None,
             fits=fits,
             exact=not arguments.no_exact,
-            seed=arguments.seed,
             out=arguments.out,
             **options,
             **vars(execution),
@@ -63,7 +66,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def show(result: Audit, out: Path) -> None:
     """Print the gist, with warnings and notes on stderr, and write the report."""
-    from topicbounds.results.text import as_text
+    from topicbounds.results.text import as_text, wrapped
 
     summary = result.in_brief()
     print(as_text(replace(summary, warnings=(), notes=())), flush=True)
@@ -73,13 +76,7 @@ def show(result: Audit, out: Path) -> None:
         tell("Note", ["For a verdict, repeat this with the counts as INPUT, and another --out."])
     page = out / tb.write_report(result).name
     print(f"\nEvery step is in {out / 'audit.csv'}, and the report is {page}.")
-
-
-def _earlier_audit(arguments: argparse.Namespace) -> Audit | None:
-    from topicbounds.store.manifest import is_audit
-
-    reusable = arguments.model and is_audit(Path(arguments.model))
-    return tb.read_audit(arguments.model) if reusable else None
+    print("\n".join(wrapped(result.stored.disclosure)))
 
 
 def _sizes(text: str) -> list[int]:

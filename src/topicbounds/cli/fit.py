@@ -7,10 +7,9 @@ import shlex
 from typing import TYPE_CHECKING
 
 from topicbounds.cli.inputs import add_input_options, read_inputs
-from topicbounds.cli.modelling import add_fit_options, read_fit_plan
-from topicbounds.cli.running import add_running_options, open_execution
+from topicbounds.cli.modelling import FIT_OPTIONS, add_fit_options, read_fit_plan
+from topicbounds.cli.running import add_running_options, given, open_execution
 from topicbounds.cli.terminal import tell
-from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
     from topicbounds.core.posterior import Posterior
@@ -19,6 +18,10 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--where", metavar="FILTER", help='fit only these documents, such as "year < 2001"'
+    )
+    parser.epilog = (
+        "By default this saves an audit's 24 refits and their consensus. With --fits 1, a stated "
+        "prior or another option of a sampler, it saves that sampler's fits and the best of them."
     )
     add_running_options(parser)
     add_fit_options(parser)
@@ -30,18 +33,31 @@ def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.fit.prior import prior_warnings
     from topicbounds.fit.usage import dead_topic_warnings
     from topicbounds.results.text import wrapped
-    from topicbounds.workflows.fit import save_fits
+    from topicbounds.workflows.fit import save_ensemble, save_fits
 
-    if arguments.topics is None:
-        raise InputError("Give the number of topics with --topics.")
     corpus = read_inputs(arguments).corpus
     assert corpus is not None
     if arguments.where is not None:
         corpus = without_unused_terms(filtered(corpus, arguments.where))
     tell("Note", corpus.notes)
     with open_execution(arguments) as execution:
-        posterior = save_fits(read_fit_plan(arguments, corpus), arguments.out, execution)
-    print("\n".join(wrapped(f"{_size(posterior)} The best is {arguments.out / 'model.npz'}.")))
+        if set(given(arguments, *FIT_OPTIONS)) - {"fits"} or 1 in (
+            arguments.fits,
+            arguments.topics,
+        ):
+            posterior = save_fits(read_fit_plan(arguments, corpus), arguments.out, execution)
+            model = "The best"
+        else:
+            options = given(arguments, "topics", "fits", "draws", "seed")
+            posterior = save_ensemble(corpus, arguments.out, execution, **options)
+            model = "Their consensus"
+    said = [f"{_size(posterior)} {model} is {arguments.out / 'model.npz'}."]
+    said += filter(None, [posterior.settings.get("choice of topics")])
+    said.append(
+        "This folder is your workspace: it keeps the ids, the word counts and every other column, "
+        "so do not publish it. An audit's folder keeps only the columns that it uses."
+    )
+    print("\n".join(line for each in said for line in wrapped(each)))
     dead = dead_topic_warnings(posterior.mean())
     tell("Warning", [*posterior.warnings, *dead, *prior_warnings(posterior, corpus.counts)])
     folder = shlex.quote(str(arguments.out))
@@ -63,7 +79,7 @@ def _size(posterior: Posterior) -> str:
         values = np.ravel(recorded_prior(posterior, name))
         ends = dict.fromkeys(number(each, 3) for each in (values.min(), values.max()))
         priors.append(f"{name} {' to '.join(ends)}{' (learnt)' * (f'learnt_{name}' in settings)}")
-    kind = "Gibbs chain" if settings["method"] == "gibbs" else "variational fit"
+    kind = "variational fit" if settings["method"] == "variational" else "Gibbs chain"
     return (
         f"Saved {counted(len({fit.group for fit in posterior.fits}), kind)} of "
         f"{counted(settings['topics'], 'topic')} to {len(posterior.documents):,} documents and "

@@ -72,15 +72,14 @@ def add_restriction_options(parser: argparse.ArgumentParser) -> None:
 def read_statistics(arguments: argparse.Namespace) -> list[Request]:
     """Herfindahl's index, where nothing else is asked for."""
     from topicbounds.statistics.binding import as_statistic
-    from topicbounds.statistics.regression.specification import Regression, shared_options
+    from topicbounds.statistics.regression.specification import Regression
 
     options = {name: getattr(arguments, name) for name in REGRESSION_OPTIONS}
     if not arguments.regress and (given := [name for name, value in options.items() if value]):
         raise InputError(f"--{given[0]} belongs to a regression. Give one with --regress.")
     names, formulas = _names(arguments), arguments.regress or []
     statistics: list[Request] = [
-        Regression(formula, level=arguments.level, names=names, **own)
-        for formula, own in zip(formulas, shared_options(formulas, options), strict=True)
+        Regression(formula, level=arguments.level, names=names, **options) for formula in formulas
     ]
     statistics += [as_statistic(spelling, names) for spelling in arguments.statistic or ()]
     return statistics or ["herfindahl"]

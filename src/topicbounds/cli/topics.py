@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.fit.usage import dead_topic_warnings
+    from topicbounds.store.stored_audit import recurrence_in
     from topicbounds.store.topic_labels import labels_file, save_topic_names
 
     path, model = arguments.model, _read(arguments)
@@ -39,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> None:
         model = _read(arguments)
     if arguments.drop_dead is not None:
         path, model = arguments.drop_dead, _drop_dead(model, path, arguments.drop_dead)
-    print("\n".join(_listing(model, arguments.words, arguments.show)))
+    print("\n".join(_listing(model, arguments.words, arguments.show, recurrence_in(path))))
     again = f"topicbounds topics {shlex.quote(str(path))}"
     for warning in dead_topic_warnings(model):
         tell("Warning", [f"{warning.fact} To drop them: {again} --drop-dead DIR"])
@@ -81,7 +82,9 @@ def _drop_dead(model: Factorization, source: Path, out: Path) -> Factorization:
     return live
 
 
-def _listing(model: Factorization, words: int | None, column: str | None) -> Iterator[str]:
+def _listing(
+    model: Factorization, words: int | None, column: str | None, recurrence: Sequence[float]
+) -> Iterator[str]:
     """Two lines a topic; more if a number of words is asked for."""
     from topicbounds.results.text import WIDTH
     from topicbounds.results.topics import describe_topics
@@ -100,12 +103,20 @@ def _listing(model: Factorization, words: int | None, column: str | None) -> Ite
         rows.append(
             (name, f"{row.prevalence:.1%}", row.top_words, row.distinctive_words, documents)
         )
+    recurs = ["recurs", *(f"{each:.0%}" for each in recurrence)] if recurrence else [""] * len(rows)
+    rows = [
+        (x[0], f"{x[1]:>5}" + f"  {y:>6}" * bool(y), *x[2:])
+        for x, y in zip(rows, recurs, strict=True)
+    ]
+    indent = len(rows[0][1]) + 4
     left, right = (max(len(row[at]) for row in rows) for at in (0, 4))
-    room = WIDTH - left - 9 if words is None else None
+    room = WIDTH - left - indent if words is None else None
     for name, share, top, distinctive, documents in rows:
-        yield f"{name:<{left}}  {share:>5}  {_joined(top, room)}"
+        yield f"{name:<{left}}  {share}  {_joined(top, room)}"
         beside = room and max(room - right - 4, 0)
-        yield f"{'':<{left + 9}}{_joined(distinctive, beside):<{beside or 0}}  [{documents}]"
+        yield f"{'':<{left + indent}}{_joined(distinctive, beside):<{beside or 0}}  [{documents}]"
+    if recurrence:
+        yield "\nRecurs: the share of independent fits that have the topic. An audit needs half."
 
 
 def _shown(model: Factorization, column: str | None) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from topicbounds.core.arrays import Array
+from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.parallel import checkpoint
 
 BLOCK_TOKENS = 2_000_000
@@ -30,3 +30,35 @@ def _draw_block(uses: Array, topics: Array, rng: np.random.Generator) -> sparse.
     columns = np.concatenate([terms.repeat(n) for n in rng.multinomial(uses.sum(axis=0), topics)])
     tokens = (np.ones(len(rows), dtype=np.int32), (rows, columns))
     return sparse.csr_array(tokens, shape=(len(documents), len(terms)))
+
+
+def draw_bursts(
+    shares: Array, topics: Array, lengths: Array, burstiness: Array, rng: np.random.Generator
+) -> sparse.csr_array:
+    """The same, but one of two words of row d repeats the other with chance ``burstiness[d]``.
+
+    This is Polya's urn: each word is fresh, or else a copy of an earlier one.
+    """
+    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
+    parts = zip(*(np.split(each, cuts) for each in (shares, lengths, burstiness)), strict=True)
+    blocks = [_bursty_block(x, y, z, topics, rng) for x, y, z in parts]
+    return sparse.vstack(blocks, format="csr")
+
+
+def _bursty_block(
+    shares: Array, lengths: Array, burstiness: Array, topics: Array, rng: np.random.Generator
+) -> sparse.csr_array:
+    owners, tokens = np.arange(len(lengths)).repeat(lengths), np.arange(lengths.sum())
+    earlier = tokens - (np.cumsum(lengths) - lengths)[owners]
+    picks = rng.random(len(tokens)) * (earlier + (1 / np.maximum(burstiness, 1e-12) - 1)[owners])
+    sources = np.where(picks < earlier, tokens - 1 - np.minimum(picks, earlier).astype(int), tokens)
+    while (sources != (first := sources[sources])).any():
+        sources = first
+    fresh = sources == tokens
+    uses = rng.multinomial(np.bincount(owners, fresh).astype(int), normalize_rows(shares))
+    counts = _draw_block(uses, topics, rng)
+    # Within a document, the fresh words take the bursts' sizes in a random order.
+    order = np.argsort(owners[fresh] + rng.random(int(fresh.sum())) / 2)
+    sizes = np.bincount(sources, minlength=len(tokens))[fresh][order]
+    counts.data = np.add.reduceat(sizes, np.cumsum(counts.data) - counts.data).astype(np.int32)
+    return counts

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from topicbounds.auditing.narrative import by_regression, name_of, row_name
-from topicbounds.auditing.verdicts import Finding, Span, Verdict
+from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
 from topicbounds.report.figures import (
     BLUE,
     GREY,
@@ -19,12 +18,14 @@ from topicbounds.report.figures import (
     new_figure,
     short,
 )
+from topicbounds.results.audit import Audit
+from topicbounds.results.audit_narrative import by_regression
 
 MOST_ROWS = 60  # of a forest plot
-COLOURS = {Verdict.HOLDS: BLUE, Verdict.REVERSED: ZERO, Verdict.FRAGILE: ORANGE}
+COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: ZERO, Conclusion.FRAGILE: ORANGE}
 _STEP_LABELS = {
     "usual": "Usual\nshares plugged in",
-    "equivalent": "Equivalent\nexact range",
+    "equivalent": "Equivalent\nidentified set",
     "corrected": "Corrected\nfor document length",
     "refits": "Refits\nsame number of topics",
     "topics": "Topics\nnearby numbers",
@@ -32,15 +33,17 @@ _STEP_LABELS = {
 }
 
 
-def audit_figures(findings: Sequence[Finding]) -> dict[str, Figure]:
+def audit_figures(result: Audit) -> dict[str, Figure]:
     """One for each regression, named 'audit', 'audit-2' and so on."""
     return {
-        "audit" + f"-{number}" * (number > 1): plot_forest(own) if own[1:] else plot_steps(own[0])
-        for number, own in enumerate(by_regression(findings), start=1)
+        "audit" + f"-{number}" * (number > 1): plot_forest(result, own)
+        if own[1:]
+        else plot_steps(result, own[0])
+        for number, own in enumerate(by_regression(result.findings), start=1)
     }
 
 
-def plot_steps(finding: Finding) -> Figure:
+def plot_steps(result: Audit, finding: AuditedCoefficient) -> Figure:
     figure, (axes,) = new_figure(3.9)
     rows = {step: row for row, step in enumerate(finding.steps)}
     for step, span in finding.steps.items():
@@ -48,7 +51,7 @@ def plot_steps(finding: Finding) -> Figure:
             place = axes.get_yaxis_transform()
             axes.text(0.02, rows[step], "not available", color=MUTED, va="center", transform=place)
         elif step in ("refits", "topics"):
-            fits = (finding.refits if step == "refits" else finding.nearby).estimated().estimate
+            fits = [span.lower, span.estimate, span.upper]
             axes.hlines(rows[step], span.lower, span.upper, color=MUTED, lw=1)
             axes.plot(
                 fits, [rows[step]] * len(fits), "o", color=INK, mfc="white", ms=5, label="A fit"
@@ -61,11 +64,11 @@ def plot_steps(finding: Finding) -> Figure:
         else:
             _interval(axes, rows[step], span, INK, 1.5, f"{100 * finding.level:g}% interval")
     _finish(axes, [_STEP_LABELS[step] for step in rows], f"Coefficient on {finding.item}")
-    _caption(figure, f"{short(name_of(finding), 48)}: {finding.verdict}")
+    _caption(figure, f"{short(result.narrator.name_of(finding), 48)}: {finding.verdict}")
     return figure
 
 
-def plot_forest(regression: Sequence[Finding]) -> Figure:
+def plot_forest(result: Audit, regression: Sequence[AuditedCoefficient]) -> Figure:
     """Topics are sorted by their estimates, and only the clearest ``MOST_ROWS`` are drawn."""
     clearest = sorted(regression, key=lambda each: np.nan_to_num(each.p_value, nan=2))[:MOST_ROWS]
     shown = [each for each in regression if each in clearest]
@@ -82,16 +85,21 @@ def plot_forest(regression: Sequence[Finding]) -> Figure:
             1.02, row, each.verdict, color=_colour(each), va="center", size=8, transform=place
         )
     items = {each.item for each in regression}
-    _finish(axes, [short(row_name(x, regression), 38) for x in shown], "Coefficient")
+    _finish(
+        axes, [short(result.narrator.row_name(x, regression), 38) for x in shown], "Coefficient"
+    )
     if len(items) == 1:
         axes.set_xlabel(short(f"Coefficient on {items.pop()}", 50), size=9, **literal())
-    labels, part = shown[0].equation.labels, f" ({len(shown)} clearest of {len(regression):,})"
+    labels, part = (
+        result.narrator.regression(shown[0]).labels,
+        f" ({len(shown)} clearest of {len(regression):,})",
+    )
     title = short(labels.formula if labels else "", 44)
     _caption(figure, title + part * (len(shown) < len(regression)))
     return figure
 
 
-def _colour(finding: Finding) -> str:
+def _colour(finding: AuditedCoefficient) -> str:
     return COLOURS.get(finding.verdict, MUTED)
 
 

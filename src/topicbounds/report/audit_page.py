@@ -5,14 +5,14 @@ from pathlib import Path
 
 from matplotlib import style
 
-from topicbounds.auditing import narrative
-from topicbounds.auditing.result import Audit
 from topicbounds.core.errors import InputError
 from topicbounds.report.audit_figures import audit_figures
 from topicbounds.report.audit_paper import journal_tables, latex_files, paragraph
 from topicbounds.report.figures import FORMATS, save_figure
 from topicbounds.report.methods import REFERENCE
 from topicbounds.report.page import template
+from topicbounds.results import audit_narrative as narrative
+from topicbounds.results.audit import Audit
 from topicbounds.store.delivery import delivering
 
 PAGE, PARTS = "report.html", "report"
@@ -26,7 +26,7 @@ def write_audit_report(result: Audit, folder: str | Path | None) -> Path:
         )
     folder = result.stored.path if folder is None else Path(folder)
     with delivering(folder, PARTS) as stage, style.context("default"):
-        parts, figures = stage / PARTS, audit_figures(result.findings)
+        parts, figures = stage / PARTS, audit_figures(result)
         for name, figure in figures.items():
             for kind in FORMATS:
                 save_figure(figure, parts / f"{name}.{kind}")
@@ -41,7 +41,12 @@ def _render(result: Audit, drawings: list[bytes]) -> str:
     findings, summary = result.findings, result.in_full()
     listed = findings[: narrative.MOST_ROWS]
     each = [
-        (narrative.name_of(x), x.verdict, narrative.explanation(x), narrative.steps_table(x))
+        (
+            result.narrator.name_of(x),
+            x.verdict,
+            result.narrator.explanation(x),
+            result.narrator.steps_table(x),
+        )
         for x in listed
     ]
     return template("audit.html").render(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from topicbounds.auditing.result import read_audit
 from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.report.figures import save_figure
 from topicbounds.report.plots import plot_profile, plot_sweep
 from topicbounds.report.writing import write_report
+from topicbounds.results.audit import read_audit
 from topicbounds.results.bounds import Bounds, read_run
 from topicbounds.store.manifest import is_audit
 from topicbounds.workflows.publish import copy_for_publication

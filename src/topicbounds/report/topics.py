@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from topicbounds.core.arrays import Array
+from topicbounds.fit.matching import match_topics
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.draws import Draws
 from topicbounds.results.rows import in_focus
@@ -64,9 +64,8 @@ def _typical(result: Bounds, row: Any) -> tuple[int | None, tuple[float, float]]
 
 def _matched(lower: Array, upper: Array) -> list[tuple[str, int, int]]:
     """Each witness orders its topics as it likes, so pair those that are most alike."""
-    overlap = np.sqrt(lower.clip(0)) @ np.sqrt(upper.clip(0)).T
-    pairs = zip(*linear_sum_assignment(overlap, maximize=True), strict=True)
-    return [(str(left), left, right) for left, right in pairs]
+    partners = match_topics(lower, upper, lower.mean(axis=0)).partners.tolist()
+    return [(str(left), left, right) for left, right in enumerate(partners)]
 
 
 def _marked(terms: list[str], others: list[str]) -> list[Word]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from topicbounds.auditing.result import Audit
 from topicbounds.core.errors import InputError
 from topicbounds.core.spreadsheet import write_csv
 from topicbounds.report import timeline
@@ -18,6 +17,7 @@ from topicbounds.report.latex import latex_files
 from topicbounds.report.methods import methods_paragraph
 from topicbounds.report.page import render_page
 from topicbounds.report.plots import plot_profile, plot_ranges
+from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.store.delivery import delivering
 from topicbounds.store.stored_run import StoredRun

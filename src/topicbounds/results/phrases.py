@@ -7,32 +7,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from topicbounds.results.wording import counted
-from topicbounds.statistics.groups import MeansMeasure, PercentMeasure
-from topicbounds.statistics.measure import Measure, NamedTopic
-from topicbounds.statistics.per_document import (
-    EntropyMeasure,
-    HerfindahlMeasure,
-    LogMeasure,
-    ShareMeasure,
-)
-from topicbounds.statistics.regression.curves import Curve
+from topicbounds.statistics.measure import Measure, NamedTopic, TopicWords
 from topicbounds.statistics.regression.estimates import (
+    TIMES,
     Coefficients,
     Estimate,
     Inference,
     RegressionLabels,
     RSquared,
 )
-from topicbounds.statistics.regression.jackknife import Jackknife
 from topicbounds.statistics.regression.variance import Variance
-from topicbounds.statistics.similarity import SimilarityMeasure
-from topicbounds.statistics.transforms import MappedMeasure, ScaledMeasure, shift_in_words
-from topicbounds.statistics.words import WordMeasure
 from topicbounds.store.stored_run import StoredRun
 
 _KEYWORDS_SHOWN = 3
-TIMES = " \N{MULTIPLICATION SIGN} "
 
 
 def joined(parts: Sequence[str]) -> str:
@@ -60,43 +47,13 @@ def topic_words(run: StoredRun, topic: NamedTopic) -> str:
     return run.topic_names.get(int(topic.name), ", ".join(terms[:_KEYWORDS_SHOWN]))
 
 
-def statistic_words(run: StoredRun, measure: Measure, each_topic: bool = False) -> str:
-    """A phrase that can follow "the". With ``each_topic``, a share is that of no one topic."""
+def statistic_words(run: StoredRun, measure: Measure) -> str:
+    """A phrase that can follow "the"."""
+    return measure.words(_naming(run, each_topic=False))
 
-    def of(source: Measure) -> str:
-        return statistic_words(run, source, each_topic)
 
-    match measure:
-        case HerfindahlMeasure():
-            return "Herfindahl index of topic shares"
-        case EntropyMeasure():
-            return "entropy of topic shares"
-        case ShareMeasure() if each_topic:
-            return "share of each topic"
-        case ShareMeasure():
-            names = [quoted(topic_words(run, each)) for each in measure.named_topics]
-            return f"share of the topic{'s' * (len(names) > 1)} {joined(names)}"
-        case SimilarityMeasure():
-            return measure.description
-        case LogMeasure():
-            return f"log {of(measure.source)}"
-        case ScaledMeasure():
-            return f"standardised {of(measure.source)}"
-        case MappedMeasure() if measure.periods is not None:
-            difference = bool((measure.map.weights < 0).any())
-            return shift_in_words(of(measure.source), measure.periods, difference)
-        case MappedMeasure() | MeansMeasure():
-            return f"mean {of(measure.source)}"
-        case PercentMeasure():
-            return f"percentage difference in the {of(measure.means)}"
-        case WordMeasure():
-            topic = quoted(topic_words(run, measure.named_topics[0]))
-            return f"word probability in the topic {topic}"
-        case RSquared():
-            return "R squared"
-        case Curve():
-            return f"fitted {outcome_words(run, measure, each_topic)} over {measure.column}"
-    return measure.name
+def _naming(run: StoredRun, each_topic: bool) -> TopicWords:
+    return lambda topic: "" if each_topic else quoted(topic_words(run, topic))
 
 
 def outcome_words(run: StoredRun, estimate: Estimate, each_topic: bool = False) -> str:
@@ -139,9 +96,7 @@ def _many_words(labels: RegressionLabels, first: int) -> str:
 
 
 def _variable_words(run: StoredRun, estimate: Estimate, at: int, each_topic: bool = False) -> str:
-    design, labels = estimate.design, estimate.labels
-    statistics = (statistic_words(run, design.sources[x], each_topic) for x in design.factors[at])
-    return TIMES.join([*statistics, *(labels.titles[at] if labels else ())])
+    return estimate.variable_words(at, _naming(run, each_topic))
 
 
 def row_words(run: StoredRun, row: Any) -> str:
@@ -179,14 +134,4 @@ def errors_of(run: StoredRun, estimate: Estimate) -> str:
 
 
 def errors_words(variance: Variance, labels: RegressionLabels | None) -> str:
-    if not variance.groups:
-        return "heteroskedasticity-robust" if variance.robust else "classical"
-    counts = [int(codes.max()) + 1 for codes in variance.groups[:2]]
-    if variance.lags:
-        kind = "Newey-West" if counts[0] == len(variance.groups[0]) else "Driscoll-Kraay"
-        return f"{kind}, with {counted(variance.lags, 'lag')}"
-    if counts == [len(variance.groups[0])] and not (labels and labels.clusters):
-        return "heteroskedasticity-robust"  # which is Newey-West with no lags
-    by = f" by {joined(labels.clusters)}" if labels and labels.clusters else ""
-    said = f"clustered{by} ({joined([f'{count:,}' for count in counts])} clusters)"
-    return said + ", from the jackknife" * isinstance(variance, Jackknife)
+    return variance.words(labels.clusters if labels else ())

@@ -13,7 +13,7 @@ from topicbounds.core.metadata.filters import selection
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import document_statistic
-from topicbounds.statistics.measure import Gradient, Measure, Statistic
+from topicbounds.statistics.measure import Gradient, Measure, Statistic, TopicWords
 from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic, LogMeasure
 from topicbounds.statistics.periods import CALENDAR, calendar_periods
 from topicbounds.statistics.registry import spelled, stored
@@ -25,6 +25,9 @@ from topicbounds.statistics.transforms import can_be_negative
 class MeansMeasure(Measure):
     source: DocumentMeasure
     groups: Array  # each document's item; -1 where it is in none
+
+    def words(self, topic_words: TopicWords) -> str:
+        return f"mean {self.source.words(topic_words)}"
 
     @cached_property
     def _bins(self) -> tuple[Array, Array]:
@@ -48,6 +51,9 @@ class PercentMeasure(Measure):
 
     means: MeansMeasure
     base: int
+
+    def words(self, topic_words: TopicWords) -> str:
+        return f"percentage difference in the {self.means.words(topic_words)}"
 
     def values(self, shares: Array, topics: Array) -> Array:
         means = self.means.values(shares, topics)

@@ -7,7 +7,7 @@ afresh in each factorization.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -33,9 +33,14 @@ class NamedTopic:
 
     name: str
     keywords: Array  # term numbers
+    by_keywords: bool = added(False)  # the user gave them, and not the topic's number or label
 
     def locate(self, topics: Array) -> int:
         return int(np.argmax(topics[:, self.keywords].sum(axis=1)))
+
+
+# A topic's name in quotation marks, or nothing where a share stands for that of each topic.
+TopicWords: TypeAlias = Callable[[NamedTopic], str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,6 +76,10 @@ class Measure(ABC):
     def storable(self) -> bool:
         """Whether a run folder can evaluate it again; it cannot where a user's code is needed."""
         return True
+
+    def words(self, topic_words: "TopicWords") -> str:
+        """A phrase for a paper, which can follow "the"."""
+        return self.name
 
     @abstractmethod
     def values(self, shares: Array, topics: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -44,8 +45,8 @@ def name_topic(
         raise InputError("names maps labels to keywords, as in {'prices': ['inflation', 'cpi']}.")
     parts = _flattened(spec)
     label = parts[0] if len(parts) == 1 else None
-    if isinstance(label, str) and names and label in names:
-        return NamedTopic(label, name_topic(names[label], model).keywords)
+    if names and (name := ", ".join(map(str, parts))) in names:
+        return replace(name_topic(names[name], model), name=name)
     for number, saved in model.labels.topic_names.items():
         if label == saved:
             return NamedTopic(saved, _distinctive_terms(number, model))
@@ -56,7 +57,7 @@ def name_topic(
             f"A topic is named by one number or by keywords, not by {listing(parts)}. For a sum, "
             "write share(0) + share(1); put a keyword that is a number in quotes."
         )
-    topic = NamedTopic(", ".join(parts), find_terms(parts, model.labels))
+    topic = NamedTopic(", ".join(parts), find_terms(parts, model.labels), by_keywords=True)
     mass = model.topics[:, topic.keywords].sum(axis=1)
     if len(tied := np.flatnonzero(mass == mass.max())) > 1:
         raise InputError(

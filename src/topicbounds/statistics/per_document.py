@@ -2,13 +2,22 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import PRECISION, Gradient, Measure, NamedTopic, Statistic
+from topicbounds.statistics.measure import (
+    PRECISION,
+    Gradient,
+    Measure,
+    NamedTopic,
+    Statistic,
+    TopicWords,
+)
 from topicbounds.statistics.naming import (
     KEYWORDS_FOR_A_NUMBER,
     Names,
@@ -22,11 +31,50 @@ from topicbounds.statistics.registry import spelled, stored
 FLOOR = 1e-12  # what a smaller share counts as inside a logarithm or a root
 
 
+class Noisy(Protocol):
+    """Unbiased shares (D x K), and the summed variance (D) of each document's."""
+
+    shares: Array
+
+    @property
+    def total_variance(self) -> Array: ...
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DocumentMeasure(Measure):
     """One value a document. Means and regressions are built on these through ``pullback``."""
 
     per_document: bool = True
+
+    @property
+    def degree(self) -> int | None:
+        """Of a polynomial in the shares that has an ``unbiased`` form, from so many words."""
+        return None
+
+    @property
+    def scorable(self) -> bool:
+        """Whether an audit may score it on an equal number of words from each document."""
+        return True
+
+    def unbiased(self, noisy: Noisy, names: Array) -> Array:
+        """Values whose mean is the truth. ``names`` are topics that locate the named ones."""
+        return self.values(noisy.shares, names)
+
+    def unmapped(self) -> "DocumentMeasure":
+        """What any lags, means and standard scores are taken of."""
+        return self
+
+    def matrix(self) -> sparse.csr_array:
+        """The D x D map from ``unmapped()`` to this, up to a constant."""
+        return sparse.eye_array(len(self.items), format="csr")
+
+    def reach(self) -> sparse.csr_array:
+        """D x D, and positive where a row's value is made from a column's."""
+        return abs(self.matrix())
+
+    def with_fixed_scales(self, model: Factorization) -> "DocumentMeasure":
+        """The same, with any standard score in this model's units."""
+        return self
 
     @abstractmethod
     def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
@@ -58,6 +106,14 @@ class RowMeasure(DocumentMeasure):
 @stored("herfindahl")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HerfindahlMeasure(RowMeasure):
+    degree = 2
+
+    def words(self, topic_words: TopicWords) -> str:
+        return "Herfindahl index of topic shares"
+
+    def unbiased(self, noisy: Noisy, names: Array) -> Array:
+        return self.values(noisy.shares, names) - noisy.total_variance
+
     def values(self, shares: Array, topics: Array) -> Array:
         return np.einsum("dk,dk->d", shares, shares)
 
@@ -68,6 +124,9 @@ class HerfindahlMeasure(RowMeasure):
 @stored("entropy")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EntropyMeasure(RowMeasure):
+    def words(self, topic_words: TopicWords) -> str:
+        return "entropy of topic shares"
+
     def values(self, shares: Array, topics: Array) -> Array:
         kept = np.maximum(shares, 0)
         return -np.einsum("dk,dk->d", kept, floored_log(kept))
@@ -83,6 +142,14 @@ class EntropyMeasure(RowMeasure):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ShareMeasure(RowMeasure):
     """The summed shares of ``named_topics``."""
+
+    degree = 1
+
+    def words(self, topic_words: TopicWords) -> str:
+        *others, last = map(topic_words, self.named_topics)
+        if others:
+            return f"share of the topics {', '.join(others)} and {last}"
+        return f"share of the topic {last}" if last else "share of each topic"
 
     def values(self, shares: Array, topics: Array) -> Array:
         places = [topic.locate(topics) for topic in self.named_topics]
@@ -100,10 +167,29 @@ class ShareMeasure(RowMeasure):
         return np.full(len(shares), PRECISION)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DerivedMeasure(DocumentMeasure):
+    """A function of another measure."""
+
+    source: DocumentMeasure
+
+    @property
+    def scorable(self) -> bool:
+        return self.source.scorable
+
+    def reach(self) -> sparse.csr_array:
+        return self.source.reach()
+
+    def with_fixed_scales(self, model: Factorization) -> DocumentMeasure:
+        source = self.source.with_fixed_scales(model)
+        return self if source is self.source else replace(self, source=source)
+
+
 @stored("log")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LogMeasure(DocumentMeasure):
-    source: DocumentMeasure
+class LogMeasure(DerivedMeasure):
+    def words(self, topic_words: TopicWords) -> str:
+        return f"log {self.source.words(topic_words)}"
 
     def values(self, shares: Array, topics: Array) -> Array:
         return floored_log(self.source.values(shares, topics))

@@ -11,10 +11,12 @@ from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.columns import column, group_codes
 from topicbounds.core.metadata.filters import selection
 from topicbounds.core.model import Factorization
+from topicbounds.statistics.measure import TopicWords
 from topicbounds.statistics.per_document import (
     FLOOR,
     DocumentMeasure,
     DocumentStatistic,
+    Noisy,
     floored_log,
 )
 from topicbounds.statistics.registry import spelled, stored
@@ -28,6 +30,19 @@ class SimilarityMeasure(DocumentMeasure):
     metric: str
     groups: Array  # each document's group; -1 where it has no mean to be compared with
     members: Array  # the documents that make up their group's mean
+
+    @property
+    def degree(self) -> int | None:
+        return 2 if self.metric == "dot" else None
+
+    def words(self, topic_words: TopicWords) -> str:
+        return self.description
+
+    def unbiased(self, noisy: Noisy, names: Array) -> Array:
+        """A document's own noise is in its group's mean."""
+        values, groups = self.values(noisy.shares, names), self.groups[self.members]
+        values[self.members] -= noisy.total_variance[self.members] / np.bincount(groups)[groups]
+        return values
 
     @cached_property
     def _averaging(self) -> sparse.csr_array:

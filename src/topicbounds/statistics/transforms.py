@@ -5,35 +5,66 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import PRECISION
+from topicbounds.statistics.measure import PRECISION, TopicWords
 from topicbounds.statistics.panel import LinearMap, Panel
 from topicbounds.statistics.per_document import (
     FLOOR,
+    DerivedMeasure,
     DocumentMeasure,
     DocumentStatistic,
     HerfindahlMeasure,
     LogMeasure,
+    Noisy,
 )
 from topicbounds.statistics.registry import added, spelled, stored
 
 MOST_PERIODS = 10**6
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AffineMeasure(DerivedMeasure):
+    """A fixed affine ``map`` of the source, which is unbiased where the source is."""
+
+    @property
+    def degree(self) -> int | None:
+        return self.source.degree
+
+    def unmapped(self) -> DocumentMeasure:
+        return self.source.unmapped()
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        return self.map(self.source.values(shares, topics))  # type: ignore[attr-defined]
+
+    def unbiased(self, noisy: Noisy, names: Array) -> Array:
+        return self.map(self.source.unbiased(noisy, names))  # type: ignore[attr-defined]
+
+
 @stored("mapped")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MappedMeasure(DocumentMeasure):
+class MappedMeasure(AffineMeasure):
     """A fixed linear map of the ``source``: its lag, its difference or its group's mean."""
 
-    source: DocumentMeasure
     map: LinearMap
     periods: int | None = added(None)  # of a lag or a difference; None for a mean
 
-    def values(self, shares: Array, topics: Array) -> Array:
-        return self.map(self.source.values(shares, topics))
+    def words(self, topic_words: TopicWords) -> str:
+        what, difference = self.source.words(topic_words), bool((self.map.weights < 0).any())
+        return (
+            f"mean {what}"
+            if self.periods is None
+            else shift_in_words(what, self.periods, difference)
+        )
+
+    def matrix(self) -> sparse.csr_array:
+        return self.map.matrix @ self.source.matrix()
+
+    def reach(self) -> sparse.csr_array:
+        return abs(self.map.matrix) @ self.source.reach()
 
     def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
         return self.source.pullback(shares, topics, weights @ self.map.matrix)
@@ -42,13 +73,44 @@ class MappedMeasure(DocumentMeasure):
         return abs(self.map.matrix) @ self.source.rounding(shares, topics)
 
 
+@stored("fixed_scale")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FixedScale(AffineMeasure):
+    """A standard score in one model's units, which no fit's noise can stretch."""
+
+    mean: float
+    deviation: float
+
+    def map(self, values: Array) -> Array:
+        return (values - self.mean) / self.deviation
+
+    def matrix(self) -> sparse.csr_array:
+        return self.source.matrix() / self.deviation
+
+    def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
+        return self.source.pullback(shares, topics, weights / self.deviation)
+
+
 @stored("scaled")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ScaledMeasure(DocumentMeasure):
+class ScaledMeasure(DerivedMeasure):
     """The ``source`` less its mean, over its standard deviation, in each factorization afresh."""
 
-    source: DocumentMeasure
     members: Array  # the documents over which the mean and the deviation are taken
+
+    @property
+    def degree(self) -> int | None:
+        """Once its scale is fixed."""
+        return self.source.degree
+
+    def words(self, topic_words: TopicWords) -> str:
+        return f"standardised {self.source.words(topic_words)}"
+
+    def with_fixed_scales(self, model: Factorization) -> DocumentMeasure:
+        source = self.source.with_fixed_scales(model)
+        sample = source.values(model.shares, model.topics)[self.members]
+        scale = {"mean": float(sample.mean()), "deviation": float(sample.std(ddof=1))}
+        return FixedScale(name=self.name, **_inherited(source), **scale)  # type: ignore[arg-type]
 
     def values(self, shares: Array, topics: Array) -> Array:
         return self._standardised(shares, topics)[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import Gradient, Measure, Statistic
+from topicbounds.statistics.measure import Gradient, Measure, Statistic, TopicWords
 from topicbounds.statistics.naming import Names, TopicSpec, find_terms, name_topic, naming_note
 from topicbounds.statistics.registry import spelled, stored
 
@@ -18,6 +18,9 @@ TOP_WORDS = 10
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WordMeasure(Measure):
     terms: Array  # each item's term number
+
+    def words(self, topic_words: TopicWords) -> str:
+        return f"word probability in the topic {topic_words(self.named_topics[0])}"
 
     def values(self, shares: Array, topics: Array) -> Array:
         return topics[self.named_topics[0].locate(topics), self.terms]

@@ -6,21 +6,63 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Execution
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.core.spreadsheet import write_csv
+from topicbounds.fit.ensemble import ENSEMBLE, REFITS, RefitPosterior
 from topicbounds.fit.hyperparameters import Priors
+from topicbounds.fit.matching import match_topics
+from topicbounds.fit.runs import require_draws
 from topicbounds.store.fits import FitsRecord, keep_model, require_own_model
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.inputs import keep_inputs
-from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_method, identify_source
+from topicbounds.store.manifest import (
+    FITTING,
+    ONE_MODEL,
+    identify_counts,
+    identify_method,
+    identify_source,
+)
 from topicbounds.store.topic_labels import LABELS, save_topic_names
 from topicbounds.workflows.pipeline import FitPlan, fit_in
+from topicbounds.workflows.refitting import CHOSEN, Refitting, chosen_topics, identify_plan, planned
+
+
+def save_ensemble(
+    corpus: Corpus,
+    out: str | Path,
+    execution: Execution,
+    topics: int | None = None,
+    fits: int = REFITS,
+    draws: int = 200,
+    seed: int = 0,
+) -> Posterior:
+    """Make the refits that the folder lacks, as an audit does. Their consensus is its model."""
+    require_draws(draws, seed, fits)
+    planned(corpus, 2 if topics is None else topics, fits, (), None, seed)
+    with open_folder(out) as folder:
+        require_own_model(folder)
+        n_topics, chosen = (topics, "") if topics else chosen_topics(folder, corpus, execution)
+        plan = planned(corpus, n_topics, fits, (), None, seed)
+        identity = identify_counts(corpus.counts) | identify_plan(plan) | {CHOSEN: chosen}
+        folder.claim(identify_method(FITTING, sampler=ENSEMBLE, draws=draws) | identity)
+        refitting = Refitting(folder, corpus, plan, execution)
+        ensemble = refitting.ensemble(fits, "Fitting")
+        best, totals = refitting.consensus(ensemble), corpus.counts.sum(axis=0)
+        model = Factorization.trusted(best.word_shares(corpus.counts), best.topics, corpus.labels)
+        settings = {
+            **{"method": ENSEMBLE, "topics": n_topics, "seed": seed, CHOSEN: chosen},
+            **{"alpha": "learn", "learnt_alpha": best.alpha.tolist(), "eta": "learn"},
+            "learnt_eta": float(ensemble.load(ensemble.retained[0])["eta"]),
+            "retained": ensemble.retained,
+            "recurrence": ensemble.recurrence(best.topics, totals).tolist(),
+        }
+        parts = RefitPosterior.of(map(ensemble.load, ensemble.retained), corpus.counts)
+        posterior = Posterior(parts, corpus.labels, draws, seed, settings, reference=model)
+        return _keep(folder, posterior, corpus)
 
 
 def save_fits(plan: FitPlan, out: str | Path, execution: Execution) -> Posterior:
@@ -29,11 +71,13 @@ def save_fits(plan: FitPlan, out: str | Path, execution: Execution) -> Posterior
         require_own_model(folder)
         # More draws could change the best fit, and with it what the saved labels mean.
         folder.claim(identify_method(FITTING, draws=plan.arguments["draws"]))
-        posterior = with_best_fit(fit_in(folder, FITTING, plan, execution))
-        model = posterior.mean()
-        FitsRecord.describing(posterior).keep(folder)
-        keep_inputs(folder, posterior.labels, counts=plan.corpus.counts, reference=model)
-        _publish(folder, model)
+        return _keep(folder, with_best_fit(fit_in(folder, FITTING, plan, execution)), plan.corpus)
+
+
+def _keep(folder: RunFolder, posterior: Posterior, corpus: Corpus) -> Posterior:
+    keep_inputs(folder, posterior.labels, counts=corpus.counts, reference=posterior.mean())
+    FitsRecord.describing(posterior).keep(folder)
+    _publish(folder, posterior.mean())
     return posterior
 
 
@@ -67,14 +111,10 @@ def with_best_fit(posterior: Posterior) -> Posterior:
     name = "log_joint" if posterior.settings["method"] == "gibbs" else "bound"
     best = max(groups.values(), key=lambda states: np.mean([x.diagnostics[name] for x in states]))
     shares, topics = (reduce(np.add, (x.mean()[side] for x in best)) / len(best) for side in (0, 1))
-    order = _order_like(posterior.mean().topics, topics)
+    order = match_topics(posterior.mean().topics, topics, shares.mean(axis=0) @ topics).partners
     reference = Factorization.trusted(shares.take(order, axis=1), topics[order], posterior.labels)
     settings = dict(posterior.settings)
     if "learnt_alpha" in settings:
         alpha = Priors.from_diagnostics(best[-1].diagnostics, len(order)).alpha
         settings["learnt_alpha"] = alpha[order].tolist()
     return replace(posterior, reference=reference, settings=settings)
-
-
-def _order_like(first: Array, topics: Array) -> Array:
-    return linear_sum_assignment(np.sqrt(first) @ np.sqrt(topics).T, maximize=True)[1]

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.auditing.result import read_audit
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.labels import Labels
@@ -21,6 +20,7 @@ from topicbounds.core.output import require_new
 from topicbounds.core.pairing import find_ids, is_numbering
 from topicbounds.core.parallel import Progress
 from topicbounds.core.spreadsheet import unescape, write_csv
+from topicbounds.results.audit import read_audit
 from topicbounds.results.bounds import read_run
 from topicbounds.results.sweeps import SETTING, Sweep
 from topicbounds.results.text import as_text as summary_text

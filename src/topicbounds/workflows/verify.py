@@ -17,6 +17,6 @@ def verify(folder: str | Path, *, progress: Progress = no_progress) -> Verificat
     if not is_audit(Path(folder)):
         return verify_runs(Path(folder), progress)
     # Imported late, so that a run is checked without loading any compiled code.
-    from topicbounds.auditing.verification import verify_audit
+    from topicbounds.workflows.verify_audit import verify_audit
 
     return verify_audit(Path(folder), progress)

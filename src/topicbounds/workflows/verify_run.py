@@ -272,7 +272,9 @@ def check_table(path: Path, expected: pd.DataFrame, ignored: Sequence[str] = ())
         yield "rows or columns were added or removed"
         return
     for name in expected.columns.intersection(stored.columns).difference(ignored, sort=False):
-        if pd.api.types.is_numeric_dtype(expected[name]):
+        if pd.api.types.is_bool_dtype(expected[name]):
+            agree = (stored[name] == expected[name].astype("string").fillna("")).to_numpy()
+        elif pd.api.types.is_numeric_dtype(expected[name]):
             figures = stored[name].replace("", "nan").astype(float)
             agree = _same(figures.to_numpy(), expected[name].to_numpy(dtype=float))
         else:

@@ -15,6 +15,7 @@ from topicbounds.identified_set.certificates.region import Region
 from topicbounds.identified_set.certificates.regression import Perturbation
 from topicbounds.statistics.groups import MeansMeasure, PercentMeasure
 from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.regression.combinations import Combinations
 from topicbounds.statistics.regression.curves import Curve
 from topicbounds.statistics.regression.estimates import (
     Coefficients,
@@ -159,6 +160,12 @@ def _curve(measure: Curve, region: Region, item: int) -> Expansion:
     return height + regression.error(influence, variance).scaled(measure.side * variance.critical)
 
 
+def _combination(measure: Combinations, region: Region, item: int) -> Expansion:
+    if not measure.design.linear:
+        raise NoProofError("there is no proof for a combination where a statistic is a regressor")
+    return _perturbation(measure, region).coefficient(measure.influence(item))
+
+
 _KINDS: dict[type, Callable[[Any, Region, int], Expansion]] = {
     MeansMeasure: _mean,
     PercentMeasure: _percent,
@@ -166,5 +173,6 @@ _KINDS: dict[type, Callable[[Any, Region, int], Expansion]] = {
     Coefficients: _coefficient,
     Inference: _inference,
     Curve: _curve,
+    Combinations: _combination,
     RSquared: _invariant,
 }

@@ -7,6 +7,7 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Component, Factors, PointFit, Posterior
+from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.readers.models.alignment import Model
 from topicbounds.readers.models.archive import read_archive
 from topicbounds.store.files import DamagedError, read_arrays
@@ -79,7 +80,10 @@ def _posterior(
 ) -> Posterior:
     record = FitsRecord.of(manifest)
     fits: tuple[Component, ...] = read_fits(path)
-    if not manifest.request.made_fits:  # a run on a supplied posterior keeps only its draws
+    if manifest.request.method == FITTING and manifest.request.sampler == ENSEMBLE and record:
+        refits = (read_arrays(path / f"{x}.npz", ("draws",)) for x in record.settings["retained"])
+        fits = RefitPosterior.of(refits, StoredInputs(path).counts)
+    elif not manifest.request.made_fits:  # a run on a supplied posterior keeps only its draws
         fits = _draws(StoredRun.open(path))
     record = record or FitsRecord(
         **fits_section(manifest.request.identity, manifest.outcome, len(fits))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.statistics.measure import Gradient, Measure
+from topicbounds.statistics.measure import Gradient, Measure, TopicWords
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.estimates import (
     Coefficients,
@@ -32,6 +32,9 @@ class Curve(Estimate):
     contrasts: Array  # items x regressors: the spline's basis there, less its mean
     variance: Variance | None = None
     side: int = 0  # -1 and 1 for the band's lower and upper ends
+
+    def words(self, topic_words: TopicWords) -> str:
+        return f"fitted {self.variable_words(0, topic_words) or 'outcome'} over {self.column}"
 
     def items_called(self, name: str) -> list[int]:
         wanted = not self.side and plain(name) == plain(f"curve({self.column})")

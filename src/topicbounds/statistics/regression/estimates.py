@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.statistics.measure import Gradient, Measure
+from topicbounds.statistics.measure import Gradient, Measure, TopicWords
 from topicbounds.statistics.registry import added, stored
 from topicbounds.statistics.regression.least_squares import Design, Solution
 from topicbounds.statistics.regression.variance import Variance
+
+TIMES = " \N{MULTIPLICATION SIGN} "
 
 
 @stored("spline")
@@ -60,6 +62,11 @@ class RegressionLabels:
 class Estimate(Measure):
     design: Design
     labels: RegressionLabels | None = added(None)  # None in folders of version 0.1.0
+
+    def variable_words(self, at: int, topic_words: TopicWords) -> str:
+        """For the outcome (0) or a regressor (from 1)."""
+        statistics = (self.design.sources[x].words(topic_words) for x in self.design.factors[at])
+        return TIMES.join([*statistics, *(self.labels.titles[at] if self.labels else ())])
 
     def items_called(self, name: str) -> list[int]:
         """The regressor of that name, or else the columns of that term, such as its dummies."""
@@ -154,6 +161,9 @@ class Inference(Estimate):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RSquared(Estimate):
     """For an outcome from the metadata, about its weighted mean; fixed effects count as fit."""
+
+    def words(self, topic_words: TopicWords) -> str:
+        return "R squared"
 
     def items_called(self, name: str) -> list[int]:
         return [0] if plain(name) in self.items else []

@@ -19,12 +19,12 @@ class Absorber:
 
     def __init__(self, effects: tuple[Array, ...], root: Array) -> None:
         largest, *others = sorted(effects, key=lambda codes: -codes.max())
-        self._largest = _unit_indicators(largest, root)
+        self._largest = unit_indicators(largest, root)
         self._largest_t = self._largest.T
         self._others = None
         if not others:
             return
-        self._others = sparse.hstack([_unit_indicators(codes, root) for codes in others], "csr")
+        self._others = sparse.hstack([unit_indicators(codes, root) for codes in others], "csr")
         self._others_t = self._others.T
         self._gram = (self._others_t @ self._others).tocsr()
         self._cross = (self._largest_t @ self._others).tocsr()
@@ -89,7 +89,7 @@ def nested(effect: Array, clusters: Array) -> bool:
     return overlap([effect, clusters]).max() == effect.max()
 
 
-def _unit_indicators(codes: Array, root: Array) -> sparse.csr_array:
+def unit_indicators(codes: Array, root: Array) -> sparse.csr_array:
     """One stored number a row; the columns are orthonormal."""
     entries = root / np.sqrt(np.bincount(codes, root * root))[codes]
     return sparse.csr_array((entries, codes, np.arange(len(codes) + 1)))

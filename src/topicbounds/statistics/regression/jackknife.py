@@ -6,6 +6,7 @@ coefficient by h_g' (I - P_g)^-1 e_g, where h is its influence, e the residuals 
 cluster's block of the hat matrix. With P = UU', Woodbury's identity needs only U_g'U_g.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,6 +72,9 @@ class Jackknife(Variance):
         sums = [(leverage.totals @ (inverse * x[:, None]))[self.groups[0]].T for x in inflated]
         return by_residuals, by_influence, sums[0] * by_influence + sums[1] * by_residuals
 
+    def words(self, clusters: Sequence[str]) -> str:
+        return f"{super().words(clusters)}, from the jackknife"
+
     def leverage(self, moving: Array | None = None) -> Leverage:
         """Of the regressors from the metadata, and of any ``moving`` ones as ``of`` takes them."""
         if moving is None:
@@ -89,3 +93,25 @@ class Jackknife(Variance):
             columns.append(Absorber(inner, part.root)(dummies) if inner else dummies)
         vectors, lengths, _ = np.linalg.svd(np.hstack(columns), full_matrices=False)
         return Leverage(vectors[:, : np.count_nonzero(lengths > 1e-10)], clusters)
+
+
+@stored("two_way_or_jackknife")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TwoWayOrJackknife(Variance):
+    """The larger of a two-way variance and the jackknife over the fewer clusters.
+
+    Taking the largest follows MacKinnon, Nielsen and Webb (2024), "Jackknife inference with
+    two-way clustering".
+    """
+
+    one_way: Jackknife
+
+    def of(self, influence: Array, residuals: Array, moving: Array | None = None) -> float:
+        one_way = self.one_way.of(influence, residuals, moving)
+        return float(np.maximum(super().of(influence, residuals), one_way))
+
+    def of_scores(
+        self, scores: Array, influence: Array, residuals: Array, moving: Array | None
+    ) -> float:
+        one_way = self.one_way.of_scores(scores, influence, residuals, moving)
+        return float(np.maximum(super().of(scores, np.ones(len(scores))), one_way))

@@ -9,13 +9,14 @@ from functools import cached_property
 from weakref import WeakValueDictionary
 
 import numpy as np
+from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.statistics.measure import PRECISION, NamedTopic
 from topicbounds.statistics.naming import names_collide
 from topicbounds.statistics.per_document import DocumentMeasure
 from topicbounds.statistics.registry import stored
-from topicbounds.statistics.regression.fixed_effects import Absorber
+from topicbounds.statistics.regression.fixed_effects import Absorber, unit_indicators
 
 COLLINEAR = 1e-7  # a moving column with less of its length left is explained by the others
 DATA_PRECISION = 1e-14  # of a number from the metadata, after the algebra
@@ -52,6 +53,10 @@ class FixedPart:
     @cached_property
     def absorb(self) -> Absorber | None:
         return Absorber(self.effects, self.root) if self.effects else None
+
+    @cached_property
+    def indicators(self) -> list[sparse.csr_array]:
+        return [unit_indicators(codes, self.root) for codes in self.effects]
 
     @cached_property
     def within(self) -> Array:
@@ -94,7 +99,7 @@ class Design:
 
     @property
     def root(self) -> Array:
-        return self._fixed_part.root
+        return self.fixed_part.root
 
     @cached_property
     def fixed(self) -> list[int]:
@@ -111,26 +116,26 @@ class Design:
         return not self.moving and not self.share_controls
 
     @cached_property
-    def _fixed_part(self) -> FixedPart:
+    def fixed_part(self) -> FixedPart:
         return FixedPart.shared(self.data, tuple(self.fixed), self.weights, self.effects)
 
     @property
     def absorb(self) -> Absorber | None:
-        return self._fixed_part.absorb
+        return self.fixed_part.absorb
 
     @property
     def within(self) -> Array:
         """N x fixed regressors, less the fixed effects."""
-        return self._fixed_part.within
+        return self.fixed_part.within
 
     @property
     def influence(self) -> Array:
         """Fixed regressors x N: the rows that give their coefficients, were there no others."""
-        return self._fixed_part.influence
+        return self.fixed_part.influence
 
     def partial(self, vectors: Array) -> Array:
         """Residuals on the fixed effects and fixed regressors, of one vector or of each row."""
-        absorb, basis = self._fixed_part.projection
+        absorb, basis = self.fixed_part.projection
         if absorb:
             vectors = absorb(vectors.T).T
         return vectors - (vectors @ basis.T) @ basis
@@ -149,7 +154,7 @@ class Design:
 
     def variable(self, at: int, values: list[Array], without: int | None = None) -> Array:
         """The outcome (0) or a moving regressor; ``without`` a source, its derivative in that."""
-        product = self._fixed_part.scaled[at]
+        product = self.fixed_part.scaled[at]
         for source in self.factors[at]:
             if source != without:
                 product = product * values[source]
@@ -170,7 +175,7 @@ class Design:
         """From derivatives in the outcome and the moving columns to those in the shares."""
         weights = np.zeros((len(self.sources), len(shares)))
         sample = slice(None) if len(self.rows) == len(shares) else self.rows
-        for at, slopes in zip(self._fixed_part.scaled, (outcome, *columns), strict=False):
+        for at, slopes in zip(self.fixed_part.scaled, (outcome, *columns), strict=False):
             for source in self.factors[at]:
                 weights[source, sample] += slopes * self.variable(at, values, without=source)
         parts = (s.pullback(shares, topics, w) for s, w in zip(self.sources, weights, strict=True))
@@ -189,6 +194,7 @@ class Solution:
         self.design, self._shares, self._topics = design, shares, topics
         self._values = design.evaluate(shares, topics)
         self.outcome = design.variable(0, self._values)
+        self.mean = self.outcome @ design.root / design.weights.sum()
         if design.effects:  # this changes no slope, and a constant outcome gets slopes of exactly 0
             self.outcome = self.outcome - design.root * (self.outcome[0] / design.root[0])
         self.moving: Array | None = None  # the regressors that move, less what the others explain
@@ -213,6 +219,14 @@ class Solution:
             return self._inverse[design.moving.index(item)]
         alone = design.influence[design.fixed.index(item)]
         return alone if design.linear else alone - (self._columns @ alone) @ self._inverse
+
+    def combined(self, weights: Array) -> Array:
+        """The same for a combination, with ``weights`` on the outcome's mean and the slopes."""
+        design = self.design
+        total = weights[0] * design.root / design.weights.sum()
+        for item in np.flatnonzero(weights[1:]).tolist():
+            total += weights[1 + item] * self.influence(item)
+        return total
 
     def residual(self, vector: Array) -> Array:
         left = self.design.partial(vector)

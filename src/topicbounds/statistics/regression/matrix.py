@@ -50,6 +50,15 @@ class Coder:
         table = self.table.iloc[[0] * len(values)].reset_index(drop=True)
         return self._computed(spec, table.assign(**{self._stand_ins.names[column]: values}))[0]
 
+    def with_values(self, spec: ModelSpec, values: Mapping[str, Any]) -> Array:
+        """The matrix with some columns set. The real rows follow, so that no level goes missing."""
+        table, size = pd.concat([self.table] * 2, ignore_index=True), len(self.table)
+        for name, value in values.items():
+            column = table[name := self._stand_ins.names[name]]
+            column = column.astype(float) if isinstance(value, float) else column
+            table[name] = column.where(table.index >= size, value)
+        return self._computed(spec, table)[0][:size]
+
     def absorbed_margins(self, terms: Iterable[Term], skip: set[Factor]) -> list[Term]:
         """The lower-order parts of interactions that the fixed effects span, less any with a
         factor to ``skip``. Told of these, formulaic gives ``C(year):treat`` a base level."""

@@ -29,7 +29,7 @@ from topicbounds.statistics.regression.invariants import Invariants, find_invari
 from topicbounds.statistics.regression.least_squares import Design
 from topicbounds.statistics.regression.observations import Grouping, Observations, observe
 from topicbounds.statistics.regression.sample import require_independent
-from topicbounds.statistics.regression.standard_errors import ErrorType
+from topicbounds.statistics.regression.standard_errors import ErrorKind, parse_errors
 from topicbounds.statistics.regression.variables import Variables
 from topicbounds.statistics.transforms import measure_in, per_document, scaled_over
 
@@ -61,7 +61,8 @@ class Regression(Statistic):
         A filter on the documents, such as ``"year >= 1990"``.
     time, unit
         The metadata columns of the period and of the panel's unit, for ``lag`` and ``diff``.
-        ``time`` also orders Newey-West and Driscoll-Kraay errors.
+        ``time`` also orders Newey-West and Driscoll-Kraay errors, and an audit's default errors
+        allow for both.
     aggregate
         Columns or calendar periods, such as ``"firm, quarter(date)"``. The statistics and the
         columns are averaged over each group, and the groups are the observations.
@@ -88,39 +89,29 @@ class Regression(Statistic):
     names: Names = None
 
     def __post_init__(self) -> None:
-        shifts = has_shifts(self.formula)
+        has_shifts(self.formula)
         require_fraction("level", self.level)
         for option in ("weights", "time", "unit", "aggregate"):
             if not isinstance(getattr(self, option), str | None):
                 raise InputError(f"{option} must be the name of a metadata column.")
-        error_type = self._error_type
-        if self.time is not None and not (shifts or (error_type and error_type.over_time)):
-            raise InputError(
-                "A time column is used only by lag(), diff(), and newey_west(LAGS) or "
-                "driscoll_kraay(LAGS) errors. Ask for one of them, or leave it out."
-            )
-        if self.unit is not None and not shifts:
-            raise InputError(
-                "A panel's unit is used only by lag() and diff(). For its fixed effects, write "
-                f"| {self.unit} in the formula."
-            )
+        self.error_kind  # noqa: B018 (so that a wrong spelling is refused at once)
 
     @property
-    def _grouping(self) -> Grouping | None:
+    def grouping(self) -> Grouping | None:
         return None if self.aggregate is None else Grouping.parse(self.aggregate)
 
     @property
-    def _time(self) -> str | None:
-        grouping = self._grouping
+    def time_column(self) -> str | None:
+        grouping = self.grouping
         return grouping.time if grouping and self.time is None else self.time
 
     @property
-    def _error_type(self) -> ErrorType | None:
-        return None if self.errors is None else ErrorType.parse(self.errors, self._time)
+    def error_kind(self) -> ErrorKind | None:
+        return None if self.errors is None else parse_errors(self.errors, self.time_column)
 
     def measures(self, model: Factorization) -> list[Measure]:
-        terms = Terms(self.formula, model.metadata, timed=self._time is not None)
-        observed = self._observe(model, terms)
+        terms = Terms(self.formula, model.metadata, timed=self.time_column is not None)
+        observed = self.observe(model, terms)
 
         def bound(spellings: list[str], topic: NamedTopic | None) -> dict[str, DocumentMeasure]:
             statistics = {each: document_statistic(each, self.names, topic) for each in spellings}
@@ -137,18 +128,18 @@ class Regression(Statistic):
             estimates = self._regression(model, terms, observed, sources)
         return [*estimates, *map(per_document, sources.values())]
 
-    def _observe(self, model: Factorization, terms: Terms) -> Observations:
+    def observe(self, model: Factorization, terms: Terms) -> Observations:
         if terms.all_shares and self.aggregate is not None:
             raise InputError("`shares` as controls cannot be aggregated. Name each: share(0) + ...")
         others = [name for names in terms.effects for name in names]
         return observe(
             model,
             terms,
-            others + list(self._error_type.columns if self._error_type else ()),
-            grouping=self._grouping,
+            others + list(self.error_kind.columns if self.error_kind else ()),
+            grouping=self.grouping,
             where=self.where,
             weights=self.weights,
-            time=self._time,
+            time=self.time_column,
             unit=self.unit,
         )
 
@@ -201,18 +192,18 @@ class Regression(Statistic):
             outcome=_respelt(variables.outcome.name, sources),
             terms=tuple(_respelt(each.term, sources) for each in variables.regressors),
             effects=tuple(":".join(names) for names in terms.effects),
-            errors=str(self._error_type or ""),
+            errors=str(self.error_kind or ""),
             weights=self.weights or "",
             where=self.where or "",
             aggregate=self.aggregate or "",
             splines=tuple(variables.splines),
             dummies=tuple(variables.dummies),
             titles=tuple(each.titles for each in (variables.outcome, *variables.regressors)),
-            clusters=self._error_type.columns if self._error_type else (),
+            clusters=self.error_kind.columns if self.error_kind else (),
         )
 
     def _assumptions(self, observed: Observations) -> list[str]:
-        notes = [observed.panel.note] if self._time and has_shifts(self.formula) else []
+        notes = [observed.panel.note] if self.time_column and has_shifts(self.formula) else []
         if self.aggregate is not None and self.weights:
             notes.append(
                 f"Each group's means are weighted by {self.weights!r}, and the group then has the "
@@ -277,7 +268,7 @@ class Regression(Statistic):
     def _inference(
         self, common: dict[str, Any], table: pd.DataFrame, invariants: Invariants, title: str
     ) -> list[Estimate]:
-        if (error_type := self._error_type) is None:
+        if (error_type := self.error_kind) is None:
             return []
         design: Design = common["design"]
         variance, convention = error_type.variance(table, design, float(self.level))
@@ -301,18 +292,6 @@ class Regression(Statistic):
                 ("ci_upper", 1, f"Upper {interval}"),
             ]
         ]
-
-
-def shared_options(formulas: Sequence[str], options: dict[str, Any]) -> list[dict[str, Any]]:
-    """One set of options for each formula. Where only some have a lag, the others are not given
-    the time and the unit, unless their errors need the time."""
-    shifts = list(map(has_shifts, formulas))
-    if not any(shifts):
-        return [options] * len(formulas)
-    errors = options.get("errors")
-    over_time = errors is not None and ErrorType.parse(errors, time="").over_time
-    static = options | {"unit": None} | ({} if over_time else {"time": None})
-    return [options if shifted else static for shifted in shifts]
 
 
 def _sample(

@@ -1,7 +1,8 @@
-"""The kinds of standard error: their spellings, small-sample factors and warnings."""
+"""The kinds of standard error that a user can state. Each is one class, marked ``@spelt``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,170 +10,295 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.metadata.columns import cell, group_codes, in_order
-from topicbounds.statistics.language import Spellings, build
+from topicbounds.statistics.language import build
 from topicbounds.statistics.regression.fixed_effects import nested, overlap
-from topicbounds.statistics.regression.jackknife import Jackknife
+from topicbounds.statistics.regression.jackknife import Jackknife, TwoWayOrJackknife
 from topicbounds.statistics.regression.least_squares import Design, FixedPart
 from topicbounds.statistics.regression.variance import Variance
 
-SPELLINGS = (
-    "classical, hc1, cluster(firm), cluster(firm, year), crv3(firm), newey_west(4) or "
-    "driscoll_kraay(4)"
-)
-JACKKNIFE = "Cluster-jackknife (CRV3)"
 FEW_CLUSTERS = 30  # or periods
 FEW_EFFECTIVE_CLUSTERS = 10
 MOST_JACKKNIFE_ENTRIES = 5 * 10**7
+_TOO_SMALL = "tend to be too small"
+
+Warnings = tuple[tuple[str, str], ...]  # each a fact and an advice
+_Kind = TypeVar("_Kind", bound=type["ErrorKind"])
+KINDS: dict[str, type["ErrorKind"]] = {}  # by an example of the spelling
+
+
+def spelt(*examples: str) -> Callable[[_Kind], _Kind]:
+    def register(kind: _Kind) -> _Kind:
+        KINDS.update(dict.fromkeys(examples, kind))
+        return kind
+
+    return register
+
+
+def parse_errors(text: str, time: str | None) -> "ErrorKind":
+    makers = {example.partition("(")[0]: kind.maker(time) for example, kind in KINDS.items()}
+    makers |= {name.upper(): make for name, make in makers.items()}
+    return build(text, makers, f"Write the errors as one of {', '.join(KINDS)}.")
 
 
 @dataclass(frozen=True)
-class ErrorType:
-    kind: str
+class ErrorKind:
     columns: tuple[str, ...] = ()  # the clusters, or the time
     lags: int = 0
+    name: ClassVar[str]
+    robust: ClassVar[bool] = True
 
     @classmethod
-    def parse(cls, text: str, time: str | None) -> "ErrorType":
-        def lagged(kind: str, lags: int) -> "ErrorType":
-            require_count("The number of lags", lags, 0)
-            return cls(kind, () if time is None else (time,), lags)
-
-        def clustered(first: str, second: str | None = None) -> "ErrorType":
-            return cls("Clustered", tuple(str(x) for x in (first, second) if x is not None))
-
-        spellings: Spellings = {
-            "classical": lambda: cls("Classical"),
-            "hc1": lambda: cls("HC1"),
-            "HC1": lambda: cls("HC1"),
-            "cluster": clustered,
-            "crv3": lambda cluster: cls(JACKKNIFE, (str(cluster),)),
-            "CRV3": lambda cluster: cls(JACKKNIFE, (str(cluster),)),
-            "newey_west": lambda lags: lagged("Newey-West", lags),
-            "driscoll_kraay": lambda lags: lagged("Driscoll-Kraay", lags),
-        }
-        chosen = build(text, spellings, f"Write the errors as {SPELLINGS}.")
-        if chosen.kind == "Driscoll-Kraay" and time is None:
-            raise InputError(
-                "Driscoll-Kraay errors need each document's period. Give a time column.",
-                see="--time",
-            )
-        return chosen
+    def maker(cls, time: str | None) -> Callable[..., "ErrorKind"]:
+        """What takes the arguments of the spelling."""
+        return lambda: cls()
 
     def __str__(self) -> str:
-        columns = f" by {' and '.join(self.columns)}" if self.columns else ""
-        lags = f", {self.lags} lags" if self.over_time else ""
-        return f"{self.kind} errors{columns}{lags}"
-
-    @property
-    def over_time(self) -> bool:
-        return self.kind in ("Newey-West", "Driscoll-Kraay")
-
-    @property
-    def clustered(self) -> bool:
-        return self.kind in ("Clustered", JACKKNIFE)
+        return f"{self.name} errors" + f" by {' and '.join(self.columns)}" * bool(self.columns)
 
     def variance(self, sample: pd.DataFrame, design: Design, level: float) -> tuple[Variance, str]:
         """The variance for this sample, and a statement of its small-sample convention."""
         count, groups = len(sample), self._groups(sample)
-        slopes, effects = len(design.data) - 1 + design.share_controls, design.effects
-        counted = [
-            codes
-            for codes in effects
-            if not (self.clustered and any(nested(codes, each) for each in groups[:2]))
-        ]
-        k = slopes + bool(effects) + sum(int(codes.max()) for codes in counted)
+        levels = sum(int(x.max()) for x in design.effects if self._counts(x, groups))
+        k = len(design.data) - 1 + design.share_controls + bool(design.effects) + levels
         if count <= k:
             raise InputError(
                 f"{count} documents leave no degrees of freedom for errors on {k} parameters. "
                 "Use fewer regressors or fixed effects."
             )
-        factor, scale, freedom = "N/(N-k)", count / (count - k), count - k
-        if self.kind == "Classical":
-            factor, scale = "1/(N-k)", 1 / (count - k)
-        elif self.clustered or self.kind == "Driscoll-Kraay":
-            freedom = min(int(codes.max()) for codes in groups)
-            factor = f"G/(G-1) x (N-1)/(N-k), with G = {freedom + 1:,}"
-            scale = (freedom + 1) / freedom * (count - 1) / (count - k)
-        robust = self.kind != "Classical"
+        factor, scale, freedom = self._factor(count, k, groups)
         variance = Variance(
-            robust=robust, groups=groups, lags=self.lags, scale=scale, freedom=freedom, level=level
+            robust=self.robust,
+            groups=groups,
+            lags=self.lags,
+            scale=scale,
+            freedom=freedom,
+            level=level,
         )
-        if self.kind == JACKKNIFE:
-            variance = self._jackknife(variance, design)
         return variance, (
             f"{self}: the variance has the factor {factor}; N = {count:,}, k = {k:,}. "
             f"{100 * level:g}% intervals use the critical value {variance.critical:.4f}, from t "
-            f"with {freedom:,} degrees of freedom.{self._assumption(groups)}"
+            f"with {freedom:,} degrees of freedom.{self._assumption()}"
         )
 
-    def warnings(
-        self, variance: Variance, design: Design, focus: Sequence[int]
-    ) -> tuple[tuple[str, str], ...]:
-        """Facts and advice, where the errors rest on too few clusters or periods to be trusted."""
-        count, harm = variance.freedom + 1, "tend to be too small"
-        influences = design.influence[list(focus)] if design.linear else ()
-        if self.kind == "Driscoll-Kraay" and count < FEW_CLUSTERS:
-            fact = f"With only {count} periods, Driscoll-Kraay errors {harm}."
-            return ((fact, "Compare them with clustered errors."),)
-        if isinstance(variance, Jackknife) and any(
-            np.isnan(variance.leverage()(each)).any() for each in influences
-        ):
-            fact = f"A coefficient rests on one cluster of {self.columns[0]}, so it has no error."
-            return ((fact, "No cluster-robust error is valid for it."),)
-        if self.kind != "Clustered":
-            return ()
-        name, codes = self.fewer_clusters(variance)
-        advice = f"Use the cluster jackknife: the errors crv3({name})."
-        if count < FEW_CLUSTERS:
-            return ((f"With only {count} clusters of {name}, clustered errors {harm}.", advice),)
-        effective = min((_effective(each, codes) for each in influences), default=count)
-        if effective < FEW_EFFECTIVE_CLUSTERS:
-            fact = f"A coefficient rests on about {effective:.0f} of the {count:,} clusters"
-            return ((f"{fact} of {name}, so its clustered errors {harm}.", advice),)
+    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
+        """Where the errors rest on too few clusters or periods to be trusted."""
         return ()
 
-    def fewer_clusters(self, variance: Variance) -> tuple[str, Array]:
-        """The column that has the fewest clusters, and its codes."""
-        return min(zip(self.columns, variance.groups, strict=False), key=lambda x: x[1].max())
-
-    def _jackknife(self, variance: Variance, design: Design) -> Jackknife:
-        clusters = variance.groups[0]
-        dummies = sum(int(x.max()) + 1 for x in design.effects if not nested(x, clusters))
-        size = len(design.data) + design.share_controls + dummies
-        if max(len(clusters), (int(clusters.max()) + 1) * size) * size > MOST_JACKKNIFE_ENTRIES:
-            raise InputError(
-                f"{self} would be too slow with {size:,} regressors and levels of fixed effects "
-                f"that cut across clusters. Use cluster({self.columns[0]}), or fewer effects."
-            )
-        regressors = FixedPart(design.data, tuple(design.fixed), design.weights, design.effects)
-        return Jackknife(**vars(variance), regressors=regressors)
+    def for_corrected(
+        self, variance: Variance, design: Design, focus: Sequence[int]
+    ) -> tuple[Variance, str]:
+        """The variance of an audit's corrected estimates, and a sentence if it is another."""
+        return variance, ""
 
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
-        keys = (sample[name] for name in self.columns)
-        groups = [group_codes(in_order(each) if self.over_time else each)[0] for each in keys]
-        if self.kind == "Newey-West" and not groups:
-            groups = [np.arange(len(sample))]
-        elif self.kind == "Newey-West" and (again := pd.Index(groups[0]).duplicated()).any():
-            raise InputError(
-                f"{cell(sample[self.columns[0]][again])}, as an earlier one does. Newey-West "
-                f"errors need one document a period: use driscoll_kraay({self.lags})."
-            )
+        return ()
+
+    def _counts(self, effect: Array, groups: tuple[Array, ...]) -> bool:
+        """Whether a fixed effect's levels count as parameters."""
+        return True
+
+    def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
+        """In words, as a number, and the degrees of freedom."""
+        return "N/(N-k)", count / (count - k), count - k
+
+    def _assumption(self) -> str:
+        return ""
+
+    def _require_enough(self, groups: Sequence[Array]) -> None:
         for name, codes in zip(self.columns or ["the sample"], groups, strict=False):
             if codes.max() < max(1, self.lags):
                 raise InputError(
                     f"{self} need at least {max(1, self.lags) + 1} groups or periods, but "
                     f"{name} has {codes.max() + 1}. Choose other errors."
                 )
+
+
+@spelt("classical")
+class Classical(ErrorKind):
+    name, robust = "Classical", False
+
+    def for_corrected(
+        self, variance: Variance, design: Design, focus: Sequence[int]
+    ) -> tuple[Variance, str]:
+        robust = vars(variance) | {"robust": True, "scale": variance.scale * len(design.rows)}
+        said = "The corrected estimates have HC1 errors, since their noise varies with length."
+        return Variance(**_own_fields(robust)), said
+
+    def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
+        return "1/(N-k)", 1 / (count - k), count - k
+
+
+@spelt("hc1")
+class HC1(ErrorKind):
+    name = "HC1"
+
+
+@spelt("cluster(firm)", "cluster(firm, year)")
+class Clustered(ErrorKind):
+    name = "Clustered"
+
+    @classmethod
+    def maker(cls, time: str | None) -> Callable[..., ErrorKind]:
+        return lambda first, second=None: cls(
+            tuple(str(each) for each in (first, second) if each is not None)
+        )
+
+    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
+        count, (name, codes) = variance.freedom + 1, self._fewer(variance)
+        advice = f"Use the cluster jackknife: the errors crv3({name})."
+        if count < FEW_CLUSTERS:
+            fact = f"With only {count} clusters of {name}, clustered errors {_TOO_SMALL}."
+            return ((fact, advice),)
+        effective = min((_effective(x, codes) for x in _influences(design, focus)), default=count)
+        if effective < FEW_EFFECTIVE_CLUSTERS:
+            fact = f"A coefficient rests on about {effective:.0f} of the {count:,} clusters"
+            return ((f"{fact} of {name}, so its clustered errors {_TOO_SMALL}.", advice),)
+        return ()
+
+    def for_corrected(
+        self, variance: Variance, design: Design, focus: Sequence[int]
+    ) -> tuple[Variance, str]:
+        """Few clusters get the jackknife, unless it would be too slow."""
+        codes = self._fewer(variance)[1]
+        if not self.warnings(variance, design, focus) or _jackknife_size(design, codes) is None:
+            return variance, ""
+        one_way = _jackknife(design, _own_fields(vars(variance)) | {"groups": (codes,)})
+        said = "As the clusters are few, the corrected estimates use the cluster jackknife (CRV3)."
+        if len(variance.groups) == 1:
+            return one_way, said
+        return TwoWayOrJackknife(**_own_fields(vars(variance)), one_way=one_way), said
+
+    def _fewer(self, variance: Variance) -> tuple[str, Array]:
+        """The column that has the fewest clusters, and its codes."""
+        return min(zip(self.columns, variance.groups, strict=False), key=lambda x: x[1].max())
+
+    def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
+        self._require_enough(groups := [group_codes(sample[name])[0] for name in self.columns])
         return (*groups, overlap(groups)) if len(groups) == 2 else tuple(groups)
 
-    def _assumption(self, groups: tuple[Array, ...]) -> str:
-        if self.over_time and not self.columns:
+    def _counts(self, effect: Array, groups: tuple[Array, ...]) -> bool:
+        return not any(nested(effect, each) for each in groups[:2])
+
+    def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
+        return _by_groups(count, k, groups)
+
+    def _assumption(self) -> str:
+        negative = " A two-way variance can be negative; t and the interval are then undefined."
+        return negative * (len(self.columns) > 1)
+
+
+@spelt("crv3(firm)")
+class ClusterJackknife(Clustered):
+    name = "Cluster-jackknife (CRV3)"
+    for_corrected = ErrorKind.for_corrected
+
+    @classmethod
+    def maker(cls, time: str | None) -> Callable[..., ErrorKind]:
+        return lambda cluster: cls((str(cluster),))
+
+    def variance(self, sample: pd.DataFrame, design: Design, level: float) -> tuple[Variance, str]:
+        plain, convention = super().variance(sample, design, level)
+        if _jackknife_size(design, plain.groups[0]) is None:
+            raise InputError(
+                f"{self} would be too slow with so many regressors and levels of fixed effects "
+                f"that cut across clusters. Use cluster({self.columns[0]}), or fewer effects."
+            )
+        return _jackknife(design, _own_fields(vars(plain))), convention
+
+    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
+        assert isinstance(variance, Jackknife)
+        if not any(np.isnan(variance.leverage()(x)).any() for x in _influences(design, focus)):
+            return ()
+        fact = f"A coefficient rests on one cluster of {self.columns[0]}, so it has no error."
+        return ((fact, "No cluster-robust error is valid for it."),)
+
+
+@spelt("newey_west(4)")
+class NeweyWest(ErrorKind):
+    name = "Newey-West"
+
+    @classmethod
+    def maker(cls, time: str | None) -> Callable[..., ErrorKind]:
+        def make(lags: int) -> ErrorKind:
+            require_count("The number of lags", lags, 0)
+            return cls(() if time is None else (time,), lags)
+
+        return make
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, {self.lags} lags"
+
+    def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
+        periods = self._periods(sample)
+        if (again := pd.Index(periods).duplicated()).any():
+            raise InputError(
+                f"{cell(sample[self.columns[0]][again])}, as an earlier one does. Newey-West "
+                f"errors need one document a period: use driscoll_kraay({self.lags})."
+            )
+        self._require_enough([periods])
+        return (periods,)
+
+    def _periods(self, sample: pd.DataFrame) -> Array:
+        if not self.columns:
+            return np.arange(len(sample))
+        return group_codes(in_order(sample[self.columns[0]]))[0]
+
+    def _assumption(self) -> str:
+        if not self.columns:
             return " No time column was given, so the documents' order is taken as that of time."
-        if self.over_time:
-            return " Consecutive periods in the sample count as one lag apart, gaps or not."
-        if len(groups) > 1:
-            return " A two-way variance can be negative; t and the interval are then undefined."
-        return ""
+        return " Consecutive periods in the sample count as one lag apart, gaps or not."
+
+
+@spelt("driscoll_kraay(4)")
+class DriscollKraay(NeweyWest):
+    name = "Driscoll-Kraay"
+
+    def __init__(self, columns: tuple[str, ...], lags: int) -> None:
+        if not columns:
+            raise InputError(
+                "Driscoll-Kraay errors need each document's period. Give a time column.",
+                see="--time",
+            )
+        super().__init__(columns, lags)
+
+    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
+        fact = f"With only {variance.freedom + 1} periods, Driscoll-Kraay errors {_TOO_SMALL}."
+        few = variance.freedom + 1 < FEW_CLUSTERS
+        return ((fact, "Compare them with clustered errors."),) * few
+
+    def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
+        self._require_enough(groups := (self._periods(sample),))
+        return groups
+
+    def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
+        return _by_groups(count, k, groups)
+
+
+def _by_groups(count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
+    freedom = min(int(codes.max()) for codes in groups)
+    words = f"G/(G-1) x (N-1)/(N-k), with G = {freedom + 1:,}"
+    return words, (freedom + 1) / freedom * (count - 1) / (count - k), freedom
+
+
+def _own_fields(content: dict) -> dict:
+    return {name: content[name] for name in Variance.__dataclass_fields__}
+
+
+def _jackknife_size(design: Design, clusters: Array) -> int | None:
+    """Its regressors and dummies; None if they are too many."""
+    dummies = sum(int(x.max()) + 1 for x in design.effects if not nested(x, clusters))
+    size = len(design.data) + design.share_controls + dummies
+    entries = max(len(clusters), (int(clusters.max()) + 1) * size) * size
+    return size if entries <= MOST_JACKKNIFE_ENTRIES else None
+
+
+def _jackknife(design: Design, fields: dict) -> Jackknife:
+    regressors = FixedPart(design.data, tuple(design.fixed), design.weights, design.effects)
+    return Jackknife(**fields, regressors=regressors)
+
+
+def _influences(design: Design, focus: Sequence[int]) -> Array:
+    return design.influence[list(focus) * design.linear]
 
 
 def _effective(influence: Array, clusters: Array) -> float:

@@ -1,6 +1,7 @@
 """A formula's variables in one sample: the outcome, each regressor, and the splines among them."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,7 @@ class Variable:
     data: Array
     statistics: tuple[str, ...]
     levels: tuple[tuple[Code, str | None], ...]  # each factor from the metadata, and its level
+    place: int  # among formulaic's columns
 
     @property
     def titles(self) -> tuple[str, ...]:
@@ -56,6 +58,14 @@ class Variables:
         if terms.regressors:
             self._code_regressors()
 
+    def coded(self, name: str) -> pd.Series:
+        """A column as the formula takes it."""
+        return self._coder.table[self._terms.stand_ins.names[name]]
+
+    def with_values(self, values: Mapping[str, object]) -> Array:
+        """The regressors' data (regressors x N), were these columns to have these values."""
+        return self._coder.with_values(self._spec, values).T[[x.place for x in self.regressors]]
+
     def _outcome(self) -> Variable:
         term = self._terms.outcome
         found = self._columns(term, *self._coder.matrix([self._coded(term)]))
@@ -75,6 +85,7 @@ class Variables:
         values, spec = self._coder.matrix(
             [INTERCEPT] * terms.intercept + absorbed + [self._coded(term) for term in shown]
         )
+        self._spec = spec
         for term in shown:
             columns = self._columns(term, values, spec)
             if (name := self._spline_column(term)) is not None:
@@ -104,7 +115,7 @@ class Variables:
             raise InputError(f"{names[at]} is {value} for document {document!r}. {remedy}", see=see)
         levels = (self._levels(term, spec.column_names[at]) for at in places)
         return [
-            Variable(name, _spelling(term), values[:, at], statistics, own)
+            Variable(name, _spelling(term), values[:, at], statistics, own, at)
             for name, at, own in zip(names, places, levels, strict=True)
         ]
 

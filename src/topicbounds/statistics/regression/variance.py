@@ -1,6 +1,7 @@
 """A coefficient's variance. A robust one is a quadratic form in its scores."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +39,37 @@ class Variance:
             return self.scale * (influence @ influence) * (residuals @ residuals)
         scores = influence * residuals
         return self.scale * (scores @ self.spread(scores))
+
+    def of_scores(
+        self, scores: Array, influence: Array, residuals: Array, moving: Array | None
+    ) -> float:
+        """The same for corrected ``scores``, inflated as the plain ones are by any jackknife."""
+        plain = Variance.of(self, influence, residuals)
+        inflation = self.of(influence, residuals, moving) / plain if plain else 1.0
+        return Variance.of(self, scores, np.ones(len(scores))) * inflation
+
+    def degrees(self, influence: Array, moving: Array | None = None) -> float:
+        """Of freedom, for this coefficient."""
+        return self.freedom
+
+    def words(self, clusters: Sequence[str]) -> str:
+        """What follows "Standard errors are", given the columns of the clusters or periods."""
+        if not self.groups:
+            return "heteroskedasticity-robust" if self.robust else "classical"
+        counts = [int(codes.max()) + 1 for codes in self.groups[:2]]
+        if self.lags:
+            kind = "Newey-West" if counts[0] == len(self.groups[0]) else "Driscoll-Kraay"
+            return f"{kind}, with {self.lags} lag{'s' * (self.lags > 1)}"
+        if counts == [len(self.groups[0])] and not clusters:
+            return "heteroskedasticity-robust"  # which is Newey-West with no lags
+        by = f" by {' and '.join(clusters)}" * bool(clusters)
+        return f"clustered{by} ({' and '.join(f'{count:,}' for count in counts)} clusters)"
+
+    @property
+    def clusters(self) -> list[int]:
+        """How many there are in each clustering."""
+        counts = [int(codes.max()) + 1 for codes in self.groups[:2]]
+        return [] if self.lags or counts[:1] == [len(x) for x in self.groups[:1]] else counts
 
     def error(self, influence: Array, residuals: Array, moving: Array | None = None) -> float:
         """The standard error, or NaN where the variance is not positive."""

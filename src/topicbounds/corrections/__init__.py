@@ -1,0 +1,1 @@
+"""Estimates that survive short documents and other fits, and the verdicts that follow."""

@@ -1,0 +1,115 @@
+"""The way on from a topic that does not recur: the recurring topics of which it is a blend."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.corrections.binding import AuditSpec, bind_regressions
+from topicbounds.corrections.regressions import JUDGED, AuditedRegression
+from topicbounds.fit.matching import LEAST_RECURRENCE, SAME_TOPIC, Matching, blend, match_topics
+from topicbounds.statistics.measure import NamedTopic
+from topicbounds.statistics.regression.groupings import Known
+
+LEAST_WEIGHT, MOST_COUNTERPARTS = 0.05, 5
+AT_RISK = 0.7  # a topic in fewer of the first refits may yet prove not to recur
+
+
+@dataclass(frozen=True, eq=False)
+class Recurring:
+    """The K x V topics of the reference and of the consensus, each with its recurrence."""
+
+    reference: Array
+    recurrence: Array
+    consensus: Array
+    consensus_recurrence: Array
+    totals: Array
+
+    @property
+    def is_own(self) -> bool:
+        return self.reference is self.consensus
+
+    def weakest(self, regression: AuditedRegression) -> int | None:
+        """The place in the reference of the named topic that recurs least."""
+        places = (topic.locate(self.reference) for topic in regression.named_topics)
+        return min(places, key=self.recurrence.__getitem__, default=None)
+
+    def parts(self, topic: int) -> list[tuple[int, float]]:
+        """The recurring topics that make up a reference topic, the largest first."""
+        others = self._recurring[(self._recurring != topic) | (not self.is_own)]
+        weights = blend(self.reference[topic], self.consensus[others]) if len(others) else others
+        ranked = np.argsort(-weights, kind="stable")[:MOST_COUNTERPARTS]
+        return [
+            (int(others[at]), float(weights[at])) for at in ranked if weights[at] >= LEAST_WEIGHT
+        ]
+
+    def followed(self, topic: NamedTopic) -> int | None:
+        """The recurring topic that keywords lead to, unless that is their topic's own partner."""
+        place, mass = topic.locate(self.reference), self.consensus[:, topic.keywords].sum(axis=1)
+        if not (topic.by_keywords and len(self._recurring)):
+            return None
+        best = int(self._recurring[mass[self._recurring].argmax()])
+        partner, similarity = self._matching.partners[place], self._matching.similarities[place]
+        recurs = self.recurrence[place] >= LEAST_RECURRENCE
+        stays = recurs and (similarity >= SAME_TOPIC or mass[partner] >= mass[best] / 2)
+        return None if stays or mass[best] < mass.max() / 2 else best
+
+    def partner(self, topic: NamedTopic) -> int:
+        led = self.followed(topic)
+        return int(self._matching.partners[topic.locate(self.reference)]) if led is None else led
+
+    @cached_property
+    def _recurring(self) -> Array:
+        return np.flatnonzero(self.consensus_recurrence >= LEAST_RECURRENCE)
+
+    @cached_property
+    def _matching(self) -> Matching:
+        return match_topics(self.reference, self.consensus, self.totals)
+
+
+def stand_ins(
+    spec: AuditSpec,
+    bound: Sequence[AuditedRegression],
+    recurring: Recurring,
+    known: Known,
+    lengths: Array,
+) -> Iterator[AuditedRegression]:
+    """Each regression again, with recurring topics in the place of those that may not recur.
+
+    ``known`` has the consensus as its model.
+    """
+    for name in dict.fromkeys(each.name for each in bound):
+        family = [each for each in bound if each.name == name]
+        regression = spec.regressions[int(name.partition("_")[2] or 1) - 1]
+        focus = [x.name for x in family[0].targets if x.role == JUDGED[0]] or None
+        for number, names in enumerate(_namings(family, recurring), start=1):
+            again = replace(regression, names={**(regression.names or {}), **names}, focus=None)
+            contrasts = [x.name for x in family[0].targets if x.role == JUDGED[1]]
+            predict = spec.predict if any(x.values for x in family[0].targets) else ()
+            try:
+                found = bind_regressions(
+                    AuditSpec([again], focus, contrasts, predict), known, lengths
+                )
+            except InputError:  # two names would fall on one topic
+                continue
+            content = {"name": f"{name}.{number}", "stands_for": name, "frame": 1}
+            yield from (replace(each, **content) for each in found)  # type: ignore[arg-type]
+
+
+def _namings(family: Sequence[AuditedRegression], recurring: Recurring) -> list[dict[str, int]]:
+    """For each stand-in, the consensus topic of each name in the formula."""
+    first = family[0]
+    named = first.named_topics[first.topic is not None :]
+    partners = {topic.name: recurring.partner(topic) for topic in named}
+    outcomes = [each.topic for each in family if each.topic is not None]
+    at_risk = not recurring.is_own and any(recurring.recurrence[x] < AT_RISK for x in outcomes)
+    namings = [partners] * (at_risk or any(recurring.followed(x) is not None for x in named))
+    for topic in sorted(named, key=lambda x: recurring.recurrence[x.locate(recurring.reference)])[
+        :1
+    ]:
+        if recurring.recurrence[place := topic.locate(recurring.reference)] < AT_RISK:
+            namings += [partners | {topic.name: part} for part, _ in recurring.parts(place)]
+    return [each for at, each in enumerate(namings) if each not in namings[:at]]

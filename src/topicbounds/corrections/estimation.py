@@ -1,0 +1,83 @@
+"""Every row's corrected estimate at one fit. It takes any counts and fit, and needs no folder."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.corrections.correction import Case, Scoring
+from topicbounds.corrections.noisy_shares import WordCounts
+from topicbounds.corrections.overfitting import Overfitting
+from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.fit.ensemble import Member
+from topicbounds.fit.matching import LEAST_SIMILARITY, match_topics
+
+ESTIMATED = ("estimate", "sampling_error", "error", "similarity", "partner")
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """``frames`` are the K x V topics that names refer to: the reference's, then the consensus."""
+
+    regressions: Sequence[AuditedRegression]
+    frames: Sequence[Array]
+    words: WordCounts
+    seed: int
+    overfitting: Mapping[int, Array] = field(default_factory=dict)  # by a regression's place
+
+    @property
+    def needs_halves(self) -> bool:
+        return any(each.needs_jackknife for each in self.regressions)
+
+    def less_overfitting(self, halves: Sequence[Mapping[str, Array]], start: Array) -> "Estimation":
+        """The same, corrected by fits to two halves of the documents that began at ``start``."""
+        jackknife, cases = Overfitting(self.words, halves, self.seed), self.cases(start)[0]
+        found = {at: jackknife.of(x) for at, x in cases.items() if x.regression.needs_jackknife}
+        return replace(self, overfitting=found)
+
+    def at(self, member: Member, errors: bool = True) -> dict[str, Array]:
+        """Arrays with an entry for each row of each regression.
+
+        ``estimate``, its ``sampling_error``, and the ``error`` that adds the topics' uncertainty,
+        are NaN where the fit lacks a topic or no correction is valid. ``similarity`` is the least
+        among the topics that the regression names, and ``partner`` is that topic's number in the
+        fit; they are NaN where it names none.
+        """
+        cases, matches = self.cases(member.topics)
+        scoring, found = Scoring(self.words, member, self.seed, errors), dict[int, Array]()
+        for method in dict.fromkeys(filter(None, (x.regression.method for x in cases.values()))):
+            own = {at: each for at, each in cases.items() if each.regression.method is method}
+            found |= dict(zip(own, method.estimate(list(own.values()), scoring), strict=True))
+        parts = []
+        for at, each in enumerate(self.regressions):
+            estimate, sampling, topics = found.get(at, np.full((3, len(each.targets)), np.nan))
+            estimate = np.where(each.estimable, estimate, np.nan)
+            parts.append(
+                np.broadcast_arrays(estimate, sampling, np.hypot(sampling, topics), *matches[at])
+            )
+        return dict(zip(ESTIMATED, np.hstack(parts), strict=True))
+
+    def cases(self, topics: Array) -> tuple[dict[int, Case], list[tuple[float, float]]]:
+        """The regressions whose topics this fit has, and each regression's weakest match."""
+        cases, matches = {}, []
+        for at, (match, names) in enumerate(self._matched(topics)):
+            matches.append(match)
+            if names is not None:
+                cases[at] = Case(self.regressions[at], names, self.overfitting.get(at, 0.0))
+        return cases, matches
+
+    def _matched(self, topics: Array) -> Iterator[tuple[tuple[float, float], Array | None]]:
+        matched = cache(lambda frame: match_topics(self.frames[frame], topics, self.words.totals))
+        names_under = cache(lambda matching, frame: matching.names(self.frames[frame]))
+        for each in self.regressions:
+            matching = matched(each.frame)
+            places = [topic.locate(self.frames[each.frame]) for topic in each.named_topics]
+            for at, topic in zip(places, each.named_topics, strict=True):
+                if topic.by_keywords:
+                    matching = matching.following(at, topics[:, topic.keywords].sum(axis=1))
+            pairs = [(matching.similarities[at], matching.partners[at]) for at in places]
+            weakest = min(pairs, default=(np.nan, np.nan))
+            lacking = weakest[0] < LEAST_SIMILARITY
+            yield weakest, None if lacking else names_under(matching, each.frame)

@@ -1,0 +1,138 @@
+"""Shares whose mean is the true shares at any document length, and the size of their noise.
+
+With word totals p, the scores ``W = (topics / p).T @ inv((topics / p) @ topics.T)`` satisfy
+``topics @ W = I``. So a document's mean score, ``t = counts @ W / n``, is unbiased for its shares
+under no prior, though entries may be negative. The idea of a linear left inverse is from Arora,
+Ge, Koehler, Ma and Moitra (2016), "Provable algorithms for inference in topic models".
+
+Were words independent, the sample covariance of the scores over n would be unbiased for the
+covariance of t. But a word that is used once is likely to be used again. So each term also counts
+for its repeats beyond those that the document's other words predict, which are zero on average
+where there are no bursts.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import nnls
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import checkpoint
+from topicbounds.kernels.products import single_product
+from topicbounds.kernels.variational import fill_products
+
+COLLINEAR = 1e-8  # of the scaled topics' largest eigenvalue
+_BLOCK = 2**22  # counts converted to floating point at a time
+_LARGE = 2**30  # multiplications, beyond which single precision saves seconds
+
+
+class WordCounts:
+    """D x V counts, with the totals that every set of topics needs, or the ``expected`` ones."""
+
+    def __init__(self, counts: sparse.csr_array, expected: Array | None = None) -> None:
+        self.counts = counts
+        self.lengths = counts.sum(axis=1, dtype=np.int64)
+        self.totals = counts.sum(axis=0, dtype=np.int64) if expected is None else expected
+
+    def mean(self, scores: Array, weights: sparse.csr_array | None = None) -> Array:
+        """Each document's mean (D x J) of V x J scores; ``weights`` stand in for the counts."""
+        means = np.empty((len(self.lengths), scores.shape[1]))
+        large = self.counts.nnz * scores.shape[1] > _LARGE
+        for rows, block in _blocks(self.counts if weights is None else weights):
+            means[rows] = single_product(block, scores) if large else block @ scores
+        means /= self.lengths[:, None]
+        return means
+
+
+class NoisyShares:
+    """The D x K ``shares`` under K x V ``topics``. A one-word document's noise is NaN."""
+
+    def __init__(self, words: WordCounts, topics: Array, scores: Array | None = None) -> None:
+        self.words, self._topics = words, topics
+        self._scores = word_scores(topics, words.totals) if scores is None else scores
+        self.shares = words.mean(self._scores)
+
+    def covariances(self, left: Array, right: Array) -> Array:
+        """The noise covariance (D x J) of ``shares @ left`` (K x J) with ``shares @ right`` (K)."""
+        scores, shares, by_words, by_shares = self._noise
+        products = self.words.mean((scores @ left) * (scores @ right)[:, None], self._uses)
+        return (
+            by_words[:, None] * products - (shares @ left) * (by_shares * (shares @ right))[:, None]
+        )
+
+    def summed_covariance(self, weights: Array) -> Array:
+        """The weighted sum (K x K) of the documents' noise covariances, without forming them."""
+        scores, shares, *factors = self._noise
+        by_words, by_shares = (np.where(weights != 0, weights * each, 0) for each in factors)
+        uses = (by_words / self.words.lengths) @ self._uses
+        return (scores.T * uses) @ scores - (shares.T * by_shares) @ shares
+
+    @cached_property
+    def total_variance(self) -> Array:
+        """The noise variances of each document's K shares, summed."""
+        scores, shares, by_words, by_shares = self._noise
+        squares = self.words.mean(np.square(scores).sum(axis=1, keepdims=True), self._uses)[:, 0]
+        return by_words * squares - by_shares * np.einsum("dk,dk->d", shares, shares)
+
+    @cached_property
+    def burstiness(self) -> Array:
+        """For each document, the chance that one of two words repeats the other.
+
+        It is fitted to the corpus as a constant plus a part that falls with length.
+        """
+        lengths = self.words.lengths.astype(np.float64)
+        others = np.maximum(lengths - 1, 1)
+        repeats = (self._uses.sum(axis=1) - lengths) / lengths
+        columns = np.c_[others, np.ones(len(others))] * (lengths > 1)[:, None]
+        return np.minimum(columns @ nnls(columns, repeats)[0] / others, 0.5)
+
+    @cached_property
+    def _uses(self) -> sparse.csr_array:
+        """The counts, plus each term's excess repeats."""
+        counts, lengths, parts = self.words.counts, self.words.lengths, []
+        own = np.einsum("vk,kv->v", self._scores, self._topics)  # a word's pull on its own chance
+        by_term = np.ascontiguousarray(self._topics.T)
+        for rows, block in _blocks(counts):
+            cells, predicted = (
+                np.stack(block.tocoo().coords, 1, dtype=np.int32),
+                np.empty(block.nnz),
+            )
+            fill_products(cells, self.shares[rows] * lengths[rows, None], by_term, predicted)
+            pull = own[block.indices]
+            excess = (block.data - 1 - predicted + pull) / np.maximum(1 - pull, 0.5)
+            parts.append(block.data * (1 + excess))
+        return sparse.csr_array(
+            (np.concatenate(parts), counts.indices, counts.indptr), counts.shape
+        )
+
+    @cached_property
+    def _noise(self) -> tuple[Array, Array, Array, Array]:
+        """Scores and shares about the corpus's mean, and the factor on each one's products."""
+        centre, lengths = self.shares.mean(axis=0), self.words.lengths
+        one, rest = 1 / np.where(lengths > 1, lengths - 1, np.nan), 1 - self.burstiness
+        factors = one / rest, (one + self.burstiness) / rest
+        return self._scores - centre, self.shares - centre, *factors
+
+
+def word_scores(topics: Array, totals: Array) -> Array:
+    """V x K scores with ``topics @ scores = I``, least noisy for a document of average words.
+
+    Copies of one topic, such as a model's unused topics, share its scores and disturb no other.
+    """
+    # A model may give probability to a term that these counts lack; it then counts as half a use.
+    weighted = topics / np.maximum(totals, 0.5)
+    gram = weighted @ topics.T
+    sizes = np.sqrt(gram.diagonal())
+    scale = np.outer(sizes, sizes)
+    return weighted.T @ (np.linalg.pinv(gram / scale, COLLINEAR, hermitian=True) / scale)
+
+
+def _blocks(counts: sparse.csr_array) -> Iterator[tuple[slice, sparse.csr_array]]:
+    size = counts.shape[0]
+    step = max(1, _BLOCK * size // max(counts.nnz, 1))
+    for first in range(0, size, step):
+        checkpoint()
+        rows = slice(first, first + step)
+        yield rows, counts if step >= size else counts[rows]

@@ -1,0 +1,107 @@
+"""A regression as an audit holds it: with its correction, its errors and what is asked of it."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.corrections.correction import Correction, corrections
+from topicbounds.statistics.registry import added, stored
+from topicbounds.statistics.regression.combinations import Combinations
+from topicbounds.statistics.regression.estimates import Coefficients, Inference
+from topicbounds.statistics.regression.variance import Variance
+
+FOCUS, CONTRAST, CONTROL, PREDICTION = "focus", "contrast", "control", "prediction"
+JUDGED = (FOCUS, CONTRAST)  # the roles that get a verdict
+
+
+@stored("target")
+@dataclass(frozen=True)
+class Target:
+    """One number that is asked of a regression: a coefficient, or a combination of them."""
+
+    name: str
+    role: str
+    weights: tuple[tuple[str, float], ...]  # by coefficient; a prediction adds the outcome's mean
+    values: tuple[tuple[str, Any], ...] = ()  # of a prediction's columns
+    untestable: tuple[str, ...] = ()  # in brief and in full, where no error is valid
+
+
+@stored("audited_equation")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AuditedRegression(Coefficients):
+    """With one outcome, as the user wrote it."""
+
+    variance: Variance
+    n_documents: int
+    correction: str = "none"
+    length: int = 1  # the words that the correction needs of a document
+    # The regression that is corrected, where that lacks shorter documents, holds a scale fixed or
+    # has other errors.
+    adjusted: Inference | None = None
+    n_topics: int = added(0)
+    targets: tuple[Target, ...] = added(())
+    errors: str = added("")  # their kind, in brief
+    errors_reason: str = added("")  # a clause on why they were chosen; empty if they were stated
+    columns: tuple[str, ...] = added(())  # of the metadata, that the errors or predictions use
+    frame: int = added(0)  # its names refer to the reference model (0) or to the consensus (1)
+    stands_for: str = added("")  # the regression in which it puts a recurring topic
+
+    @property
+    def method(self) -> Correction | None:
+        return corrections().get(self.correction)
+
+    @property
+    def corrected(self) -> "Inference | AuditedRegression":
+        """What has the design and the variance of the corrected regression."""
+        return self.adjusted or self
+
+    @property
+    def needs_jackknife(self) -> bool:
+        return bool(self.method and self.method.needs_jackknife(self.corrected.design))
+
+    def weights(self, corrected: bool = False) -> Array:
+        """Targets x (1 + regressors): on the outcome's mean, and then on each coefficient."""
+        return target_weights(self.targets, self.corrected.items if corrected else self.items)
+
+    @property
+    def estimable(self) -> Array:
+        """For each target, whether the corrected regression's sample still has its regressors."""
+        items = set(self.corrected.items)
+        return np.array([items >= dict(each.weights).keys() for each in self.targets])
+
+    @property
+    def influences(self) -> Array:
+        """Targets x N. Where only the outcome moves, its product with these is the estimates."""
+        design, weights = self.corrected.design, self.weights(corrected=True)
+        mean = np.outer(weights[:, 0], design.root / design.weights.sum())
+        return weights[:, 1:] @ design.influence + mean
+
+    def measures(self, roles: tuple[str, ...]) -> list[Coefficients | Combinations]:
+        """To search the identified set: its coefficients and its combinations in ``roles``."""
+        content = {each.name: getattr(self, each.name) for each in fields(Coefficients)}
+        asked = [each for each in self.targets if each.role in set(roles) - {FOCUS, CONTROL}]
+        if not asked:
+            return [Coefficients(**content)]
+        combined: dict[str, Any] = content | {
+            "name": self.name.replace("coefficient", "combination"),
+            "items": tuple(each.name for each in asked),
+            "focus": tuple(range(len(asked))),
+            "invariant": (),
+        }
+        weights = target_weights(tuple(asked), self.items)
+        return [Coefficients(**content), Combinations(**combined, weights=weights)]
+
+
+def target_weights(targets: tuple[Target, ...], items: tuple[str, ...]) -> Array:
+    weights, places = (
+        np.zeros((len(targets), 1 + len(items))),
+        {x: at for at, x in enumerate(items)},
+    )
+    for row, target in zip(weights, targets, strict=True):
+        row[0] = target.role == PREDICTION
+        for item, weight in target.weights:
+            if item in places:
+                row[1 + places[item]] = weight
+    return weights

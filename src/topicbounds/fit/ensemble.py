@@ -1,0 +1,327 @@
+"""Independent Gibbs fits under learnt priors, which of them count, and their consensus."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.driver import Report
+from topicbounds.core.errors import InputError
+from topicbounds.core.parallel import Stream, task_rng
+from topicbounds.core.posterior import DirichletFit, Factors, dirichlet_rows
+from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split_words
+from topicbounds.fit.em import Assignment
+from topicbounds.fit.gibbs import sample_chain
+from topicbounds.fit.matching import consensus, match_topics
+from topicbounds.fit.starts import anchor_topics
+
+REFITS, NEARBY_REFITS = 24, 3  # the consensus is of the first 24, so more do not change it
+HELD_OUT = 0.1  # of the words
+MOST_WORDS = 8_000_000  # a larger corpus is sampled down to about so many
+# A chain takes about so many draws of a word's topic, within these numbers of sweeps.
+WORK, LEAST_SWEEPS, MOST_SWEEPS = 30_000_000, 120, 400
+STATES, DRAWS = 10, 3  # that are averaged over a chain's second half; that give a draw too
+# One fit is clearly worse than another if it falls short by this share of the gain over word
+# frequencies, and by this many standard errors.
+LARGEST_LOSS, LEAST_EVIDENCE = 0.02, 2.0
+CONSENSUS = "refits/consensus"
+ENSEMBLE = "refits"  # in place of a sampler's name
+
+
+@dataclass(frozen=True)
+class Member:
+    """One fit of an ensemble. A model of the user's has no draws and no held-out score."""
+
+    topics: Array  # K x V
+    draws: Array  # S x K x V, from the topics' posterior
+    alpha: Array  # K
+    gains: Array  # each document's held-out log likelihood, less that under word frequencies
+    words: Array  # K: the sums of the topics' Dirichlet parameters
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Array]) -> "Member":
+        content = {each.name: arrays[each.name] for each in fields(cls)}
+        return cls(**content | {"topics": content["topics"].astype(np.float64, copy=False)})
+
+    @classmethod
+    def given(cls, topics: Array, alpha: Array) -> "Member":
+        return cls(topics, topics[None][:0], alpha, np.empty(0), np.empty(0))
+
+    def share_parameters(self, counts: sparse.csr_array) -> Array:
+        """The Dirichlet parameters (D x K) of the documents' shares under the mean topics."""
+        parameters = mean_shares(counts, self.topics, self.alpha)
+        parameters *= (counts.sum(axis=1) + self.alpha.sum())[:, None]
+        return parameters
+
+    def word_shares(self, counts: sparse.csr_array) -> Array:
+        """The mean share (D x K) of each document's words that each topic produced.
+
+        The prior is not added on top. It would shrink short documents further, and leave room
+        around the shares that shows as an identified set which no draw has.
+        """
+        shares = self.share_parameters(counts)
+        shares -= self.alpha
+        np.maximum(shares, 1e-6, out=shares)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return shares
+
+
+class JointDraw(NamedTuple):
+    """Shares and topics from the posterior."""
+
+    shares: Array
+    mean_shares: Array  # under the same topics, each row up to a factor
+    member: (
+        Member  # whose one draw is the topics. Its mean is less noisy, and serves to match them.
+    )
+
+
+@dataclass(frozen=True)
+class EnsemblePlan:
+    """``count`` refits with ``n_topics``, and a few with each ``nearby`` number.
+
+    All see the same words of the same documents: all the documents, or a ``sample`` of them. The
+    ``seed`` moves the chains alone, so that two seeds answer one question.
+    """
+
+    n_topics: int
+    count: int
+    nearby: tuple[int, ...]
+    sample: int | None
+    seed: int
+
+    def tasks(self, count: int | None = None) -> dict[str, tuple[int, int]]:
+        """By name, each refit's number of topics and its number among those of that size."""
+        own = range(self.count if count is None else count)
+        tasks = {f"refits/{number:03d}": (self.n_topics, number) for number in own}
+        each = range(min(NEARBY_REFITS, self.count))
+        return tasks | {f"refits/k{k}-{x}": (k, x) for k in self.nearby for x in each}
+
+    def on(self, counts: sparse.csr_array) -> "Fitter":
+        rng, documents = task_rng(0, 0, Stream.DRAW), np.arange(counts.shape[0])
+        if self.sample is not None and self.sample < counts.shape[0]:
+            documents = np.sort(rng.choice(counts.shape[0], self.sample, replace=False))
+            counts = counts[documents]
+        return Fitter(documents, *split_words(counts, rng, 1 - HELD_OUT), self.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    """All that the refits need; a cluster receives it once."""
+
+    documents: Array  # the corpus's rows that are in ``seen`` and ``unseen``
+    seen: sparse.csr_array
+    unseen: sparse.csr_array
+    seed: int
+
+    @cached_property
+    def sweeps(self) -> int:
+        """A small corpus leaves its topics uncertain, and can afford a longer average."""
+        sweeps = int(np.clip(WORK / max(self.seen.data.sum(), 1), LEAST_SWEEPS, MOST_SWEEPS))
+        return sweeps - sweeps % (2 * STATES)
+
+    def refit(
+        self, tasks: Sequence[tuple[int, int]], index: int, threads: int, report: Report | None
+    ) -> dict[str, Array]:
+        """From the anchor words of a random half of the documents, or else from a random start."""
+        size, number = tasks[index]
+        rng, start = np.random.default_rng([self.seed, size, number]), None
+        with suppress(InputError):  # too few words can be anchors
+            start = anchor_topics(self.seen[rng.random(len(self.documents)) < 0.5], size, rng)
+        member = self.chain(self.seen, size, start, rng, report)
+        frequencies = normalize_rows(self.seen.sum(axis=0) + 0.05)
+        scores = completion_log_likelihoods(member.topics, member.alpha, self.seen, self.unseen)
+        gains = scores - self.unseen @ np.log(frequencies)
+        eta = (member.words.sum() - self.seen.data.sum()) / member.topics.size
+        return vars(member) | {
+            "gains": gains,
+            "topics": member.topics.astype(np.float32),
+            "eta": eta,
+        }
+
+    def chain(
+        self,
+        counts: sparse.csr_array,
+        size: int,
+        start: Array | None,
+        rng: np.random.Generator,
+        report: Report | None = None,
+        n_draws: int = DRAWS,
+        **priors: Any,
+    ) -> Member:
+        half, total, draws = self.sweeps // 2, np.zeros((size, counts.shape[1])), []
+        sweeps: dict[str, Any] = {"burn_in": half, "states": STATES, "thin": half // STATES}
+        states = sample_chain(counts, size, rng, start=start, report=report, **sweeps, **priors)
+        for number, state in enumerate(states):
+            total += state.topic_parameters
+            if number in np.linspace(STATES - 1, 0, n_draws).round():
+                draws.append(dirichlet_rows(state.topic_parameters, rng).astype(np.float32))
+        words = total.sum(axis=1) / STATES
+        return Member(
+            normalize_rows(total), np.array(draws), state.priors.alpha, np.empty(0), words
+        )
+
+    def joint_draw(self, counts: sparse.csr_array, start: Member) -> "JointDraw":
+        """By a short chain from ``start``, on the held-out words too."""
+        rng, rows = task_rng(self.seed, 1, Stream.DRAW), self.seen + self.unseen
+        options: dict[str, Any] = {"burn_in": LEAST_SWEEPS // 4, "states": STATES, "thin": 2}
+        total = np.zeros(start.topics.shape)
+        for state in sample_chain(rows, len(total), rng, start=start.topics, **options):
+            total += state.topic_parameters
+        topics, alpha = dirichlet_rows(state.topic_parameters, rng), state.priors.alpha
+        means = Member.given(topics, alpha).share_parameters(counts)
+        parameters = state.share_parameters if rows.shape == counts.shape else means
+        member = replace(Member.given(normalize_rows(total), alpha), draws=topics[None])
+        means = means.astype(np.float32)
+        return JointDraw(dirichlet_rows(parameters, rng), means, member)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Finished refits, which ``load`` reads by name, one at a time. ``count`` have the plan's K."""
+
+    plan: EnsemblePlan
+    count: int
+    load: Callable[..., Mapping[str, Array]]  # takes a name, and the arrays to ``skip``
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.plan.tasks(self.count))
+
+    def member(self, name: str) -> Member:
+        return Member.of(self.load(name))
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array([size for size, _ in self.plan.tasks(self.count).values()], dtype=int)
+
+    @cached_property
+    def losses(self) -> tuple[Array, Array]:
+        """Each refit's held-out loss, and whether that leaves it retained.
+
+        The yardstick is the upper quartile of those with as many topics. The best would rise as
+        refits are added, and drop ever more of them.
+        """
+        losses, retained = np.zeros(len(self.names)), np.ones(len(self.names), dtype=bool)
+        for size in set(self.sizes.tolist()):
+            own = np.flatnonzero(self.sizes == size)
+            ranked = own[np.argsort([-self._gains([at]).sum() for at in own], kind="stable")]
+            yardstick = self._gains([ranked[len(own) // 4]])
+            for at in own:
+                losses[at], worse = shortfall(self._gains([at]), yardstick, LARGEST_LOSS)
+                retained[at] = not worse
+        return losses, retained
+
+    @property
+    def retained(self) -> list[str]:
+        """Of the refits with the plan's number of topics."""
+        return [self.names[at] for at in np.flatnonzero(self.losses[1][: self.count])]
+
+    def is_as_good(self, size: int) -> bool:
+        """Whether the held-out words give no reason to prefer the plan's number of topics to this.
+
+        Fewer topics must predict no worse, and more must predict better.
+        """
+        own, other = (
+            self._gains(np.flatnonzero((self.sizes == each) & self.losses[1]))
+            for each in (self.plan.n_topics, size)
+        )
+        if size < self.plan.n_topics:
+            return not shortfall(other, own, LARGEST_LOSS / 2)[1]
+        return shortfall(own, other, LARGEST_LOSS / 2)[1]
+
+    def consensus(self, totals: Array) -> Member:
+        """Of the first refits, with the most common topic first."""
+        first = Ensemble(self.plan, min(self.count, REFITS), self.load)
+        parts = [self.load(name, skip=("draws", "gains")) for name in first.retained]
+        topics = consensus([each["topics"] for each in parts], totals)
+        partners = [match_topics(topics, each["topics"], totals).partners for each in parts]
+        alpha, words = (
+            np.median([each[name][own] for each, own in zip(parts, partners, strict=True)], axis=0)
+            for name in ("alpha", "words")
+        )
+        order = np.argsort(-words, kind="stable")
+        return Member(topics[order], topics[None][:0], alpha[order], np.empty(0), words[order])
+
+    def recurrence(self, topics: Array, totals: Array) -> Array:
+        """For each of K x V topics, the share of the retained refits that have it."""
+        fits = (self.load(name, skip=("draws", "gains"))["topics"] for name in self.retained)
+        return np.mean([match_topics(topics, each, totals).found for each in fits], axis=0)
+
+    def _gains(self, places: Iterable[Any]) -> Array:
+        names = [self.names[at] for at in places]
+        return sum(self.load(x, skip=("topics", "draws"))["gains"] for x in names) / len(names)  # type: ignore[return-value]
+
+
+@dataclass(frozen=True, eq=False)
+class RefitPosterior:
+    """A refit as a ``Posterior``'s component. Its shares are found only once they are needed."""
+
+    member: Member
+    counts: sparse.csr_array
+    group: int
+
+    @classmethod
+    def of(
+        cls, refits: Iterable[Mapping[str, Array]], counts: sparse.csr_array
+    ) -> tuple["RefitPosterior", ...]:
+        members = (Member.of({**each, "draws": np.empty(0)}) for each in refits)
+        return tuple(cls(each, counts, group) for group, each in enumerate(members))
+
+    @cached_property
+    def _fit(self) -> DirichletFit:
+        shares = self.member.share_parameters(self.counts).astype(np.float32)
+        return DirichletFit(shares, self.member.topics * self.member.words[:, None], self.group)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.member.topics, self.counts.indptr
+
+    @property
+    def lengths(self) -> Array:
+        return self.counts.sum(axis=1)
+
+    def draw(self, rng: np.random.Generator) -> Factors:
+        return self._fit.draw(rng)
+
+    def mean(self) -> Factors:
+        return self._fit.mean()
+
+    def of_documents(self, rows: Array | slice) -> "RefitPosterior":
+        return replace(self, counts=self.counts[rows])
+
+    def prior(self, alpha: Any, eta: Any, group: int) -> DirichletFit:
+        return self._fit.prior(alpha, eta, group)
+
+
+def shortfall(gains: Array, yardstick: Array, largest: float) -> tuple[float, bool]:
+    """As a share of the yardstick's gain, and whether it is clearly there and above ``largest``."""
+    loss, scale = float((yardstick - gains).sum()), max(abs(float(yardstick.sum())), 1e-300)
+    error = float((yardstick - gains).std() * np.sqrt(len(gains)))
+    return loss / scale, loss > max(largest * scale, LEAST_EVIDENCE * error)
+
+
+def mean_shares(counts: sparse.csr_array, topics: Array, alpha: Array) -> Array:
+    """The posterior mean shares (D x K) under K x V topics and the prior ``alpha``."""
+    assignment = Assignment(counts, len(topics), alpha)
+    rounds = max(ROUNDS, int(counts.sum() / counts.shape[0] / 8))  # long documents settle slowly
+    assignment.settle(topics + 1e-6 / topics.shape[1], rounds)  # a term may have no probability
+    return assignment.shares()
+
+
+def default_sample(counts: sparse.csr_array, most: float = MOST_WORDS) -> int | None:
+    """The documents that have about ``most`` words, unless they would be nearly all or very few."""
+    documents, words = counts.shape[0], int(counts.sum(dtype=np.int64))
+    sample = max(int(round(documents * most / words, -2)), 2_000)
+    return sample if sample < 0.8 * documents else None
+
+
+def nearby_sizes(n_topics: int, most: int) -> tuple[int, ...]:
+    """A fifth fewer and a fifth more topics, where the counts allow."""
+    step = max(1, round(n_topics / 5))
+    return tuple(size for size in (n_topics - step, n_topics + step) if 2 <= size <= most)

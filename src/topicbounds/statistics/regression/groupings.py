@@ -1,0 +1,115 @@
+"""What is known of which of a regression's observations belong together, or follow each other."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import gammaln, logsumexp, pdtrc
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.metadata.columns import column, dates, group_codes, in_order
+from topicbounds.core.model import Factorization
+from topicbounds.statistics.regression.fixed_effects import overlap
+from topicbounds.statistics.regression.formula import Terms
+from topicbounds.statistics.regression.specification import Regression
+
+LEAST_COPIED = 4  # words; people give the same shorter answers without copying
+_COMPARED = 200  # documents, under whose shares a text's chance is found
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """``codes`` has each document's group, and ``reason`` says in a clause what makes them."""
+
+    name: str
+    codes: Array
+    reason: str
+    columns: tuple[str, ...] = ()  # of the metadata, that it comes from
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """The groupings of a corpus. Without its ``counts``, copies cannot be seen."""
+
+    model: Factorization
+    counts: sparse.csr_array | None
+
+    def clusters(self, regression: Regression) -> Iterator[Grouping]:
+        metadata = self.model.metadata
+        if unit := regression.unit:
+            yield Grouping(unit, self._codes([unit]), f"the panel's unit is {unit}", (unit,))
+        used = Terms(regression.formula, metadata, timed=True).categories()
+        joined = {tuple(keys): x for x, keys in self.model.labels.joined_on.items() if x in used}
+        for keys, name in joined.items():
+            if set(keys) <= set(metadata.columns):
+                by = " and ".join(keys)
+                yield Grouping(by, self._codes(keys), f"{name} has one value a {by}", keys)
+        yield from self._sources
+        yield from self._copies if regression.aggregate is None else ()
+
+    def periods(self, regression: Regression) -> Grouping | None:
+        """Numbered in the order of time."""
+        if (name := regression.time_column) is None:
+            return self._dated
+        metadata, grouping = self.model.metadata, regression.grouping
+        times = column(grouping.with_period_starts(metadata) if grouping else metadata, name)
+        try:
+            codes = group_codes(in_order(times.dropna()).reindex(times.index))[0]
+        except InputError:
+            if regression.time is None:  # what the documents are aggregated by is not a time
+                return None
+            raise
+        codes = np.where(codes < 0, codes.max() + 1, codes)
+        return Grouping(name, codes, f"{name} orders the observations", (name,))
+
+    def _codes(self, names: Iterable[str]) -> Array:
+        """A document with a missing value is in a group of its own."""
+        codes = [group_codes(column(self.model.metadata, name))[0] for name in names]
+        return overlap([np.where(x < 0, len(x) + np.arange(len(x)), x) for x in codes])
+
+    @cached_property
+    def _sources(self) -> list[Grouping]:
+        wholes = pd.Series(self.model.documents).str.extract(r"(?s)^(.+)#\d+$")[0]
+        if wholes.isna().any() or wholes.is_unique or wholes.nunique() == 1:
+            return []
+        reason = f"the documents are pieces of {wholes.nunique():,} texts"
+        return [Grouping("source document", pd.factorize(wholes)[0], reason)]
+
+    @cached_property
+    def _dated(self) -> Grouping | None:
+        ids = pd.Series(self.model.documents)
+        if ids[0].isdecimal() or dates(ids[:20]) is None or (parsed := dates(ids)) is None:
+            return None
+        return Grouping("the ids' dates", group_codes(parsed)[0], "the ids are dates")
+
+    @cached_property
+    def _copies(self) -> list[Grouping]:
+        if (counts := self.counts) is None:
+            return []
+        marks = np.random.default_rng(0).integers(2**62, size=counts.shape[1], dtype=np.uint64)
+        sums = np.add.reduceat(
+            marks[counts.indices] * counts.data.astype(np.uint64), counts.indptr[:-1]
+        )
+        _, first, codes, sizes = np.unique(sums, True, True, True)
+        copied = (sizes > 1) & (counts.sum(axis=1)[first] >= LEAST_COPIED)
+        expected = len(codes) * self._chances(counts[first[copied]])
+        copied[copied] = pdtrc(sizes[copied] - 2, 3 * expected) < 1 / len(codes)
+        if not (repeats := int((sizes[copied] - 1).sum())):
+            return []
+        codes = overlap([np.where(copied[codes], codes, len(codes) + np.arange(len(codes)))])
+        reason = f"{repeats:,} of the {len(codes):,} documents repeat another's counts"
+        return [Grouping("copies of a text", codes, reason)]
+
+    def _chances(self, texts: sparse.csr_array) -> Array:
+        """That a document of the same length has just these counts, under the topic model."""
+        shares = self.model.shares[:: -(-len(self.model.shares) // _COMPARED)]
+        logs = texts @ np.log(self.model.topics.T @ shares.T + 1e-300)
+        repeats = sparse.csr_array(
+            (gammaln(texts.data + 1), texts.indices, texts.indptr), texts.shape
+        )
+        orders = gammaln(texts.sum(axis=1) + 1) - repeats.sum(axis=1)
+        return np.exp(logsumexp(logs, axis=1) + orders) / len(shares)

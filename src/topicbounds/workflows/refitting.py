@@ -1,0 +1,155 @@
+"""Making an ensemble in a folder, for ``fit`` and ``audit`` alike, with what an earlier one has."""
+
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, complete
+from topicbounds.core.errors import InputError, require_count
+from topicbounds.core.memory import require_memory
+from topicbounds.corrections.findings import REVISION
+from topicbounds.fit.ensemble import (
+    CONSENSUS,
+    REFITS,
+    Ensemble,
+    EnsemblePlan,
+    Fitter,
+    Member,
+    default_sample,
+    nearby_sizes,
+)
+from topicbounds.fit.number_of_topics import choose_topics
+from topicbounds.store.files import DamagedError, read_arrays
+from topicbounds.store.folder import RunFolder
+from topicbounds.store.manifest import Identity, Manifest, identify_counts
+
+MOST_REFITS = 1_000
+CHOSEN = "choice of topics"
+# The identity's name for each field of a plan.
+_PLAN = {
+    "n_topics": "topics",
+    "count": "refits",
+    "nearby": "nearby topics",
+    "sample": "sample",
+    "seed": "seed",
+}
+
+
+def identify_plan(plan: EnsemblePlan) -> Identity:
+    return {name: getattr(plan, field) for field, name in _PLAN.items()} | {"revision": REVISION}
+
+
+def plan_in(identity: Mapping[str, Any]) -> EnsemblePlan | None:
+    """That of a folder whose refits were made as they are now."""
+    if identity.get("revision") != REVISION or not identity["refits"]:
+        return None
+    content = {field: identity[name] for field, name in _PLAN.items()}
+    content["nearby"] = tuple(content["nearby"])
+    return EnsemblePlan(**content)
+
+
+def planned(
+    corpus: Corpus, n_topics: int, count: int, nearby: Any, sample: int | None, seed: int
+) -> EnsemblePlan:
+    """Check the options, and fill in those that are None."""
+    require_count("The seed", seed, least=0)
+    require_count("The number of refits", count)
+    if count > MOST_REFITS:
+        raise InputError(f"At most {MOST_REFITS:,} refits can be made.", see="--refits or --fits")
+    if sample is not None:
+        require_count("The size of the sample", sample, least=2 * n_topics)
+    (documents, terms), used = corpus.counts.shape, np.count_nonzero(corpus.counts.sum(axis=0))
+    nearby = nearby_sizes(n_topics, min(documents, int(used))) if nearby is None else nearby
+    sizes = list(nearby) if isinstance(nearby, Iterable) else [nearby]
+    corpus.require_room_for(n_topics)
+    for size in sizes:
+        require_count("A nearby number of topics", size, least=2)
+        corpus.require_room_for(size)
+    require_memory(
+        24.0 * documents * max([n_topics, *sizes]) + 12.0 * REFITS * n_topics * terms,
+        f"Refits of {n_topics} topics to {documents:,} documents",
+        "Ask for fewer topics.",
+    )
+    sample = default_sample(corpus.counts) if sample is None else int(sample)
+    others = tuple(sorted({int(size) for size in sizes} - {n_topics}))
+    return EnsemblePlan(
+        n_topics, int(count), others, sample if (sample or 0) < documents else None, int(seed)
+    )
+
+
+def chosen_topics(folder: RunFolder, corpus: Corpus, execution: Execution) -> tuple[int, str]:
+    """The number of topics and why, as the folder has them already or as the counts suggest."""
+    request = folder.manifest.request
+    if request.identity.get(CHOSEN) and request.has_counts(corpus.counts):
+        return request.identity["topics"], request.identity[CHOSEN]
+    return choose_topics(corpus.counts, execution)
+
+
+@dataclass(frozen=True, eq=False)
+class Refitting:
+    folder: RunFolder
+    corpus: Corpus
+    plan: EnsemblePlan
+    execution: Execution
+    earlier: Path | None = None  # a fit's or audit's folder
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        return self.plan.on(self.corpus.counts)
+
+    def ensemble(self, count: int, stage: str = "Refitting") -> Ensemble:
+        tasks = self.plan.tasks(count)
+        self.borrow(tasks)
+        store = self.folder.tasks(list(tasks))
+        if not all(map(store.has, range(len(store)))):  # else the words need not be split
+            complete(store, partial(self.fitter.refit, list(tasks.values())), self.execution, stage)
+        return Ensemble(self.plan, count, partial(load_from, self.folder.path))
+
+    def consensus(self, ensemble: Ensemble) -> Member:
+        self.borrow([CONSENSUS] * self.has_earlier_consensus)
+        if self.folder.finished(CONSENSUS) is None:
+            totals = self.corpus.counts.sum(axis=0, dtype=np.int64)
+            self.folder.keep(CONSENSUS, vars(ensemble.consensus(totals)))
+        return ensemble.member(CONSENSUS)
+
+    def borrow(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not (self.folder.path / f"{name}.npz").exists() and (found := self.of_earlier(name)):
+                self.folder.keep(name, found)
+
+    def of_earlier(self, name: str) -> dict[str, Array]:
+        if self.earlier and self._earlier_plan:
+            with suppress(DamagedError):
+                return load_from(self.earlier, name)
+        return {}
+
+    @property
+    def has_earlier_consensus(self) -> bool:
+        other = self._earlier_plan
+        return other is not None and min(other.count, REFITS) == min(self.plan.count, REFITS)
+
+    @cached_property
+    def _earlier_plan(self) -> EnsemblePlan | None:
+        """If its refits are the very ones that this plan would make."""
+        if self.earlier is None:
+            return None
+        request, own = Manifest.read(self.earlier).request, self.plan
+        other = plan_in(request.identity)
+        alike = other and (other.n_topics, other.sample, other.seed) == (
+            own.n_topics,
+            own.sample,
+            own.seed,
+        )
+        same = identify_counts(self.corpus.counts).items() <= request.identity.items()
+        return other if alike and same else None
+
+
+def load_from(folder: Path, name: str, skip: Container[str] = ()) -> dict[str, Array]:
+    return read_arrays(folder / f"{name}.npz", skip)
