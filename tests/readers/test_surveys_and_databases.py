@@ -97,6 +97,16 @@ def test_surveymonkey():
     assert corpus.metadata["Own?"].tolist() == ["Yes", "No"]
 
 
+def test_an_export_that_was_edited():
+    rows = "".join(f"{number},wages\n" for number in (901, 902, "n/a", 903))
+    header = "Survey 2\nby us\nin May\n\nrespondent_id,Why?\n,Open-Ended Response\n"
+    corpus = count_texts(saved(f"{header}{rows}"), text_column="Why?")
+    assert corpus.documents == ("901", "902", "n/a", "903")
+    anonymous = "Own?,Why?\nResponse,Open-Ended Response\nYes,wages\nYes,jobs\n"
+    assert count_texts(saved(anonymous), text_column="Why?").documents == ("0", "1")
+    assert count_texts(saved("id,n,text\na,1,wages\nb,2,jobs\n,3,\n")).documents == ("a", "b")
+
+
 def test_placeholders_are_left_out_and_named():
     texts = ["[deleted]", "the tax was removed", " [ Removed by Reddit ]", "No abstract available."]
     corpus = count_texts(texts, WHOLE)

@@ -164,7 +164,7 @@ def test_a_code_in_a_filter_and_values_that_are_none(regress):
 SPELLINGS = {
     "Twitter": DAYS.strftime("%a %b %d %H:%M:%S +0000 %Y"),
     "Twitter's API": DAYS.strftime("%Y-%m-%dT%H:%M:%S.120Z"),
-    "Twitter's page": DAYS.strftime("%I:%M %p · %b %d, %Y"),
+    "Twitter's page": DAYS.strftime("%I:%M\u202f%p · %b %d, %Y"),
     "a zone": DAYS.strftime("%Y-%m-%d %H:%M:%S-05:00"),
     "a feed": DAYS.strftime("%a, %d %b %Y %H:%M:%S GMT"),
     "Nexis": DAYS.strftime("%B %d, %Y %A %I:%M %p EST"),

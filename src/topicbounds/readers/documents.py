@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.parsing import as_text, is_blank
+from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format
 from topicbounds.readers.exports import WEB_PAGE, records_in
@@ -94,10 +94,12 @@ def _from_table(table: Table, text_column: str | None, id_column: str | None) ->
 def _table_records(
     table: Table, text_at: int, id_at: list[int]
 ) -> Iterator[tuple[None, Any, list[Any]]]:
+    certain = any(at in table.export_ids or is_id_name(table.header[at]) for at in id_at)
     for line, cells in table.rows():
         text, cells[text_at] = cells[text_at], None
         unnamed = any(is_blank(cells[at]) for at in id_at)
-        if unnamed and is_blank(text) and line == table.header_line + 1:  # a row of units
+        # It is a row of units or totals. Where the ids are in doubt, it may hold a place.
+        if unnamed and is_blank(text) and (line == table.header_line + 1 or certain):
             table.note(f"Line {line} of {table.name} has no id and no text, and was skipped.")
             continue
         # Excel counts UTF-16 units; the cut survives an export to any other format.

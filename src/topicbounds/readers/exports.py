@@ -11,27 +11,28 @@ from topicbounds.core.metadata.parsing import is_number
 
 
 class Export(NamedTuple):
-    """A program's table, known by one column. The last three are regular expressions."""
+    """A program's table, known by one column. ``column``, ``record`` and ``heading`` are patterns."""
 
     program: str
     column: str  # its name
-    record: str  # what it holds in every record
+    record: str  # what it holds in a record
     heading: str = "(?!)"  # what it holds in a further header row
     has_ids: bool = True
     options: bool = False  # that row has each question's options, and not each code's question
 
 
 EXPORTS = (
-    Export("Qualtrics", r"Response ?I[dD]|V1", r"R_\w+", r"(?!R_).+"),
-    Export("SurveyMonkey", r"Respondent ?ID|respondent_id", r"\d[\d.E+]*", "", options=True),
-    Export("Web of Science", r"UT|UT \(Unique (WOS )?ID\)", r"[A-Z]+:.+"),
-    Export("Scopus", "EID", r"2-s2\.0-\d+"),
-    Export("PubMed", "PMID", r"\d+"),
+    Export("Qualtrics", r"(?i)response[ _]?id|v1", r"R_\w+", r"(?!R_).+"),
+    Export("SurveyMonkey", r"(?i)respondent[ _]?id", r"\d[\d.,E+ ]*", "", options=True),
+    Export("Web of Science", r"(?i)ut( \(unique (wos )?id\))?", r"[A-Z]+:.+"),
+    Export("Scopus", "(?i)eid", r"2-s2\.0-\d+"),
+    Export("PubMed", "(?i)pmid", r"\d+"),
     Export("Twitter", "id_str|tweet_id|status_id", r"x?\d+"),
     # A survey's ids are often deleted for privacy.
+    Export("SurveyMonkey", ".+", ".+", "Open-Ended Response", False, options=True),
     Export(
         "Qualtrics",
-        r"(Start|End|Recorded)Date|Progress|Duration \(in seconds\)",
+        r"(Start|End|Recorded)Date|Duration \(in seconds\)",
         r"\d.*",
         r"\D{4,}|\{.+",
         False,
@@ -132,12 +133,16 @@ def recognise(rows: Sequence[Sequence[str]]) -> Recognised | None:
             cells, is_heading = [row[at] for row in rows[1:]], re.compile(export.heading).fullmatch
             further = len(list(takewhile(is_heading, cells[: 1 if export.options else 2])))
             further = 2 if is_heading("\n".join(cells[:2])) else further
-            records = list(filter(None, cells[further:]))
-            known = records and all(re.fullmatch(export.record, cell) for cell in records)
-            numbers = any(is_number(cell) for row in rows[1 : 1 + further] for cell in row)
-            if known and (export.has_ids or (further and not numbers)):
+            if not export.has_ids and not (further and _only_words(rows[1 : 1 + further])):
+                continue
+            records = [bool(re.fullmatch(export.record, x)) for x in cells[further:] if x]
+            if sum(records) > 2 / 3 * len(records):
                 return Recognised(export, further)
     return None
+
+
+def _only_words(rows: Sequence[Sequence[str]]) -> bool:
+    return not any(is_number(cell) for row in rows for cell in row)
 
 
 def records_in(text: str) -> Records | None:

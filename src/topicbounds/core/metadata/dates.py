@@ -123,7 +123,7 @@ def from_serial(text: str) -> str:
 def _as_date(text: str, day_first: bool) -> str | None:
     if len(text) > 60:
         return None
-    hour = minute = second = 0
+    text, hour, minute, second = " ".join(text.split()), 0, 0, 0
     if time := _TIME.search(text):
         hour, minute, second = (int(part or 0) for part in time.group(1, 2, 3))
         hour = hour % 12 + 12 * (time[4].lower() == "p") if time[4] else hour

@@ -194,7 +194,9 @@ def typed_frame(table: Table, columns: dict[int, list[Any]], id_at: int | None) 
             settled = proven and are_lists(cells, ascending=True)
             typed[names[at]] = texts.astype("category") if settled else texts
         elif marks[at] and not (at == id_at and any(map(_is_code, cells))):
-            typed[names[at]], remark = to_numbers(cells, *_decimal_mark(table, marks[at], proven))
+            mark, doubtful = _decimal_mark(table, marks[at], proven)
+            doubtful += "," * (at in lists and are_lists(cells, ascending=True))
+            typed[names[at]], remark = to_numbers(cells, mark, doubtful)
             remark = remark or serial_dates(names[at], typed[names[at]])
         else:
             typed[names[at]], remark = to_texts([table.name_in(cell) for cell in cells])

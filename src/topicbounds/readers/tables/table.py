@@ -18,7 +18,7 @@ from topicbounds.readers.files import file_name
 from topicbounds.readers.tables.formats import Row, open_source
 
 _SAMPLED_ROWS = 50
-_WIDEST_EXPORT = 2_000  # columns; count tables have more
+_WIDEST_EXPORT = 200  # columns that are searched; count tables have thousands
 
 
 class Table:
@@ -38,7 +38,7 @@ class Table:
             sample = list(islice((row for row in rows if _extent(row[1])), _SAMPLED_ROWS))
         if not sample:
             raise InputError("The table is empty. Check that this is the right file.")
-        at, self.export = _find_export(sample[: 1 if self._source.typed else 3], sample)
+        at, self.export = _find_export(sample, 0 if self._source.typed else 6)
         further = self.export.further_rows if self.export else 0
         at, unnamed = (at, 0) if further or self._source.typed else _find_header(sample)
         self._headers = [cells for _, cells in sample[at : at + further + 1]]
@@ -167,14 +167,11 @@ class Table:
         return line, (cells + [None] * self._end)[self._margin : self._end]
 
 
-def _find_export(headers: list[Row], sample: list[Row]) -> tuple[int, Recognised | None]:
-    """Which of these first rows is the header of an export, if any is."""
-    for at, (_, cells) in enumerate(headers):
-        if len(cells) <= _WIDEST_EXPORT and (
-            found := recognise(_as_texts([x for _, x in sample[at:]]))
-        ):
-            return at, found
-    return 0, None
+def _find_export(sample: list[Row], titles: int) -> tuple[int, Recognised | None]:
+    """Which row, under at most so many of titles, is the header of an export, if any is."""
+    rows = _as_texts([cells[:_WIDEST_EXPORT] for _, cells in sample[:20]])
+    found = ((at, recognise(rows[at:])) for at in range(min(titles + 1, len(rows))))
+    return next((pair for pair in found if pair[1]), (0, None))
 
 
 def _as_texts(rows: list[list[Any]]) -> list[list[str]]:
