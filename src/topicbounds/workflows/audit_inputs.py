@@ -33,10 +33,8 @@ def gathered_inputs(
         model = read_model(model)
     if not isinstance(model, _OURS | None):
         source, model, data = *_imported(source, model, text, terms, data), None
-    if isinstance(model, Audit):
-        earlier, model = model.stored.path, model.model
-    else:
-        earlier = model and model.labels.folder
+    earlier = model.stored.path if isinstance(model, Audit) else model and model.labels.folder
+    model = model.model if isinstance(model, Audit) else model
     if source is None and model is not None:
         model = relabelled(model, restore_columns(model.labels, data))
         source = getattr(model, "corpus", None) or (
