@@ -11,7 +11,6 @@ from tests.statistics.catalogue import mixed, small_model, with_columns
 from tests.statistics.test_estimates import from_statsmodels, ours, smf, table
 from topicbounds.statistics.binding import bind
 from topicbounds.statistics.periods import period_numbers
-from topicbounds.statistics.regression.specification import shared_options
 
 MODEL = small_model()
 PANEL = {"time": "year", "unit": "firm", "errors": "hc1"}
@@ -124,8 +123,6 @@ def test_periods_are_numbered_with_their_gaps(times, expected, period):
     assert period in words
 
 
-def test_formulas_with_and_without_lags_can_share_their_options():
-    formulas = ["y ~ lag(herfindahl)", "y ~ herfindahl"]
-    each = shared_options(formulas, PANEL)
-    assert each == [PANEL, {"time": None, "unit": None, "errors": "hc1"}]
-    assert shared_options(formulas, PANEL | {"errors": "driscoll_kraay(1)"})[1]["time"] == "year"
+def test_a_time_and_a_unit_change_nothing_in_a_formula_without_lags():
+    timed, plain = tb.Regression("y ~ herfindahl", **PANEL), tb.Regression("y ~ herfindahl")
+    pd.testing.assert_series_equal(timed(MODEL), plain(MODEL))

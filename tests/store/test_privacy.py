@@ -13,6 +13,7 @@ import topicbounds as tb
 from tests.store.survey import PRIVATE, survey, texts_in
 from topicbounds.cli.main import main
 from topicbounds.core.labels import Labels
+from topicbounds.readers.models.alignment import align
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.statistics.binding import bind
 from topicbounds.statistics.columns import columns_used
@@ -70,7 +71,7 @@ def test_no_file_of_an_audit_run_or_sweep_holds_another_column_a_text_or_a_path(
     assert main(["audit", *common, "--refits", "1", "--nearby", "none", "--out", "a"]) == 0
     assert main(["sweep", *common, "--draws", "1", "--fits", "1", "--out", "s"]) == 0
     assert main(["run", *common, "--draws", "1", "--fits", "1", "--prior", "--out", "r"]) == 0
-    assert "stores ids, word counts and the column 'x', but" in capsys.readouterr().out
+    assert capsys.readouterr().out.count("stores ids, word counts and the column 'x', but") == 3
     for name, text in texts_in("a", "s", "r").items():
         assert [each for each in (*PRIVATE, tmp_path.name) if each in text] == [], name
 
@@ -132,6 +133,29 @@ def test_a_table_without_ids_that_was_sorted_since_is_refused():
     table.sort_values("party").to_csv("answers.csv", index=False)
     with pytest.raises(tb.InputError, match="no ids to show which document"):
         tb.read_model("result", metadata="answers.csv")
+
+
+def test_a_column_that_was_left_out_is_no_misspelling():
+    run_on(tb.count_texts(survey(), text_column="answer"))
+    model = tb.read_model("result")
+    for question in "herfindahl ~ party", tb.Regression("herfindahl ~ x", where="party == 'D'"):
+        with pytest.raises(tb.InputError, match=r"no column 'party'.*keeps only the columns"):
+            tb.bounds(model, question)
+    # Its first column is a stored one, yet the ids are in its index.
+    table = survey().set_index("id").rename_axis(None)[["x", "party"]].assign(x=1.0)[::-1]
+    table.loc["r100", "x"] = model.metadata["x"].iloc[0]
+    restored = tb.read_model("result", metadata=table).metadata
+    assert list(restored["party"]) == list(survey()["party"])
+
+
+def test_counts_with_a_model_keep_the_sources_of_both():
+    run_on(corpus := tb.count_texts("answers.csv", text_column="answer", metadata="firms.csv"))
+    survey()[["id"]].assign(age=range(36)).to_csv("ages.csv", index=False)
+    counts = pd.DataFrame(corpus.counts.toarray(), corpus.documents, corpus.terms)
+    _, model = align(tb.read_counts(counts, metadata="ages.csv"), tb.read_model("result"))
+    assert model.labels.joined_on == {"size": ["firm"]}
+    tb.bounds(model, "herfindahl ~ x", out="second", workers=1)
+    assert {"age", "party", "size"} <= set(tb.read_model("second").metadata)
 
 
 def test_a_further_question_of_an_audit_of_a_fit(capsys):

@@ -2,12 +2,9 @@
 
 import argparse
 import io
-import re
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 
 from topicbounds import __version__
 from topicbounds.core.errors import TopicBoundsError
@@ -15,19 +12,19 @@ from topicbounds.core.errors import TopicBoundsError
 # Each is a module here with configure(parser) and execute(arguments). They import the numerical
 # libraries inside execute, which keeps --help quick.
 COMMANDS = {
-    "demo": "run a worked example on the State of the Union addresses",
     "audit": "does my result hold? correct, refit, and give one interval and a verdict",
+    "demo": "run a worked example on the State of the Union addresses",
+    "count": "turn texts into a count table",
     "fit": "fit the topics once, and keep the fits for any number of questions",
     "topics": "list and label a model's topics",
     "score": "find the shares of new documents under a model's topics",
-    "run": "find the range of a statistic or regression coefficient",
+    "report": "write a result's HTML page, tables and figures",
+    "verify": "recompute a result from what its folder stores",
+    "publish": "copy a result for publication, without private columns or, if you wish, ids",
+    "run": "find the identified set of a statistic or regression coefficient",
+    "witness": "write the model that attains one end of a range",
     "profile": "trace the best likelihood against the value of a statistic",
     "sweep": "compare ranges across numbers of topics and priors",
-    "report": "write a run's HTML page, tables and figures",
-    "witness": "write the model that attains one end of a range",
-    "verify": "check a run's witnesses and recompute its ranges",
-    "publish": "copy a result for publication, without private columns or, if you wish, ids",
-    "count": "turn texts into a count table",
     "anchors": "fit topics with the Anchor-Bayes estimator",
     "anchored": "compare the range without anchors, with them, and the Anchor-Bayes point",
 }
@@ -46,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return arguments.execute(arguments) or 0
     except TopicBoundsError as error:
-        print(f"Error: {error.with_flags()}{_about_columns(error, arguments)}", file=sys.stderr)
+        print(f"Error: {error.with_flags()}", file=sys.stderr)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         print(f"Error: {place}{error.strerror or error}.", file=sys.stderr)
@@ -58,25 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return BAD_INPUT
 
 
-def _about_columns(error: Exception, arguments: argparse.Namespace) -> str:
-    """A column that an earlier result left out is no misspelling."""
-    model = getattr(arguments, "model", None)
-    if not (model and re.search("no (column|metadata)", str(error))):
-        return ""
-    from topicbounds.store.inputs import StoredInputs
-    from topicbounds.store.sources import missing_sources
-
-    folder = Path(model) if Path(model).is_dir() else Path(model).parent
-    with suppress(TopicBoundsError):  # the model may be no folder of ours
-        if advice := missing_sources(StoredInputs(folder).labels()):
-            return f"\n{advice} See --metadata."
-    return ""
-
-
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="topicbounds",
-        description="The range of a number computed from a topic model, with witnesses.",
+        description="Does a regression on a topic model's output hold? Start with audit.",
+        epilog="The commands from run onwards are the papers' own methods; an audit needs none.",
     )
     parser.add_argument("--version", action="version", version=f"topicbounds {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -43,7 +43,9 @@ def execute(arguments: argparse.Namespace) -> None:
     tell("Warning", [_MOSTLY_UNKNOWN] * bool(unknown_share(corpus, known) > 1 / 2))
     print(
         f"Scored {len(scored.documents):,} documents under {len(scored.topics)} topics. Their "
-        f"shares are in {arguments.out / 'shares.csv'} and model.npz.\n\n"
-        f"Next: topicbounds run --model {shlex.quote(str(arguments.out))} --regress FORMULA "
+        f"shares are in {arguments.out / 'shares.csv'} and model.npz.\n"
+        "This folder is your workspace: it keeps the ids, the word counts and every other column,\n"
+        "so do not publish it. An audit's folder keeps only the columns that it uses.\n\n"
+        f"Next: topicbounds audit --model {shlex.quote(str(arguments.out))} --regress FORMULA "
         "--out DIR"
     )

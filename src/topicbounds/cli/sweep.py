@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.report.figures import save_figure
-    from topicbounds.results.text import as_text
+    from topicbounds.results.text import as_text, wrapped
     from topicbounds.store.folder import open_folder
     from topicbounds.workflows.pipeline import Question
     from topicbounds.workflows.sweep import DRAWS, plans_for, run_sweep
@@ -59,8 +59,9 @@ def execute(arguments: argparse.Namespace) -> None:
     tell("Note", [note for note in summary.notes if note not in corpus.notes])
     with open_folder(arguments.out):  # so that its checksum is recorded
         save_figure(tb.plot_sweep(result.tidy()), arguments.out / "sweep.png")
+    print("", *wrapped(result.results[0].run.disclosure), sep="\n")
     print(
-        f"\nThe table is in {arguments.out / 'sweep.csv'} and the plot in sweep.png.\n"
+        f"The table is in {arguments.out / 'sweep.csv'} and the plot in sweep.png.\n"
         f"Each setting's run is in {arguments.out / 'comparisons'}; --model takes its fits."
     )
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -94,8 +95,7 @@ def join_groups(labels: Labels, table: pd.DataFrame, keys: Sequence[str]) -> Lab
 
 def shared_key(labels: Labels, table: pd.DataFrame, id_column: str | None) -> list[str]:
     """The table's id column, if it names groups that the documents' own column of that name has."""
-    key = id_column or table.index.name or next(iter(table.columns), None)
-    if key not in labels.metadata.columns:
+    if (key := id_name(table, id_column)) not in labels.metadata.columns:
         return []
     ids = metadata_ids(table, key, ())
     by_id = not labels.positional and -1 not in find_ids(labels.documents, ids)
@@ -148,6 +148,12 @@ def metadata_ids(table: pd.DataFrame, id_column: str | None, wanted: Sequence[st
     row_numbers = table.index.equals(pd.RangeIndex(len(table)))
     mostly_found = 2 * sum(row >= 0 for row in find_ids(wanted, first)) > len(wanted)
     return first if row_numbers or mostly_found or not set(wanted) <= set(index) else index
+
+
+def id_name(table: pd.DataFrame, id_column: str | None) -> Any:
+    """The name of the table's ids, which is None if they are an index of text that has none."""
+    in_index = table.index.dtype.kind not in "iu"
+    return id_column or table.index.name or (None if in_index else next(iter(table.columns), None))
 
 
 def input_rows(labels: Labels) -> dict[str, int]:

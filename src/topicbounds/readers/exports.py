@@ -11,7 +11,7 @@ from topicbounds.core.metadata.parsing import is_number
 
 
 class Export(NamedTuple):
-    """A program's table, known by one column. ``column``, ``record`` and ``heading`` are patterns."""
+    """A program's table, known by patterns for one ``column``, its ``record`` and ``heading``."""
 
     program: str
     column: str  # its name

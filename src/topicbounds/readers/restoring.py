@@ -11,6 +11,7 @@ import pandas as pd
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.joining import beside
 from topicbounds.core.labels import FOLDER, TABLE, Labels, Source
+from topicbounds.core.metadata.columns import LEFT_OUT, column
 from topicbounds.readers.files import decoding
 from topicbounds.readers.tables.metadata import Keys, Metadata, attach
 from topicbounds.readers.text.preparation import Preparation
@@ -36,7 +37,6 @@ def restore_columns(
     """
     labels = _restored(labels) if labels.partial else labels
     tables = [*metadata] if isinstance(metadata, list | tuple) else [metadata]
-    tables = [_with_named_ids(each, labels) for each in tables]
     if tables and not (join and len(tables) == 1) and (rows := _as_texts(labels, tables[0])):
         labels, tables = rows, tables[1:]
     try:
@@ -45,17 +45,12 @@ def restore_columns(
         if not _is_split(labels):
             raise
         labels = _by_wholes(labels, lambda wholes: attach(wholes, tables, id_column, join))
-    absent = [name for name in needed if name.strip("`") not in map(str, labels.metadata.columns)]
-    if absent and (advice := missing_sources(labels)):
-        raise InputError(f"There is no column {absent[0]!r}. {advice}", see="--metadata")
+    if advice := missing_sources(labels):
+        labels = replace(labels, metadata=labels.metadata.copy(deep=False))
+        labels.metadata.attrs[LEFT_OUT] = advice
+    for name in needed:
+        column(labels.metadata, name)
     return labels
-
-
-def _with_named_ids(table: Any, labels: Labels) -> Any:
-    """Or a DataFrame's first column, if it is a stored one, would be taken for a key of groups."""
-    if not isinstance(table, pd.DataFrame) or table.index.name is not None or "id" in table:
-        return table
-    return table.rename_axis("id") if set(labels.documents) <= set(table.index) else table
 
 
 def _restored(stored: Labels) -> Labels:

@@ -32,8 +32,9 @@ def regression_options(statistics: Any) -> dict[str, list[str]]:
 
 def audit_command(run: StoredRun, measure: Measure, model: str = "DIR", out: str = "NEW") -> str:
     """By default it names no folder, so that it can be stored. Empty for other statistics."""
-    if not isinstance(measure, Coefficients) or (labels := measure.labels) is None:
+    if not isinstance(measure, Coefficients):
         return ""
+    labels = measure.labels
     words = ["topicbounds", "audit", *["COUNTS"] * ("counts" not in run.inputs), "--model", model]
     words += ["--regress", labels.formula]
     words += run.manifest.sections.get(OPTIONS, {}).get(labels.formula, [])

@@ -1,7 +1,4 @@
-"""Statistics, regressors and rows in a paper's words, with no formula syntax.
-
-A folder of version 0.1.0 has no labels for its regressions, so its regressors keep their names.
-"""
+"""Statistics, regressors and rows in a paper's words, with no formula syntax."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -61,10 +58,7 @@ def outcome_words(run: StoredRun, estimate: Estimate, each_topic: bool = False) 
 
 
 def regressor_words(run: StoredRun, estimate: Estimate, item: int) -> str:
-    design = estimate.design
-    if estimate.labels or estimate.items[item] in (each.name for each in design.sources):
-        return _variable_words(run, estimate, 1 + item)
-    return estimate.items[item]
+    return _variable_words(run, estimate, 1 + item)
 
 
 def regressor_of(run: StoredRun, row: Any) -> str:
@@ -77,11 +71,11 @@ def regressor_of(run: StoredRun, row: Any) -> str:
 def term_words(run: StoredRun, estimate: Estimate) -> list[str]:
     """A phrase for each term of the formula, however many coefficients it has."""
     labels, phrases = estimate.labels, []
-    terms = labels.terms if labels else estimate.items
+    terms = labels.terms
     sizes = Counter(terms)
     for at in map(terms.index, sizes):
         phrases.append(article(estimate, 1 + at) + regressor_words(run, estimate, at))
-        if labels and sizes[terms[at]] > 1:
+        if sizes[terms[at]] > 1:
             phrases[-1] = _many_words(labels, at) or f"the terms of {terms[at]}"
     return phrases + ["all topic shares"] * bool(estimate.design.share_controls)
 
@@ -133,5 +127,5 @@ def errors_of(run: StoredRun, estimate: Estimate) -> str:
     return errors_words(inference.variance, estimate.labels) if inference else ""
 
 
-def errors_words(variance: Variance, labels: RegressionLabels | None) -> str:
-    return variance.words(labels.clusters if labels else ())
+def errors_words(variance: Variance, labels: RegressionLabels) -> str:
+    return variance.words(labels.clusters)

@@ -73,7 +73,7 @@ def describe_rows(run: StoredRun) -> pd.DataFrame:
 
 
 def _spline_items(measure: Measure) -> list[int]:
-    splines = measure.labels.splines if isinstance(measure, Coefficients) and measure.labels else ()
+    splines = measure.labels.splines if isinstance(measure, Coefficients) else ()
     return [each.first + at for each in splines for at in range(len(each.basis[0]))]
 
 

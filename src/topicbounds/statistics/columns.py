@@ -10,7 +10,7 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.expressions import Expression
 from topicbounds.statistics.groups import MeansMeasure
 from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.regression.estimates import Estimate, RegressionLabels
+from topicbounds.statistics.regression.estimates import Estimate
 from topicbounds.statistics.regression.formula import Terms
 from topicbounds.statistics.regression.observations import Grouping
 from topicbounds.statistics.similarity import SimilarityMeasure
@@ -39,10 +39,7 @@ def columns_used(measures: Sequence[Measure], metadata: pd.DataFrame) -> dict[st
 def _columns(measure: Measure, metadata: pd.DataFrame) -> Iterator[tuple[str, bool]]:
     condition = ""
     if isinstance(measure, Estimate):
-        formula = re.fullmatch(r"(?:.*: |R squared of )?(.*) \(N = .*", measure.description)
-        labels = measure.labels or RegressionLabels(
-            formula=formula[1] if formula else "", outcome="", terms=()
-        )
+        labels = measure.labels
         periods = Grouping.parse(labels.aggregate).periods if labels.aggregate else ()
         panel = "".join(note for note in measure.notes if note.startswith("For lags"))
         timing = (name for name in map(str, metadata.columns) if repr(name) in panel)

@@ -1,15 +1,19 @@
 """Folders of format 1, which releases 0.1 and 0.2 wrote. They are read, and never written to.
 
-Release 0.1 kept no checksums, no record of its fits and no details of its inputs. What it left
-out is supplied here, in the form in which later folders store it.
+Release 0.1 kept no checksums, no record of its fits, no details of its inputs and no labels of its
+regressions. What it left out is supplied here, in the form in which later folders store it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from topicbounds.core.errors import InputError
 from topicbounds.core.pairing import is_numbering
+from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.regression.estimates import Estimate, RegressionLabels
 
 FORMAT = 1
 UNCHECKED = (
@@ -48,6 +52,22 @@ def fits_section(identity: Mapping[str, Any], outcome: Any, states: int) -> dict
 
 def input_details(documents: Sequence[str]) -> dict[str, Any]:
     return {"positional": documents[0] == "0" and is_numbering(documents)}
+
+
+def with_labels(measure: Measure) -> Measure:
+    """The formula is in its description, and its regressors keep their names."""
+    if not isinstance(measure, Estimate) or measure.labels.formula:
+        return measure
+    found = re.fullmatch(r"(?:.*: |R squared of )?(.*) \(N = .*", measure.description)
+    formula, statistics = found[1] if found else "", {x.name for x in measure.design.sources}
+    outcome, titles = formula.partition("~")[0].strip(), list[tuple[str, ...]]()
+    for name, factors in zip((outcome, *measure.items), measure.design.factors, strict=False):
+        parts = name.split(":") if factors else [name]
+        titles.append(tuple(x for x in parts if x not in statistics and (titles or not factors)))
+    labels = RegressionLabels(
+        formula=formula, outcome=outcome, terms=measure.items, titles=tuple(titles)
+    )
+    return replace(measure, labels=labels)
 
 
 def refusal(folder: Path, method: str, has_outcome: bool) -> InputError:

@@ -40,7 +40,7 @@ _CORRECTIONS = {
 
 def with_targets(regression: AuditedRegression) -> AuditedRegression:
     items = (regression.items[at] for at in regression.focus)
-    errors = regression.labels.errors.replace(" errors", "") if regression.labels else ""
+    errors = regression.labels.errors.replace(" errors", "")
     targets = tuple(Target(item, FOCUS, ((item, 1.0),)) for item in items)
     return replace(regression, targets=targets, errors=errors)
 

@@ -79,10 +79,12 @@ def _folder_checksum(folder: Path) -> str:
 
 def missing_sources(labels: Labels) -> str:
     """Why stored labels may lack a column of the user's; blank if all their sources are at hand."""
+    if not labels.partial:
+        return ""
     sources = [each for each in labels.sources if each.kind != FOLDER] or labels.sources
     lost = [each for each in labels.sources if not locate(each, labels.folder)]
     whole = labels.sources and labels.sources[-1].kind == FOLDER and labels.sources[-1] not in lost
-    if not labels.partial or whole or (sources and not any(each in lost for each in sources)):
+    if whole or (sources and not any(each in lost for each in sources)):
         return ""
     names = [each.name for each in sources if each in lost and each.name]
     sought = f", and {listing(names)} is not in the working folder or beside it, or has changed"

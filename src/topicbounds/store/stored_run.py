@@ -20,6 +20,7 @@ from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.columns import columns_used
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
+from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, read_arrays, write_bytes
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.inputs import StoredInputs, keep_inputs
@@ -161,7 +162,7 @@ class StoredRun:
 
     @cached_property
     def measures(self) -> tuple[Measure, ...]:
-        return decode(self.request.statistics, self.inputs)
+        return tuple(map(format1.with_labels, decode(self.request.statistics, self.inputs)))
 
     @cached_property
     def offsets(self) -> dict[str, int]:

@@ -62,5 +62,5 @@ def _going_with(lengths: Array, measures: Sequence[Measure]) -> Iterator[tuple[s
             effect = influence @ outcome / np.linalg.norm(influence)
             least = max(LEAST_CORRELATION * spread, LEAST_T * unexplained / np.sqrt(len(outcome)))
             if abs(effect) > max(least, 1e-3 * np.linalg.norm(outcome)):
-                name = TIMES.join(measure.labels.titles[1 + item]) if measure.labels else ""
+                name = TIMES.join(measure.labels.titles[1 + item])
                 yield name or measure.items[item], float(effect / np.hypot(effect, unexplained))

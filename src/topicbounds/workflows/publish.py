@@ -126,7 +126,7 @@ class _Cleaner:
         manifest, inputs = Manifest.read(folder), StoredInputs(folder)
         labels, notes = inputs.labels(), manifest.outcome.notes if manifest.outcome else ()
         labels = replace(labels, notes=tuple(dict.fromkeys((*labels.notes, *notes))))
-        measures = decode(manifest.request.statistics, inputs.arrays)
+        measures = StoredRun(folder, manifest).measures
         used = columns_used(measures, labels.metadata)
         everything = manifest.format == format1.FORMAT  # later folders hold only what they need
         public, reworded = public_labels(labels, used if everything else list(labels.metadata))

@@ -7,13 +7,14 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.conversion import are_lists, merged_codes
 from topicbounds.core.metadata.dates import date_readings, from_numbers, is_date, with_first_day
 from topicbounds.core.metadata.expressions import backticked
 from topicbounds.core.metadata.parsing import as_text, is_missing_number, is_number
 
 ALIASES = "aliases"  # in the metadata's attrs: other names of columns, such as a survey's questions
+LEFT_OUT = "left out"  # there too: why a stored result may lack a column, and the remedy
 _R_TRUTH = {"TRUE": True, "T": True, "FALSE": False, "F": False}
 _NO_ANSWER = re.compile(r"-[789]|-?(?:9+[6-9]|([678])\1+)")  # such as -9, -99, 88 and 997
 _SORTS_AS_TIME = r"\d{4}[-/:.\dTQqMmWw ]*"
@@ -21,19 +22,12 @@ _SORTS_AS_TIME = r"\d{4}[-/:.\dTQqMmWw ]*"
 
 def column(metadata: pd.DataFrame, name: str) -> pd.Series:
     """One column, with blank text as missing."""
-    if not len(metadata.columns):
-        raise InputError(
-            f"The column {name!r} is needed, but there is no metadata. Give a table with a row "
-            "for each document.",
-            see="--metadata",
-        )
     name, names = str(name), [str(each) for each in metadata.columns]
     if name not in names:
         name = name.strip("`")
     own = name if name in names else metadata.attrs.get(ALIASES, {}).get(name)
     if own not in names:
-        hint = f"Write {_R_TRUTH[name]} for {name}." if name in _R_TRUTH else ""
-        raise InputError(f"The metadata has no column {name!r}. {hint or suggestion(name, names)}")
+        raise _no_column(name, names, metadata.attrs.get(LEFT_OUT, ""))
     if names.count(own) > 1:
         raise InputError(f"The metadata has two columns named {name!r}. Rename one.")
     values = metadata.iloc[:, names.index(own)].rename(name)
@@ -152,6 +146,21 @@ def cell(values: pd.Series) -> str:
         f"The metadata column {values.name!r} holds {as_text(values.iloc[0])!r} for document "
         f"{str(values.index[0])!r}"
     )
+
+
+def _no_column(name: str, names: list[str], left_out: str) -> InputError:
+    if not (names or left_out):
+        return InputError(
+            f"The column {name!r} is needed, but there is no metadata. Give a table with a row "
+            "for each document.",
+            see="--metadata",
+        )
+    if name in _R_TRUTH:
+        left_out, hint = "", f"Write {_R_TRUTH[name]} for {name}."
+    else:
+        hint = f"It has {listing(names, 12) or 'none'}." if left_out else suggestion(name, names)
+    said = f"The metadata has no column {name!r}. {hint} {left_out}".rstrip()
+    return InputError(said, see="--metadata" * bool(left_out))
 
 
 def _parsed(values: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -40,7 +40,7 @@ def false_proofs(measures: Sequence[Measure], n_topics: int, bounded: Array) -> 
             false -= set(invariant_items(measure, n_topics))
         named = measure.name
         if isinstance(measure, Estimate):
-            named = measure.labels.formula if measure.labels else measure.description
+            named = measure.labels.formula
             if measure.design.share_controls and (unordered := intercepts(measure.design)):
                 if measure.items != ("r_squared",):
                     false |= {item for item in unordered if bounded[first + item]}

@@ -11,7 +11,7 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.joining import input_rows
-from topicbounds.core.labels import Labels
+from topicbounds.core.labels import TEXTS, Labels
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import find_ids, pair_terms
@@ -70,13 +70,29 @@ def align(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
     corpus = with_terms(corpus, model.terms)
     notes = tuple(dict.fromkeys((*corpus.notes, *model.notes)))
     notes += ("The model's documents were matched to the counts by position.",) * by_position
-    corpus.labels = replace(corpus.labels.like(model.labels), notes=notes)
-    if stored := [name for name in model.metadata if name not in corpus.metadata]:
-        columns = model.metadata[stored].iloc[rows].set_axis(list(corpus.documents))
-        metadata = corpus.metadata.join(columns, how="right")
-        metadata.attrs = corpus.metadata.attrs
-        corpus.labels = replace(corpus.labels, metadata=metadata)
+    labels = replace(corpus.labels.like(model.labels), notes=notes)
+    corpus.labels = _with_columns_of(model.labels, rows, labels)
     return corpus, relabelled(model, corpus.labels, rows)
+
+
+def _with_columns_of(fitted: Labels, rows: Array, own: Labels) -> Labels:
+    """With the model's further columns, and with its sources if they name the documents alike."""
+    stored = [name for name in fitted.metadata if name not in own.metadata]
+    metadata = own.metadata.copy(deep=False)
+    if stored:
+        columns = fitted.metadata[stored].iloc[rows].set_axis(list(own.documents))
+        metadata = metadata.join(columns, how="right")
+    metadata.attrs = fitted.metadata.attrs | own.metadata.attrs
+    joined_on = {name: keys for name, keys in fitted.joined_on.items() if name in stored}
+    labels = replace(own, metadata=metadata, joined_on={**joined_on, **own.joined_on})
+    names = tuple(fitted.documents[row] for row in rows)
+    earlier = [x for x in fitted.sources if not (own.text_source and x.kind == TEXTS)]
+    earlier = [each for each in earlier if each not in own.sources]
+    if not earlier or (names, fitted.positional) != (own.documents, own.positional):
+        return labels
+    # Should one of these be lost, its columns must not be taken from the model's sources instead.
+    later = (replace(each, replaces=True) for each in own.sources)
+    return replace(labels, sources=(*earlier, *later), partial=own.partial or fitted.partial)
 
 
 def with_terms(corpus: Corpus, terms: Sequence[str]) -> Corpus:

@@ -96,8 +96,7 @@ def _by_position(
 ) -> bool:
     """Row numbers are not ids, unless a named column of the metadata holds just those numbers."""
     ids = joining.metadata_ids(frame, id_column, labels.documents)
-    in_index = frame.index.dtype.kind not in "iu"
-    name = id_column or frame.index.name or (None if in_index else next(iter(frame.columns), None))
+    name = joining.id_name(frame, id_column)
     numbers = [*labels.documents, *labels.dropped]
     unnamed = id_column is None and is_row_number_name(name)
     if not labels.positional:

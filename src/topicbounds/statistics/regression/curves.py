@@ -84,7 +84,7 @@ def fitted_curves(measures: Sequence[Measure]) -> list[Curve]:
     for each in measures:
         if not (isinstance(each, Coefficients) and each.design.linear and each.design.effects):
             continue
-        for spline in each.labels.splines if each.labels else ():
+        for spline in each.labels.splines:
             curves.append(curve := _curve(each, spline))
             if variance := variances.get(id(each.design)):
                 curves += [

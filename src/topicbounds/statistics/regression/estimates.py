@@ -61,19 +61,19 @@ class RegressionLabels:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate(Measure):
     design: Design
-    labels: RegressionLabels | None = added(None)  # None in folders of version 0.1.0
+    labels: RegressionLabels = added(RegressionLabels(formula="", outcome="", terms=()))
 
     def variable_words(self, at: int, topic_words: TopicWords) -> str:
         """For the outcome (0) or a regressor (from 1)."""
         statistics = (self.design.sources[x].words(topic_words) for x in self.design.factors[at])
-        return TIMES.join([*statistics, *(self.labels.titles[at] if self.labels else ())])
+        return TIMES.join([*statistics, *self.labels.titles[at]])
 
     def items_called(self, name: str) -> list[int]:
         """The regressor of that name, or else the columns of that term, such as its dummies."""
         wanted = plain(name)
         if exact := [at for at, item in enumerate(self.items) if plain(item) == wanted]:
             return exact
-        terms = self.labels.terms if self.labels else ()
+        terms = self.labels.terms
         return [at for at, term in enumerate(terms) if plain(term) in (wanted, f"C({wanted})")]
 
 
