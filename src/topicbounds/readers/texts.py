@@ -14,7 +14,7 @@ import pandas as pd
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, make_labels
-from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
+from topicbounds.core.metadata.parsing import as_text, is_id_name
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import numbering
 from topicbounds.core.posterior import Posterior
@@ -234,11 +234,12 @@ class _Units:
             ):
                 continue
             whole = self._whole(name, cells)
-            for piece in self._pieces(text):
+            whole_text = isinstance(text, str) and self.split is None
+            for piece in (text,) if whole_text else self._pieces(text):
                 if self.split or whole == len(self.owners):
                     self.owners.append(whole)
                 document = len(self.owners) - 1 if self.split else whole
-                if len(piece) and not is_blank(piece):
+                if len(piece) and not (isinstance(piece, str) and piece.isspace()):
                     self.written.add(document)
                 yield document, piece
 
@@ -256,8 +257,6 @@ class _Units:
         return len(self.names) - 1
 
     def _pieces(self, text: Any) -> list[Any]:
-        if isinstance(text, str) and self.split is None:
-            return [text]
         if isinstance(text, list | tuple | np.ndarray):
             if self.split or not all(isinstance(token, str) for token in text):
                 raise InputError("A list of tokens must hold strings only, and cannot be split.")

@@ -21,7 +21,7 @@ Text: TypeAlias = str | Sequence[str]
 Block: TypeAlias = tuple[Array, Array]  # for each token, its term and its document
 
 OUTSIDE = "terms outside the vocabulary"  # a reason for dropping tokens
-_BLOCK_TOKENS = 1 << 18
+_BLOCK_TOKENS = 1 << 19
 _BREAK = -1  # ends each text, so that no phrase spans two
 
 
@@ -59,7 +59,7 @@ def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Co
         dropped.update(lost)
     columns = [tokenizer.number(term) for term in vocabulary]
     counts.resize((counts.shape[0], len(tokenizer.numbers)))
-    kept = counts[:, columns]
+    kept = counts.tocsc()[:, columns].tocsr()  # which leaves each row in order, with no sorting
     if settings.vocabulary is not None:
         dropped[OUTSIDE] = int(counts.sum() - kept.sum())
         if unused := [term for term in vocabulary if tokenizer.numbers[term] >= len(terms)]:
@@ -127,21 +127,18 @@ def _add_up(
     keys, times, height = [np.empty(0, np.int64)], [np.empty(0, np.int32)], 0
     waiting = 0
     for tokens, documents in blocks:
-        height = max(height, int(documents.max()) + 1)
+        recurs, height = documents.min() < height, max(height, int(documents.max()) + 1)
         tokens = join_phrases(tokens, phrases) if phrases else tokens
         pairs = documents.astype(np.int64) << 32 | tokens
         distinct, counts = np.unique(pairs[tokens >= 0], return_counts=True)
         keys.append(distinct)
         times.append(counts.astype(np.int32))
-        waiting += len(distinct)
+        waiting += len(distinct) if recurs else 0
         # Merged documents recur in many blocks; adding up now and then keeps one entry for each.
         if waiting > max(len(keys[0]), _BLOCK_TOKENS):
             matrix = _matrix(keys, times, (height, len(tokenizer.numbers))).tocoo()
-            keys, times, waiting = (
-                [matrix.row.astype(np.int64) << 32 | matrix.col],
-                [matrix.data],
-                0,
-            )
+            keys, times = [matrix.row.astype(np.int64) << 32 | matrix.col], [matrix.data]
+            waiting = 0
     return _matrix(keys, times, (height, len(tokenizer.numbers)))
 
 

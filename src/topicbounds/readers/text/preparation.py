@@ -1,7 +1,7 @@
 """The settings that turn texts into counts."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
@@ -136,7 +136,7 @@ class Preparation:
 
 
 def as_json(preparation: Preparation, indent: int | None = None) -> str:
-    settings = {"format": _FORMAT, **asdict(preparation)}
+    settings = {"format": _FORMAT, **vars(preparation)}
     return json.dumps(settings, indent=indent, default=lambda number: number.item())
 
 

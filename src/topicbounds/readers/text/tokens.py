@@ -1,5 +1,6 @@
 """From a text to the numbers of its terms."""
 
+import re
 import string
 import unicodedata
 from array import array
@@ -24,6 +25,7 @@ _STOP, _SHORT, _DIGITS, _ENTITY = DROPPED
 
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
 _WORD = regex.compile(rf"{_LETTERS}(?:['_]{_LETTERS})*")
+_ASCII_WORD = re.compile(r"[^\W_]+(?:['_][^\W_]+)*", re.ASCII)  # the same, but faster
 _DIGIT = regex.compile(r"\p{N}")
 _WHOLE_SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}]")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{M}]{12}")
@@ -77,9 +79,8 @@ class Tokenizer(dict[str, bytes]):
         if self._settings.tokenized or not all(isinstance(text, str) for text in texts):
             lists = [text.split() if isinstance(text, str) else list(text) for text in texts]
             return pa.array(lists, pa.list_(pa.large_string()))
-        encoded = pa.array(
-            [str(text).encode(errors="replace") for text in texts], pa.large_binary()
-        ).view(pa.large_string())
+        as_bytes = [str(text).encode(errors="replace") for text in texts]
+        encoded = pa.array(as_bytes, pa.binary()).view(pa.string())
         if not self._settings.keep_markup:
             encoded = without_markup(encoded, self.dropped)
         return pc.ascii_split_whitespace(encoded)
@@ -95,13 +96,14 @@ class Tokenizer(dict[str, bytes]):
     def __missing__(self, run: str) -> bytes:
         if len(self) >= _MOST_CACHED:
             self.clear()
-        if self._settings.tokenized:
+        if self._usual and run.isascii() and run.isalpha():  # most are, and are in lower case
+            numbers = [self._classify(run)]
+        elif self._settings.tokenized:
             text = self._folded(run)
             numbers = [_STOP if text in self._stop else self.number(text)] if text else []
         else:
-            text, codes = (
-                decoded(run) if "&" in run and not self._settings.keep_markup else (run, 0)
-            )
+            coded = "&" in run and not self._settings.keep_markup
+            text, codes = decoded(run) if coded else (run, 0)
             numbers = [*map(self._classify, self._words(self._folded(text))), *[_ENTITY] * codes]
         packed = self[run] = array("i", numbers).tobytes()
         return packed
@@ -114,7 +116,9 @@ class Tokenizer(dict[str, bytes]):
             return [bare] if whole else word.findall(deleted.sub("", text))
         if self._settings.language in _ELIDING and "'" in text:
             return _WORD.findall(text.replace("'", " "))
-        return [bare] if bare.isalpha() else _WORD.findall(text)
+        if bare.isalpha():
+            return [bare]
+        return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
 
     def _folded(self, text: str) -> str:
         if self._settings.tokenized:
