@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-SUPPORT = ("__main__", "harness", "coverage_designs")
+SUPPORT = ("__main__", "harness", "coverage_designs", "corpora")
 
 
 def main() -> None:

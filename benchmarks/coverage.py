@@ -1,10 +1,4 @@
-"""How often the audit's overall interval, and the usual one of two libraries, holds the truth.
-
-The audits are kept in the folder ``TOPICBOUNDS_CACHE``, if that is set, so a run can be resumed.
-"""
-
-import os
-from pathlib import Path
+"""How often the audit's overall interval, and the usual one of two libraries, holds the truth."""
 
 import numpy as np
 import pandas as pd
@@ -12,25 +6,26 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import topicbounds as tb
-from benchmarks.coverage_designs import SIZES, Trial, draw_trial
+from benchmarks.corpora import kept
+from benchmarks.coverage_designs import Trial, draw_trial
 
-SEEDS = 60
-# The design, topics beyond the true number, and corpora.
-FURTHER = [("panel", 0, 30), ("blogs", -2, 10), ("blogs", 2, 10), ("bursty", 0, 15)]
-PEER_SEEDS = 10
+PLAIN = ("blogs", "kos", "fomc")
+# The design, and topics beyond the true number.
+CASES = [
+    *((design, 0) for design in (*PLAIN, "panel")),
+    *(("blogs", spare) for spare in (-2, 2)),
+    *((f"{design} bursty", 0) for design in (*PLAIN, "panel", "precise", "survey", "states")),
+]
+SEEDS, PEER_SEEDS = 20, 5
+REFITS = 8  # fewer than the default, to afford more corpora; the interval hardly depends on them
 KINDS = ("share ~ x", "herfindahl ~ x", "y ~ share")
 
 
 def run(data, quick):
-    cases = [*((design, 0, SEEDS) for design in SIZES), *FURTHER]
-    trials = [
-        audited(data, design, spare, seed)
-        for design, spare, count in cases
-        for seed in range(1 if quick else count)
-    ]
+    trials = [audited(data, *case, seed) for case in CASES for seed in range(1 if quick else SEEDS)]
     trials += [
         by_peer(data, design, peer, seed)
-        for design in SIZES
+        for design in PLAIN
         for peer in PEERS
         for seed in range(1 if quick else PEER_SEEDS)
     ]
@@ -38,36 +33,30 @@ def run(data, quick):
 
 
 def summarised(trials):
-    """A coefficient with no interval counts as not covered. Widths are over the true shares'."""
-    figures = {name: (name, "mean") for name in ("covers", "width", "holds", "wrong")}
+    """Coverage is among the coefficients that have an interval. Widths are over the true shares'."""
+    figures = {x: (x, "mean") for x in ("covers", "width", "cannot tell", "holds", "wrong")}
     groups = trials.groupby(["design", "regression", "method"], sort=False)
     return groups.agg(corpora=("seed", "nunique"), **figures).reset_index()
 
 
 def audited(data, design, spare, seed):
-    """The overall interval does not depend on the nearby numbers of topics, so none is fitted."""
+    """With too few topics, only the true ones that the fit has are counted."""
     trial = draw_trial(data, design, seed)
-    corpus = tb.Corpus(trial.counts, metadata=trial.metadata)
-    name = design + (f", K {spare:+d}" if spare else "")
-    cache = os.environ.get("TOPICBOUNDS_CACHE")
     result = tb.audit(
-        corpus,
+        tb.Corpus(trial.counts, metadata=trial.metadata),
         regressions(trial, keywords(trial)),
         topics=len(trial.topics) + spare,
-        nearby=(),
+        refits=REFITS,
         seed=seed,
         workers=1,
-        out=cache and Path(cache) / f"{design}{spare:+d}-{seed}",
+        out=kept(f"{design}{spare:+d}-{seed}"),
     )
-    rows = result.tidy().query("step == 'overall'")
+    rows, found = result.tidy().query("step == 'overall'"), partners(trial, result.model.topics)
     own = rows[rows["topic"].notna()].set_index("topic")
-    rows = pd.concat(
-        [own.reindex(partners(trial, result.model.topics)), rows[rows["topic"].isna()]]
-    )
+    rows = pd.concat([own.reindex(found), rows[rows["topic"].isna()]])
     claimed = rows["verdict"].isin(["holds", "reversed"]).to_numpy()
-    return scored(trial, rows["lower"], rows["upper"], claimed).assign(
-        design=name, method="audit", seed=seed
-    )
+    scores = scored(trial, rows["lower"], rows["upper"], claimed)[np.append(found >= 0, [True] * 2)]
+    return scores.assign(design=design + f", K {spare:+d}" * bool(spare), method="audit", seed=seed)
 
 
 def regressions(trial: Trial, cause):
@@ -106,7 +95,10 @@ def scored(trial, lower, upper, claimed):
     best_lower, best_upper = usual_intervals(trial, trial.shares)
     columns = {
         "regression": [KINDS[0]] * len(trial.topics) + list(KINDS[1:]),
-        "covers": (lower <= trial.truth) & (trial.truth <= upper),
+        "covers": np.where(
+            np.isnan(lower), np.nan, (lower <= trial.truth) & (trial.truth <= upper)
+        ),
+        "cannot tell": np.isnan(lower),
         "width": (upper - lower) / (best_upper - best_lower),
         "holds": claimed,
         "wrong": claimed & (np.sign(lower) != np.sign(trial.truth)),

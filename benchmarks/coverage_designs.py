@@ -1,7 +1,8 @@
 """Corpora whose true regression coefficients are known.
 
 Three designs sample documents from a fit to real text and make one group's twice as long as the
-other's. The fourth is a panel of firms, written before the audit's interval was tuned.
+other's. Another has little noise in y, and another is a panel of firms. The audit's interval was
+tuned on those, with seeds from 100. ``survey`` and ``states`` were written down afterwards.
 """
 
 from dataclasses import dataclass
@@ -39,10 +40,10 @@ class Trial:
 
 
 def draw_trial(data: Path, design: str, seed: int) -> Trial:
-    """``design`` is one of ``SIZES`` or panel, and may end in " bursty" for words that repeat."""
+    """``design`` is in ``SIZES`` or ``GENERATED``, and may end in " bursty" for words that repeat."""
     rng, (name, _, bursty) = np.random.default_rng(seed), design.partition(" ")
-    if name == "panel":
-        return _panel(data, rng, bool(bursty))
+    if name in GENERATED:
+        return GENERATED[name](data, rng, bool(bursty))
     source, documents, inside, outside, noise = SIZES[name]
     everyone, topics, group = population(data, source)
     cause = int(np.argsort(-everyone.var(axis=0))[2])
@@ -119,3 +120,46 @@ def _panel_truth() -> np.ndarray:
     table = x.reshape(-1, YEARS)
     within = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
     return _true_slopes(shares, within.ravel())
+
+
+def _survey(data: Path, rng: np.random.Generator, bursty: bool) -> Trial:
+    """1,200 answers of about 25 words on five topics. The treated write a quarter more."""
+    topics, cause = population(data, "blogs")[1][:5], 1
+    priors = np.array([[0.5, 0.3, 0.3, 0.2, 0.2], [0.35, 0.45, 0.3, 0.2, 0.1]])
+    x = rng.integers(2, size=1200)
+    shares = np.array([rng.dirichlet(priors[each]) for each in x])
+    lengths = 2 + rng.poisson(20 * (1 + x / 4) * rng.lognormal(0, 0.5, len(x)))
+    counts = _words(lengths, shares @ topics, rng, bursty)
+    y = EFFECT * shares[:, cause] + 0.5 * rng.standard_normal(len(x))
+    sums, used = priors.sum(axis=1), counts.any(axis=0)
+    index = (priors * (priors + 1)).sum(axis=1) / (sums * (sums + 1))
+    means = np.column_stack([priors / sums[:, None], index])
+    metadata, truth = pd.DataFrame({"x": x, "y": y}), np.append(means[1] - means[0], EFFECT)
+    return Trial(counts[:, used], metadata, shares, topics[:, used], cause, truth)
+
+
+def _states(data: Path, rng: np.random.Generator, bursty: bool) -> Trial:
+    """60 texts in each of 50 states, of very unequal lengths. x is a policy of half the states."""
+    topics, cause = population(data, "kos")[1][-8:], 3
+
+    def draw(states, rng):
+        state = np.arange(states).repeat(60)
+        logits = np.outer(state % 2, [0.4, 0, -0.3, 0.2, 0, 0, -0.4, 0.1]) + np.linspace(
+            0.6, -0.6, 8
+        )
+        logits += 0.3 * rng.standard_normal((states, 8))[state]
+        return state, softmax(logits + 1.8 * rng.standard_normal(logits.shape), axis=1)
+
+    state, shares = draw(50, rng)
+    lengths = np.clip(rng.lognormal(np.log(45), 0.9, len(state)), 5, 1000).astype(int)
+    counts = _words(lengths, shares @ topics, rng, bursty)
+    y = EFFECT * shares[:, cause] + 0.2 * rng.standard_normal(50)[state]
+    y += 0.4 * rng.standard_normal(len(state))
+    metadata, used = pd.DataFrame({"x": state % 2, "y": y, "state": state}), counts.any(axis=0)
+    many, everyone = draw(20_000, np.random.default_rng(2**31))
+    truth = _true_slopes(everyone, many % 2 - 0.5)
+    model = shares, topics[:, used], cause
+    return Trial(counts[:, used], metadata, *model, truth, errors="cluster(state)")
+
+
+GENERATED = {"panel": _panel, "survey": _survey, "states": _states}

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--where", metavar="FILTER", help='fit only these documents, such as "year < 2001"'
     )
     parser.epilog = (
-        "By default this saves an audit's 24 refits and their consensus. With --fits 1, a stated "
+        "By default this saves an audit's refits and their consensus. With --fits 1, a stated "
         "prior or another option of a sampler, it saves that sampler's fits and the best of them."
     )
     add_running_options(parser)

@@ -19,6 +19,9 @@ from topicbounds.fit.matching import LEAST_SIMILARITY
 
 # An estimate is pulled in to so many robust deviations, but no more than this share on each side.
 REACH, PULLED = 2.5, 0.1
+# The estimate is a mean over fits, and so moves less between two studies than one fit's does. This
+# weight on the variance between the fits was set by auditing random halves of real corpora.
+BETWEEN = 0.4
 DOUBT = 0.5  # the standard error of the simulated bias, over its size
 # All fits share an error in the topics that neither draws nor simulations show. This floor on a
 # fit's standard error, over its sampling error, was set on corpora with a known truth.
@@ -54,19 +57,22 @@ class FitEstimates:
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """Each part has two ends, and a standard error that is added to the sampling error there."""
+    """Each part has two ends, to which a margin is added for the sampling and the topics' error.
+
+    The ``spread`` between the refits is no matter of chance in the documents, so it is allowed for
+    at one level, whatever the size of a test.
+    """
 
     estimate: Array
     sampling_error: Array
+    topic_error: Array
     degrees: float
-    parts: dict[Step, tuple[Array, Array, Array]]
+    spread: Array  # a margin
+    parts: dict[Step, tuple[Array, Array]]
 
     def ends(self, level: float, step: Step | None = None) -> tuple[Array, Array]:
         """Of the whole interval, or of one step's part."""
-        z = ndtri((1 + level) / 2)
-        parts = self.parts.values() if step is None else [self.parts[step]]
-        ends = [(x - self._margin(z, error), y + self._margin(z, error)) for x, y, error in parts]
-        return np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
+        return self._ends(ndtri((1 + level) / 2), [step] if step else list(self.parts))
 
     def interval(self, level: float, step: Step | None = None) -> Span:
         return Span(*map(float, (self.estimate, *self.ends(level, step))))
@@ -75,20 +81,29 @@ class Pooled:
         """One less the highest level at which the interval excludes zero."""
 
         def distance(z: float) -> float:
-            parts = [(x, y, self._margin(z, error)) for x, y, error in self.parts.values()]
-            return float(max(min(x - m for x, _, m in parts), min(-y - m for _, y, m in parts)))
+            lower, upper = self._ends(z, list(self.parts))
+            return float(max(lower, -upper))
 
         if distance(0) <= 0:
             return 1.0
         return float(2 * ndtr(-(brentq(distance, 0, 30, xtol=1e-9) if distance(30) < 0 else 30)))
 
-    def _margin(self, z: float, error: Array) -> Array:
+    def _ends(self, z: float, steps: Sequence[Step]) -> tuple[Array, Array]:
         t = min(abs(stdtrit(self.degrees, ndtr(-z))), 1e100)
-        return np.hypot(t * self.sampling_error, z * error)
+        chance, ends = np.hypot(t * self.sampling_error, z * self.topic_error), []
+        for step in steps:
+            margin = np.hypot(chance, self.spread) if step is Step.REFITS else chance
+            ends.append((self.parts[step][0] - margin, self.parts[step][1] + margin))
+        return np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
 
 
 def pool(
-    refits: FitEstimates, degrees: float, widening: Span, biases: Array, others: Sequence[Array]
+    refits: FitEstimates,
+    degrees: float,
+    level: float,
+    widening: Span,
+    biases: Array,
+    others: Sequence[Array],
 ) -> Pooled:
     """``refits`` all have estimates, and ``degrees`` of freedom belong to their sampling errors.
 
@@ -97,20 +112,21 @@ def pool(
     """
     estimates, count = _pulled_in(refits.estimate), len(refits)
     sampling = np.sqrt(np.square(refits.sampling_error).mean(axis=-1))
-    between = estimates.var(axis=-1, ddof=1) * (1 + 1 / count) if count > 1 else 0.0
+    between = estimates.var(axis=-1, ddof=1) if count > 1 else 0.0
     bias, size = (biases.mean(), np.square(biases).mean()) if len(biases) else (0.0, 0.0)
     shared = np.maximum(np.square(refits.error).mean(axis=-1), (LEAST_INFLATION * sampling) ** 2)
     shared = np.maximum(shared - sampling**2, 0) + DOUBT**2 * size
-    centre, error = estimates.mean(axis=-1) - bias, np.sqrt(shared)
+    centre = estimates.mean(axis=-1) - bias
+    spread = ndtri((1 + level) / 2) * np.sqrt(between * (BETWEEN + 1 / count))
     below, above = np.nan_to_num(widening[1:])
     moved = [centre, *(centre + x - np.median(refits.estimate, axis=-1) for x in others)]
     parts = {
-        Step.TOPIC_ERROR: (centre, centre, error),
-        Step.REFITS: (centre, centre, np.sqrt(shared + between)),
-        Step.IDENTIFIED_SET: (centre + below, centre + above, error),
-        Step.NEARBY: (np.min(moved, axis=0), np.max(moved, axis=0), error),
+        Step.TOPIC_ERROR: (centre, centre),
+        Step.REFITS: (centre, centre),
+        Step.IDENTIFIED_SET: (centre + below, centre + above),
+        Step.NEARBY: (np.min(moved, axis=0), np.max(moved, axis=0)),
     }
-    return Pooled(centre, sampling, degrees, parts)
+    return Pooled(centre, sampling, np.sqrt(shared), degrees, spread, parts)
 
 
 def _pulled_in(estimates: Array) -> Array:

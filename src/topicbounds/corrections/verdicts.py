@@ -121,7 +121,9 @@ class Figures:
             [x for x, counts in medians if counts],
             self.biases[np.isfinite(self.biases)],
         )
-        pooled = pool(refits[choose(len(refits))], self.degrees, self.widening, biases, others)
+        pooled = pool(
+            refits[choose(len(refits))], self.degrees, self.level, self.widening, biases, others
+        )
         return pooled, [each for each, _ in medians]
 
     def _undone_by(self, overall: Span, corrected: Span, p_holm: float) -> Step | None:

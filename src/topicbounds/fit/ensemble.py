@@ -1,7 +1,6 @@
 """Independent Gibbs fits under learnt priors, which of them count, and their consensus."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,16 +10,17 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.driver import Report
-from topicbounds.core.errors import InputError
 from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.core.posterior import DirichletFit, Factors, dirichlet_rows
+from topicbounds.fit.anchors.gram import Gram, embed, spectrum
+from topicbounds.fit.anchors.recovery import find_corners, recover_l2
 from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split_words
 from topicbounds.fit.em import Assignment
 from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.matching import consensus, match_topics
-from topicbounds.fit.starts import anchor_topics
 
-REFITS, NEARBY_REFITS = 24, 3  # the consensus is of the first 24, so more do not change it
+REFITS, NEARBY_REFITS = 24, 3
+FEW_WORDS, FEW_TOPICS = 300_000, 5
 HELD_OUT = 0.1  # of the words
 MOST_WORDS = 8_000_000  # a larger corpus is sampled down to about so many
 # A chain takes about so many draws of a word's topic, within these numbers of sweeps.
@@ -29,6 +29,7 @@ STATES, DRAWS = 10, 3  # that are averaged over a chain's second half; that give
 # One fit is clearly worse than another if it falls short by this share of the gain over word
 # frequencies, and by this many standard errors.
 LARGEST_LOSS, LEAST_EVIDENCE = 0.02, 2.0
+CANDIDATES = 32  # for each topic, of the commonest words, among which its anchor is sought
 CONSENSUS = "refits/consensus"
 ENSEMBLE = "refits"  # in place of a sampler's name
 
@@ -130,9 +131,8 @@ class Fitter:
     ) -> dict[str, Array]:
         """From the anchor words of a random half of the documents, or else from a random start."""
         size, number = tasks[index]
-        rng, start = np.random.default_rng([self.seed, size, number]), None
-        with suppress(InputError):  # too few words can be anchors
-            start = anchor_topics(self.seen[rng.random(len(self.documents)) < 0.5], size, rng)
+        rng = np.random.default_rng([self.seed, size, number])
+        start = _rough_topics(self.seen[rng.random(len(self.documents)) < 0.5], size, rng)
         member = self.chain(self.seen, size, start, rng, report)
         frequencies = normalize_rows(self.seen.sum(axis=0) + 0.05)
         scores = completion_log_likelihoods(member.topics, member.alpha, self.seen, self.unseen)
@@ -236,8 +236,9 @@ class Ensemble:
         return shortfall(own, other, LARGEST_LOSS / 2)[1]
 
     def consensus(self, totals: Array) -> Member:
-        """Of the first refits, with the most common topic first."""
-        first = Ensemble(self.plan, min(self.count, REFITS), self.load)
+        """Of the default refits, so that more do not change it. The most common topic is first."""
+        usual = default_refits(totals.sum(), self.plan.n_topics)
+        first = Ensemble(self.plan, min(self.count, usual), self.load)
         parts = [self.load(name, skip=("draws", "gains")) for name in first.retained]
         topics = consensus([each["topics"] for each in parts], totals)
         partners = [match_topics(topics, each["topics"], totals).partners for each in parts]
@@ -299,6 +300,21 @@ class RefitPosterior:
         return self._fit.prior(alpha, eta, group)
 
 
+def _rough_topics(counts: sparse.csr_array, size: int, rng: np.random.Generator) -> Array | None:
+    """Anchor-Bayes with no tuning and no EM, which a chain does not miss. None if words are few."""
+    if len(np.unique(counts[counts.sum(axis=1) > 1].indices[:1_000_000])) < 2 * size:
+        return None
+    gram = Gram(counts)
+    words = embed(gram, spectrum(gram, gram.probabilities, size, rng)[1])
+    candidates = min(CANDIDATES * size, words.reaching(2))
+    if (corners := find_corners(words.points, candidates, size, np.empty(0, int))) is None:
+        return None
+    uses = np.full((size, counts.shape[1]), 0.01)
+    mixtures = recover_l2(words.points, words.points[corners])
+    uses[:, words.terms] += gram.tokens * words.probabilities * mixtures.T
+    return normalize_rows(uses)
+
+
 def shortfall(gains: Array, yardstick: Array, largest: float) -> tuple[float, bool]:
     """As a share of the yardstick's gain, and whether it is clearly there and above ``largest``."""
     loss, scale = float((yardstick - gains).sum()), max(abs(float(yardstick.sum())), 1e-300)
@@ -312,6 +328,11 @@ def mean_shares(counts: sparse.csr_array, topics: Array, alpha: Array) -> Array:
     rounds = max(ROUNDS, int(counts.sum() / counts.shape[0] / 8))  # long documents settle slowly
     assignment.settle(topics + 1e-6 / topics.shape[1], rounds)  # a term may have no probability
     return assignment.shares()
+
+
+def default_refits(words: int, n_topics: int) -> int:
+    """Many topics in few words have many optima, and there a refit is cheap."""
+    return 2 * REFITS if words <= FEW_WORDS and n_topics > FEW_TOPICS else REFITS
 
 
 def default_sample(counts: sparse.csr_array, most: float = MOST_WORDS) -> int | None:

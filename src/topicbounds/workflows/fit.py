@@ -12,7 +12,7 @@ from topicbounds.core.driver import Execution
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.core.spreadsheet import write_csv
-from topicbounds.fit.ensemble import ENSEMBLE, REFITS, RefitPosterior
+from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.fit.hyperparameters import Priors
 from topicbounds.fit.matching import match_topics
 from topicbounds.fit.runs import require_draws
@@ -36,13 +36,13 @@ def save_ensemble(
     out: str | Path,
     execution: Execution,
     topics: int | None = None,
-    fits: int = REFITS,
+    fits: int | None = None,
     draws: int = 200,
     seed: int = 0,
 ) -> Posterior:
     """Make the refits that the folder lacks, as an audit does. Their consensus is its model."""
-    require_draws(draws, seed, fits)
-    planned(corpus, 2 if topics is None else topics, fits, (), None, seed)
+    least = planned(corpus, 2 if topics is None else topics, fits, (), None, seed)
+    require_draws(draws, seed, least.count)
     with open_folder(out) as folder:
         require_own_model(folder)
         n_topics, chosen = (topics, "") if topics else chosen_topics(folder, corpus, execution)
@@ -50,7 +50,7 @@ def save_ensemble(
         identity = identify_counts(corpus.counts) | identify_plan(plan) | {CHOSEN: chosen}
         folder.claim(identify_method(FITTING, sampler=ENSEMBLE, draws=draws) | identity)
         refitting = Refitting(folder, corpus, plan, execution)
-        ensemble = refitting.ensemble(fits, "Fitting")
+        ensemble = refitting.ensemble(plan.count, "Fitting")
         best, totals = refitting.consensus(ensemble), corpus.counts.sum(axis=0)
         model = Factorization.trusted(best.word_shares(corpus.counts), best.topics, corpus.labels)
         settings = {

@@ -30,6 +30,7 @@ from topicbounds.workflows.pipeline import Question, publish
 
 MOST_WORK = 2e10  # coefficients times (D + V) K^2, which would take a quarter of an hour
 _ROUGH = Direct(gap=0.02, starts=1)  # a widening needs no more
+_FINE = Direct(gap=0.01, starts=1)
 
 
 def is_affordable(regressions: Sequence[AuditedRegression], model: Factorization) -> bool:
@@ -46,7 +47,7 @@ def search_reference(
     execution: Execution,
 ) -> None:
     measures = [x for each in regressions if not each.frame for x in each.measures((CONTRAST,))]
-    _search(folder, EQUIVALENT, reference, measures, Direct(), seed, execution)
+    _search(folder, EQUIVALENT, reference, measures, _FINE, seed, execution)
 
 
 def search_draw(

@@ -22,6 +22,7 @@ from topicbounds.fit.ensemble import (
     EnsemblePlan,
     Fitter,
     Member,
+    default_refits,
     default_sample,
     nearby_sizes,
 )
@@ -56,10 +57,11 @@ def plan_in(identity: Mapping[str, Any]) -> EnsemblePlan | None:
 
 
 def planned(
-    corpus: Corpus, n_topics: int, count: int, nearby: Any, sample: int | None, seed: int
+    corpus: Corpus, n_topics: int, count: int | None, nearby: Any, sample: int | None, seed: int
 ) -> EnsemblePlan:
     """Check the options, and fill in those that are None."""
     require_count("The seed", seed, least=0)
+    count = default_refits(corpus.counts.sum(), n_topics) if count is None else count
     require_count("The number of refits", count)
     if count > MOST_REFITS:
         raise InputError(f"At most {MOST_REFITS:,} refits can be made.", see="--refits or --fits")
@@ -132,8 +134,11 @@ class Refitting:
 
     @property
     def has_earlier_consensus(self) -> bool:
-        other = self._earlier_plan
-        return other is not None and min(other.count, REFITS) == min(self.plan.count, REFITS)
+        other, usual = (
+            self._earlier_plan,
+            default_refits(self.corpus.counts.sum(), self.plan.n_topics),
+        )
+        return other is not None and min(other.count, usual) == min(self.plan.count, usual)
 
     @cached_property
     def _earlier_plan(self) -> EnsemblePlan | None:

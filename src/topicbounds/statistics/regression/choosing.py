@@ -22,6 +22,7 @@ from topicbounds.statistics.regression.variance import Variance
 LEAST_CLUSTERS = 10
 # A dependence that is not known beforehand must raise the variance so much, and be so significant.
 MATERIAL, SIGNIFICANT = 1.15, 0.01
+NEGLIGIBLE = 1.02  # a rise in the variance, as from a few copies among thousands
 CONTRADICTED = 1.2  # the design's own interval over a stated one's
 
 
@@ -108,6 +109,8 @@ class _Chooser:
         """Coarser ones come first. One that is too coarse serves only if it is seen to matter."""
         own = Dependence(name=grouping.name, codes=overlap([grouping.codes[self._rows]]))
         if own.count == len(self._rows) or any(nested(own.codes, x.codes) for x in self.clusters):
+            return
+        if self._is_negligible(own):
             return
         lost = self._resting_on_one(own)
         if (lost or own.count < LEAST_CLUSTERS) and not self._matters(own):
@@ -225,6 +228,14 @@ class _Chooser:
             if Terms.of(dependence, each.influence, part, each.moving).lost is not None
         ]
         return [(at, row) for at in range(len(self.designs)) for row in rows]
+
+    def _is_negligible(self, dependence: Dependence) -> bool:
+        """Whether no likeness within its groups could raise a variance noticeably."""
+        return all(
+            np.square(np.bincount(dependence.codes, abs(x.influence))).sum()
+            < NEGLIGIBLE * (x.influence @ x.influence)
+            for x in self._scores(1)
+        )
 
     def _matters(self, dependence: Dependence) -> bool:
         """Whether the residuals are alike within its groups, and that raises a variance."""
