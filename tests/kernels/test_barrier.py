@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicbounds.identified_set.search.direct.barrier_path import Trial
 from topicbounds.kernels.barrier import newton_move
 from topicbounds.kernels.mixing import shrunk_rows, try_move
 from topicbounds.kernels.walk import sweep
@@ -85,7 +84,7 @@ def test_try_move_matches_numpy(seed, length, size):
     change = np.eye(size) + length * move[0] + length**2 * move[1]
     fall, before = (shares @ move[0]).astype(np.float32), rng.dirichlet([1] * size, size)
     here = (shares, terms), MARGINS, central(shares, terms), (before, np.linalg.inv(before))
-    trial = Trial(*try_move(*here, move, fall, length))
+    trial = try_move(*here, move, fall, length)
     np.testing.assert_allclose(trial.factors[0] @ change, shares, atol=1e-8)
     np.testing.assert_allclose(trial.factors[1], terms @ change.T, atol=1e-12)
     np.testing.assert_allclose(trial.mixings[0], change @ before, atol=1e-12)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.fit.spans import row_blocks
-from topicbounds.kernels.em import assign_words
+from topicbounds.kernels.em import CHUNK, assign_words
 from topicbounds.kernels.simd import layout_of, padded, padded_zeros
 from topicbounds.kernels.variational import extrapolate
 
@@ -69,9 +69,10 @@ class Assignment:
 
     def _run(self, topics: Array, one_word: Array, rounds: int, expected: Array) -> None:
         counts, priors = self._counts, (self._alpha, np.float32(ETA))
+        room = padded_zeros(int(CHUNK), self._n_topics)
         for rows in row_blocks(counts.shape[0], counts.nnz * one_word.size * rounds):
             cells = (counts.indptr[rows.start :], counts.indices, counts.data)
-            results = (self.documents[rows], expected, self._evidence)
+            results = (self.documents[rows], expected, self._evidence, room)
             assign_words(*cells, topics, one_word, *priors, rounds, *results, layout_of(topics))
 
 

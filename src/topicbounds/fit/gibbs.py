@@ -248,11 +248,11 @@ class Chain:
         lengths, self._lanes = counts.sum(axis=1), lanes
         order = np.argsort(-lengths, kind="stable")  # so that the lanes of a block end together
         self._places = np.divmod(np.argsort(order), LANES)
-        spans = np.zeros((2, padded_width(n_documents)), np.int64)
+        spans = np.zeros((2, padded_width(n_documents, LANES)), np.int64)
         spans[:, :n_documents] = np.stack([lengths.cumsum() - lengths, lengths.cumsum()])[:, order]
         # Short integers keep twice as many rows in the cache.
         dtype = np.uint16 if counts.sum(axis=0).max() < 2**16 else np.int32
-        self._term_counts = padded_zeros(n_terms, n_topics, RUN, dtype)
+        self._term_counts = padded_zeros(n_terms, n_topics, dtype)
         # A sweep reads a little past the last topic and the last token.
         vectors = spans.shape[1] // LANES * n_topics + RUN
         self._document_counts = padded_zeros(vectors, LANES, dtype=np.int32)
@@ -270,7 +270,7 @@ class Chain:
         """Sweep with the topics held fixed: as large counts, under totals that are all alike."""
         columns = topics.T + 1e-6 / topics.shape[1]  # a model may give a term no probability
         columns *= 60_000 / columns.max(axis=1, keepdims=True)
-        weights = padded_zeros(len(columns), self._n_topics, RUN, self._term_counts.dtype)
+        weights = padded_zeros(len(columns), self._n_topics, self._term_counts.dtype)
         weights[:, : self._n_topics] = columns + 1  # a sweep takes each token's own count out
         for _ in range(START_SWEEPS):
             self._sweep(weights, eta=1e-3, smoothing=1e20)

@@ -1,5 +1,8 @@
 """Loops of the anchor estimator: products with the Gram matrix, and projection onto a hull."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from topicbounds.core.arrays import Array
@@ -32,7 +35,6 @@ def add_pair_product(
             store(out, term, load(out, term, layout) + row * np.float32(counts[cell]))
 
 
-@kernel
 def simplex_least_squares(inner: Array, targets: Array, out: Array) -> None:
     """For each row b of ``targets``, minimise ``c @ inner @ c / 2 - b @ c`` on the simplex.
 
@@ -40,17 +42,23 @@ def simplex_least_squares(inner: Array, targets: Array, out: Array) -> None:
     ``out`` must start at zero.
     """
     size = len(inner)
-    free = np.empty(size, np.int64)
-    factor = np.empty((size, size))
-    work = np.empty((5, size))
-    slope, trial = work[0], work[1]
+    room = np.empty(size, np.int64), np.empty((size, size)), np.empty((5, size))
+    _simplex_least_squares(inner, targets, out, *room)
+
+
+@kernel
+def _simplex_least_squares(
+    inner: Array, targets: Array, out: Array, free: Array, factor: Array, work: Array
+) -> None:
+    size, slope, trial = len(inner), work[0], work[1]
     for row in range(len(targets)):
         target, weights = targets[row], out[row]
         for k in range(size):
             slope[k] = inner[k, k] / 2 - target[k]
         free[0] = _lowest(slope)
         weights[free[0]] = 1
-        used, factored = 1, 0
+        used: Any = np.intp(1)  # a plain constant would compile the parts twice
+        factored: Any = np.intp(0)
         for _ in range(10 * size):
             _solve_on_face(inner, target, free, factored, used, factor, work)
             factored = _advance(weights, trial, free, used)
@@ -97,7 +105,7 @@ def _solve_on_face(
             diagonal -= entry * entry
             one -= entry * ones[j]
             value -= entry * solved[j]
-        reciprocal[i] = 1 / np.sqrt(diagonal)
+        reciprocal[i] = 1 / math.sqrt(diagonal)
         ones[i], solved[i] = one * reciprocal[i], value * reciprocal[i]
     shortfall, norm = 1.0, 0.0
     for i in range(used):
@@ -121,7 +129,8 @@ def _advance(weights: Array, trial: Array, free: Array, used: int) -> int:
         if trial[i] < 0 and weight < step * (weight - trial[i]):
             step, blocked = weight / (weight - trial[i]), i
     for i in range(used):
-        weights[free[i]] = max(weights[free[i]] + step * (trial[i] - weights[free[i]]), 0.0)
+        weight = weights[free[i]] + step * (trial[i] - weights[free[i]])
+        weights[free[i]] = weight if weight > 0 else 0.0
     if blocked < used:
         weights[free[blocked]] = 0
     for i in range(blocked, used - 1):

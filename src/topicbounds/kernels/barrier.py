@@ -15,13 +15,30 @@ steps and not the point that they lead to.
 The solve only steers, so it is float32. Its vectors hold ``E.T``, in rows padded with zeros.
 """
 
-from typing import TypeAlias
+import threading
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
-from topicbounds.kernels.simd import NARROW, load, store, total
+from topicbounds.kernels.matrices import (
+    add_outer_products,
+    multiply,
+    multiply_transposed,
+    transpose,
+)
+from topicbounds.kernels.simd import (
+    ONE_VECTOR,
+    WIDTH,
+    compile_small,
+    larger,
+    load,
+    padded_width,
+    padded_zeros,
+    store,
+    total,
+)
 
 NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
 RESIDUAL_DROP = 1e-2
@@ -31,21 +48,55 @@ _LEAST_CORRECTED = 1.0  # the sum of squared relative errors in slacks that is w
 # The parts of its diagonal that keep the preconditioner definite in float32: beside the mean of a
 # block's rows, and beside the rows themselves.
 LEAST_OWN, _LEAST_OWN_EXACT = 0.05, 1e-3
-_LANES = NARROW
-_VECTOR = (0,), (0,) * _LANES  # one vector at a time, so that one compilation serves every K
-_GROUP = 4  # rows multiplied together
 f32 = np.float32
+_thread = threading.local()
 
 Pair: TypeAlias = tuple[Array, Array]  # for the shares and for the terms
 Linearised: TypeAlias = tuple[Array, Array, Array]  # left (n x K), right (n x K) and slack (n)
-# The sum of the outer products of some rows, by block: padded rows in whole groups, and the block
-# of each group.
-Gram: TypeAlias = tuple[Array, Array]
-# A Gram matrix, a diagonal, the further constraints, and the numbers of those not in the diagonal.
-Hessian: TypeAlias = tuple[Gram, Array, Linearised, Array]
 
 
-@kernel
+class _Side(NamedTuple):
+    """Room for one factor."""
+
+    rows: Array  # its part of the table
+    squares: Array  # of its entries
+    weights: Array  # the barrier's curvature in each
+    inverse: Array  # the barrier's gradient in each
+    gradient: Array  # K x K, by block
+    square: Array  # K x K: the blocks' diagonals, and then whatever multiplies the factor
+
+
+class _Room(NamedTuple):
+    """What a step works in. Kernels that allocate nothing are quicker to compile."""
+
+    sides: tuple[_Side, _Side]
+    # Sums of outer products, as ``add_outer_products`` takes them: the matrix's 2K blocks, and the
+    # preconditioner's K. The table has the factors, two rows a block, and the preconditioner's.
+    gram: tuple[Array, Array, Array, Array]
+    within: Array  # the diagonals of the matrix's blocks
+    vectors: Array  # 14 of K x K, padded both ways
+
+    @classmethod
+    def of(cls, documents: int, terms: int, size: int, exact_rows: int) -> "_Room":
+        table = padded_zeros(documents + terms + size * (4 + exact_rows + 1), size)
+        sides = [
+            _Side(
+                rows,
+                np.empty((len(rows), size), f32),
+                np.empty((len(rows), size), f32),
+                np.empty((len(rows), size)),
+                np.empty((size, size)),
+                np.empty((size, size), f32),
+            )
+            for rows in (table[:documents], table[documents : documents + terms])
+        ]
+        shape = 3 * size, max(documents, terms, exact_rows) + WIDTH + 2
+        gram = table, np.empty(shape, np.uint32), np.empty(shape, f32), np.empty(3 * size, np.intp)
+        vectors = padded_zeros(14 * padded_width(size), size)
+        within = padded_zeros(2 * size, size)
+        return cls((sides[0], sides[1]), gram, within, vectors.reshape(14, -1, table.shape[1]))
+
+
 def newton_move(
     factors: Pair,
     margins: tuple[float, float],
@@ -73,433 +124,345 @@ def newton_move(
     least_leverage: an entry with less enters the matrix only approximately.
     exact_rows: the preconditioner inverts a block of the shares that has at most this many rows.
     """
-    size, edges = len(previous), (0, len(factors[0]), len(factors[0]) + len(factors[1]))
-    # For the documents and then the terms: entries, their squares, their weights, and a product.
-    entries, inverse = np.empty((4, edges[2], size), f32), np.empty((edges[2], size))
-    gradients, diagonals = np.empty((2, size, size)), np.empty((2, size, size), f32)
+    size = len(previous)
+    if getattr(_thread, "shape", None) != (shape := (*map(len, factors), size, exact_rows)):
+        _thread.room, _thread.shape = _Room.of(*shape), shape
+    move, falls = np.zeros((2, size, size)), (np.empty_like(duals[0]), np.empty_like(duals[1]))
+    problem = factors, margins, duals, constraints, objective_gradient, weight, previous, ridge
+    out = move, falls, np.empty(len(constraints[2]))
+    gain, used, norm = _newton_move(*problem, steps, least_leverage, exact_rows, *out, _thread.room)
+    return move, gain, used, falls[0], norm
+
+
+@kernel
+def _newton_move(
+    factors: Pair,
+    margins: tuple[float, float],
+    duals: Pair,
+    constraints: Linearised,
+    objective_gradient: Array,
+    weight: float,
+    previous: Array,
+    ridge: float,
+    steps: int,
+    least_leverage: float,
+    exact_rows: int,
+    move: Array,
+    falls: Pair,
+    binding: Array,
+    room: _Room,
+) -> tuple[float, float, float]:
+    compile_small()
+    size, (sides, gram, within, vectors), slack = len(previous), room, constraints[2]
+    rhs, guess, solution = vectors[0], vectors[1], vectors[2]
+    diagonal, rest = vectors[3], vectors[4]  # rest: the diagonal less the blocks'
+    (shares, terms), rows = sides, len(factors[0]) + len(factors[1])
     for side in range(2):
-        own = slice(edges[side], edges[side + 1])
-        rows, squares, weights = entries[0][own], entries[1][own], entries[2][own]
-        _weigh(factors[side], margins[side], duals[side], rows, squares, weights, inverse[own])
-        np.dot(inverse[own].T, factors[side], gradients[side])  # float64: its terms nearly cancel
-        np.dot(weights.T, squares, diagonals[side])
+        own = sides[side]
+        _weigh(factors[side], margins[side], duals[side], own)
+        multiply_transposed(own.inverse, factors[side], own.gradient)  # float64: they nearly cancel
+        multiply_transposed(own.weights, own.squares, own.square)
+    for i in range(size):
+        for j in range(size):
+            rest[j, i] = shares.square[j, i] + terms.square[i, j]
+            diagonal[j, i] = rest[j, i] + f32(rows + ridge)
+            shares.square[j, i] = terms.square[i, j] = f32(i != j) / diagonal[j, i]
+    for side in range(2):
+        own, variances = sides[side], falls[side]
+        multiply(own.squares, sides[1 - side].square, variances)
+        block, row = side * size, side * len(factors[0])
+        _gather(own, variances, f32(least_leverage), block, row, rows, gram, within)
+    for i in range(size):
+        for j in range(size):
+            excess = rest[j, i] - within[j, i] - within[size + i, j]
+            rest[j, i] = (excess if excess > 0 else f32(0)) + f32(ridge)
+    _add_constraints(constraints, least_leverage, terms.gradient, diagonal, rest, binding)
+    for i in range(size):
+        for j in range(size):
+            terms.gradient[i, j] += objective_gradient[i, j] / weight - shares.gradient[j, i]
+        for j in range(size):
+            rhs[j, i] = terms.gradient[i, j] - terms.gradient[i, i]
+            guess[j, i] = previous[i, j] * (i != j)
+    _approximate_inverse(gram, diagonal, rows + 4 * size, exact_rows, vectors[5])
 
-    work = np.zeros((3, size, size + -size % _LANES), f32)
-    rhs, diagonal, rest = work[0], work[1], work[2]  # rest: the diagonal less the Gram matrix's
-    matrices = np.empty((2, size, size), f32)  # one for each factor to be multiplied by
-    for i in range(size):
+    # ``inv(I + E)`` is ``I - E + E @ E - ...``. The second solve undoes ``E @ E`` in the shares
+    # near zero, by least squares in the barrier's metric (Nocedal and Wright, section 15.6).
+    gain = norm = used = 0.0
+    for order in range(2):
+        found = _solve(room, constraints, binding, order - 1, _CORRECTION_STEPS if order else steps)
+        for i in range(size):
+            for j in range(size):
+                move[order, i, j] += solution[j, i]
+                move[order, i, i] -= solution[j, i]
+        if order:
+            break
+        gain, step, square, error = found, move[0], shares.gradient, f32(0)
+        multiply(step, step, square)
         for j in range(size):
-            rest[j, i] = diagonals[0, j, i] + diagonals[1, i, j]
-            diagonal[j, i] = rest[j, i] + f32(edges[2] + ridge)
-            matrices[0, i, j] = matrices[1, j, i] = f32(i != j) / diagonal[j, i]
-    _multiply(entries[1], edges, matrices, entries[3])
-    selected = _select(entries[3], entries[2], edges[1], f32(least_leverage))
-    gram, within, means = _gather(selected, (entries[0], entries[2], inverse), edges, gradients)
-    for i in range(size):
-        for j in range(size):
-            rest[j, i] = max(rest[j, i] - within[j, i] - within[size + i, j], f32(0)) + f32(ridge)
-    binding = _add_constraints(constraints, least_leverage, gradients[1], diagonal, rest)
-    for i in range(size):
-        own_gradient = objective_gradient[i, i] / weight + gradients[1, i, i] - gradients[0, i, i]
-        for j in range(size):
-            whole = objective_gradient[i, j] / weight + gradients[1, i, j] - gradients[0, j, i]
-            rhs[j, i] = whole - own_gradient
-        rhs[i, i] = 0
+            for i in range(size):
+                guess[j, i], rhs[j, i] = square[i, j], 0
+                shares.square[i, j], terms.square[j, i] = step[i, j], -step[i, j]
+                norm += step[i, j] * step[i, j]
+            add_outer_products(gram, j, guess, j, rhs, j)
+            rhs[j, j] = 0
+            for i in range(size):
+                error += guess[j, i] * rhs[j, i]
+        if not error > _LEAST_CORRECTED:
+            break
 
-    preconditioner = _approximate_inverse(diagonal, gram, means, exact_rows)
-    hessian = gram, rest, constraints, binding
-    move, gain = _corrected_move(hessian, preconditioner, rhs, previous, steps)
-
-    norm = 0.0
-    for i in range(size):
-        for j in range(size):
-            matrices[0, i, j], matrices[1, j, i] = move[0, i, j], -move[0, i, j]
-            norm += move[0, i, j] ** 2
-    falls = entries[3]
-    _multiply(entries[0], edges, matrices, falls)
-    used, (left, right, slack) = _largest_product(falls, inverse), constraints
+    for side in range(2):
+        multiply(sides[side].rows, sides[side].square, falls[side])
+        used = _largest_product(falls[side], sides[side].inverse, used)
     for n in range(len(slack)):
-        used = max(used, -_slack_change(left[n], matrices[0], right[n]) / slack[n])
-    return move, gain, used, falls[: edges[1]], norm
+        fall = -_slack_change(constraints, n, shares.square) / slack[n]
+        used = fall if fall > used else used
+    return gain, used, norm
 
 
 @part
-def _weigh(
-    factor: Array,
-    margin: float,
-    duals: Array,
-    rows: Array,
-    squares: Array,
-    weights: Array,
-    inverse: Array,
-) -> None:
+def _weigh(factor: Array, margin: float, duals: Array, side: _Side) -> None:
     """Write each entry and its square in float32, and the barrier's curvature and gradient."""
+    rows, squares, weights, inverse, _, _ = side
     for n in range(factor.size):
         entry = factor.flat[n]
         gradient, rounded = 1 / (entry + margin), entry if abs(entry) > NEGLIGIBLE else 0.0
-        rows.flat[n], squares.flat[n] = rounded, rounded * rounded
-        weights.flat[n], inverse.flat[n] = min(duals.flat[n] * gradient * gradient, 1e30), gradient
-
-
-@part
-def _multiply(stacked: Array, edges: tuple[int, int, int], matrices: Array, out: Array) -> None:
-    for side in range(2):
-        own = slice(edges[side], edges[side + 1])
-        np.dot(stacked[own], matrices[side], out[own])
-
-
-@part
-def _select(variances: Array, weights: Array, documents: int, least: f32) -> tuple[Array, Array]:
-    """By block, the rows whose entry has this leverage, were the matrix its diagonal; their count.
-
-    The arguments have the documents' rows and then the terms'.
-    """
-    size = weights.shape[1]
-    chosen = np.empty((2 * size, max(documents, len(weights) - documents) + 1), np.uint32)
-    counts = np.zeros(2 * size, np.intp)
-    for n in range(len(weights)):
-        first = np.uintp(0 if n < documents else size)
-        for k in range(size):
-            block = first + np.uintp(k)
-            chosen[block, np.uintp(counts[block])] = (
-                n  # in any case, since a branch would be mispredicted
-            )
-            counts[block] += variances[n, k] * weights[n, k] >= least
-    return chosen, counts
+        curvature = duals.flat[n] * gradient * gradient
+        squares.flat[n], inverse.flat[n] = rounded * rounded, gradient
+        weights.flat[n] = curvature if curvature < 1e30 else 1e30
+    for n in range(len(factor)):
+        for k in range(factor.shape[1]):
+            rows[n, k] = factor[n, k] if abs(factor[n, k]) > NEGLIGIBLE else 0.0
 
 
 @part
 def _gather(
-    selected: tuple[Array, Array],
-    entries: tuple[Array, Array, Array],
-    edges: tuple[int, int, int],
-    gradients: Array,
-) -> tuple[Gram, Array, Array]:
-    """The Gram matrix of the selected entries; by block, its diagonal and its mean row.
+    side: _Side,
+    variances: Array,
+    least: f32,
+    first_block: int,
+    first_row: int,
+    spare: int,
+    gram: Any,
+    within: Array,
+) -> None:
+    """Give a factor's blocks the rows whose entry has this leverage, were the matrix its diagonal.
 
-    Each block gets one more row, for its other entries: their gradient over the root of their
-    number, whose outer product is their curvature in the direction that scales them all.
+    Each gets one more row, for its other entries: their gradient, whose outer product over their
+    number is their curvature in the direction that scales them all. Its last place holds the mean
+    of the chosen rows, and ``within`` gets its diagonal.
     """
-    (chosen, counts), (factors, weights, inverse), size = selected, entries, gradients.shape[1]
-    groups, width = 0, size + -size % _LANES
-    for block in range(2 * size):
-        groups += counts[block] // _GROUP + 1
-    rows, blocks = np.empty((groups * _GROUP, width), f32), np.empty(groups, np.intp)
-    sums, n, chunks = np.zeros((2, 2 * size, width), f32), 0, width // _LANES
-    squares, means = sums[0], sums[1]
-    for block in range(2 * size):
-        side, topic, count, weight = block // size, block % size, counts[block], f32(0)
-        last = n + count
-        _clear(rows, n, n + (count // _GROUP + 1) * _GROUP)
-        for k in range(size):
-            rows[last, k] = gradients[side, topic, k]
+    compile_small()
+    (table, members, loads, counts), (rows, _, weights, inverse, gradient, _) = gram, side
+    size, chunks = len(gradient), table.shape[1] // WIDTH
+    for topic in range(size):
+        block, count, weight = first_block + topic, 0, f32(0)
+        others, mean = spare + 2 * block, spare + 2 * block + 1
+        for n in range(len(rows)):
+            members[block, np.uintp(count)] = n  # in any case, since a branch would be mispredicted
+            count += variances[n, topic] * weights[n, topic] >= least
         for place in range(count):
-            source, target = chosen[block, place], np.uintp(n + place)
-            root = f32(np.sqrt(weights[source, topic]))
-            weight, own_gradient = weight + root * root, f32(inverse[source, topic]) / root
-            for k in range(size):
-                rows[target, k] = root * factors[source, k]
-            for chunk in range(chunks):
-                row = load(rows, (n + place) * chunks + chunk, _VECTOR)
-                at, others = block * chunks + chunk, last * chunks + chunk
-                store(squares, at, load(squares, at, _VECTOR) + row * row)
-                store(means, at, load(means, at, _VECTOR) + row * root)
-                store(rows, others, load(rows, others, _VECTOR) - row * own_gradient)
-        left_out = edges[side + 1] - edges[side] - count
-        spread, scale = f32(1 / np.sqrt(left_out) if left_out else 0), f32(1 / np.sqrt(weight))
+            loads[block, place] = weights[members[block, place], topic]
+            weight += loads[block, place]
         for k in range(size):
-            rows[last, k] *= spread
-            squares[block, k] += rows[last, k] * rows[last, k]
-            means[block, k] = means[block, k] * scale if count else 0
-        for _ in range(count // _GROUP + 1):
-            blocks[n // _GROUP] = block
-            n += _GROUP
-    return (rows, blocks), squares, means
+            table[others, k] = gradient[topic, k]
+        last = f32(1) / f32(len(rows) - count) if count < len(rows) else f32(0)
+        for chunk in range(chunks):
+            remainder = load(table, others * chunks + chunk, ONE_VECTOR)
+            squares = sums = load(table, chunk, ONE_VECTOR) * f32(0)
+            for place in range(count):
+                n = members[block, place]
+                row = load(rows, n * chunks + chunk, ONE_VECTOR)
+                weighted = row * loads[block, place]
+                squares, sums = squares + weighted * row, sums + weighted
+                remainder = remainder - row * f32(inverse[n, topic])
+            store(table, others * chunks + chunk, remainder)
+            store(table, mean * chunks + chunk, sums * (f32(1) / weight if count else f32(0)))
+            store(within, block * chunks + chunk, squares + remainder * remainder * last)
+        for place in range(count + WIDTH):
+            members[block, place] = members[block, place] + first_row if place < count else others
+            loads[block, place] = loads[block, place] if place < count else f32(0)
+        loads[block, count], counts[block] = last, count + 1
+        members[block, -1], loads[block, -1] = mean, weight
 
 
 @part
 def _add_constraints(
-    constraints: Linearised, least: float, gradient: Array, diagonal: Array, rest: Array
-) -> Array:
-    """Add them to the gradient and the diagonal; return the numbers of those with high leverage."""
+    constraints: Linearised,
+    least: float,
+    gradient: Array,
+    diagonal: Array,
+    rest: Array,
+    binding: Array,
+) -> None:
+    """Add them to the gradient and the diagonal. Those with high leverage get their curvature in
+    ``binding``, and the others are added to ``rest``."""
+    compile_small()
     (left, right, slack), size = constraints, len(gradient)
-    binding, count = np.empty(len(slack), np.intp), 0
     for n in range(len(slack)):
         leverage = 0.0
-        for i in range(size):
-            for j in range(size if left[n, i] != 0 else 0):
-                gradient[i, j] += left[n, i] / slack[n] * right[n, j]
-                square = (left[n, i] / slack[n] * (right[n, j] - right[n, i])) ** 2
-                leverage += square / diagonal[j, i]
-                diagonal[j, i] += square
-        binding[count] = n
-        count += leverage >= least
-        for i in range(size if leverage < least else 0):
-            for j in range(size if left[n, i] != 0 else 0):
-                rest[j, i] += (left[n, i] / slack[n] * (right[n, j] - right[n, i])) ** 2
-    return binding[:count]
+        for again in range(2):
+            out = rest if again else diagonal
+            for i in range(size if leverage < least or not again else 0):
+                scale = left[n, i] / slack[n]
+                for j in range(size if scale else 0):
+                    gradient[i, j] += (1 - again) * scale * right[n, j]
+                    change = scale * (right[n, j] - right[n, i])
+                    leverage += (1 - again) * change * change / diagonal[j, i]
+                    out[j, i] += change * change
+        binding[n] = (leverage >= least) / (slack[n] * slack[n])
 
 
 @part
 def _approximate_inverse(
-    diagonal: Array, gram: Gram, means: Array, exact_rows: int
-) -> tuple[Array, Gram]:
-    """The inverse of the shares' blocks plus a diagonal, as a diagonal less a Gram matrix.
-
-    A block with many rows is replaced by their mean, since shares are positive and so change alike.
-    """
-    (rows, blocks), (size, width) = gram, diagonal.shape
-    scale = np.zeros_like(diagonal)
-    updates = np.empty((size * (exact_rows + _GROUP), width), f32)
-    owners, rest = np.empty(len(updates) // _GROUP, np.intp), np.empty(width, f32)
-    first, made = 0, 0
-    for block in range(size):
-        last = first
-        while blocks[last] == block:
-            last += 1
-        exact = (last - first) * _GROUP <= exact_rows
-        source, start = (rows, first * _GROUP) if exact else (means, block)
-        count, floor = ((last - first) * _GROUP, _LEAST_OWN_EXACT) if exact else (1, LEAST_OWN)
-        for k in range(size):
-            rest[k] = diagonal[block, k]
-        for n in range(count):
-            row = source[start + n]
-            for k in range(size):
-                rest[k] -= row[k] * row[k]
-        for k in range(size):
-            scale[block, k] = f32(k != block) / max(rest[k], f32(floor) * diagonal[block, k])
-        _clear(updates, made + count, made + count + -count % _GROUP)
-        for n in range(count):
-            _update_inverse(scale, block, updates, made, made + n, source, start + n)
-        for _ in range((count + _GROUP - 1) // _GROUP):
-            owners[made // _GROUP] = block
-            made += _GROUP
-        first = last
-    return scale, (updates, owners[: made // _GROUP])
-
-
-@part
-def _update_inverse(
-    scale: Array, block: int, updates: Array, first: int, new: int, rows: Array, row: int
+    gram: Any, diagonal: Array, spare: int, exact_rows: int, scale: Array
 ) -> None:
-    """Write ``updates[new]``, which allows for one more row's outer product (Sherman-Morrison).
+    """The inverse of the shares' blocks plus a diagonal, as ``scale`` less some outer products.
 
-    So far, the block's inverse is ``scale[block]`` less the Gram matrix of ``updates[first:new]``.
+    Each row of a block adds one (Sherman-Morrison). A block with many rows is replaced by their
+    mean, since shares are positive and so change alike.
     """
-    chunks = scale.shape[1] // _LANES
-    for chunk in range(chunks):
-        vector = load(rows, row * chunks + chunk, _VECTOR)
-        store(updates, new * chunks + chunk, vector * load(scale, block * chunks + chunk, _VECTOR))
-    for earlier in range(first, new):
-        _subtract(updates, new, earlier, _dot(updates, earlier, rows, row))
-    curvature = 1 + max(float(_dot(updates, new, rows, row)), 0.0)
-    _subtract(updates, new, new, f32(1 - 1 / np.sqrt(curvature)))
+    compile_small()
+    (table, members, loads, counts), size = gram, len(gram[3]) // 3
+    chunks = table.shape[1] // WIDTH
+    for block in range(size):
+        exact, own = counts[block] <= exact_rows, 2 * size + block
+        first, count = (0, counts[block]) if exact else (members.shape[1] - 1, 1)
+        floor = f32(_LEAST_OWN_EXACT if exact else LEAST_OWN)
+        for chunk in range(chunks):
+            whole = remainder = load(diagonal, block * chunks + chunk, ONE_VECTOR)
+            for place in range(first, first + count):
+                row = load(table, members[block, place] * chunks + chunk, ONE_VECTOR)
+                remainder = remainder - row * loads[block, place] * row
+            remainder = larger(larger(remainder, whole * floor), f32(1e-30))
+            store(scale, block * chunks + chunk, (whole * f32(0) + f32(1)) / remainder)
+        for k in range(size, scale.shape[1]):
+            scale[block, k] = 0
+        scale[block, block] = 0
+        for place in range(count + WIDTH):
+            members[own, place], loads[own, place] = 0, 0
+        for made in range(count):
+            source, weight = members[block, first + made], loads[block, first + made]
+            for chunk in range(chunks):
+                row = load(table, source * chunks + chunk, ONE_VECTOR)
+                row = row * load(scale, block * chunks + chunk, ONE_VECTOR)
+                store(table, spare * chunks + chunk, row)
+            counts[own] = made
+            add_outer_products(gram, own, table, source, table, spare)
+            products = load(table, 0, ONE_VECTOR) * f32(0)
+            for chunk in range(chunks):
+                row = load(table, source * chunks + chunk, ONE_VECTOR)
+                products = products + row * load(table, spare * chunks + chunk, ONE_VECTOR)
+            curvature = total(products) * weight
+            members[own, made] = spare
+            loads[own, made] = -weight / (1 + curvature if curvature > 0 else 1)
+            spare += 1
+        counts[own] = count
 
 
 @part
-def _corrected_move(
-    hessian: Hessian,
-    preconditioner: tuple[Array, Gram],
-    rhs: Array,
-    previous: Array,
-    steps: int,
-) -> tuple[Array, float]:
-    """The Newton move with its second-order correction, and its gain.
-
-    ``inv(I + E)`` is ``I - E + E @ E - ...``. The correction undoes ``E @ E`` in the shares near
-    zero, by least squares in the barrier's metric (Nocedal and Wright, section 15.6).
-    """
-    size, (rows, blocks) = len(previous), hessian[0]
-    move, gain, guess = np.zeros((2, size, size)), 0.0, np.zeros_like(rhs)
-    for i in range(size):
-        for j in range(size):
-            guess[j, i] = previous[i, j] if i != j else 0
-    for order in range(2):
-        solution = _solve(hessian, preconditioner, rhs, guess, order == 0, steps)
-        for i in range(size):
-            own = 0.0
-            for j in range(size):
-                move[order, i, j] = solution[j, i]
-                own -= solution[j, i]
-            move[order, i, i] = own
-        if order == 1:
-            break
-        gain, square, groups = float(_inner(rhs, solution)), np.empty((size, size)), 0
-        np.dot(move[0], move[0], square)
-        for j in range(size):
-            for i in range(size):
-                guess[j, i], rhs[j, i] = square[i, j], 0
-        while blocks[groups] < size:
-            groups += 1
-        _add_product((rows, blocks[:groups]), f32(1), guess, rhs)
-        for i in range(size):
-            rhs[i, i] = 0
-        if not _inner(guess, rhs) > _LEAST_CORRECTED:
-            break
-        steps = _CORRECTION_STEPS
-    return move, gain
-
-
-@part
-def _solve(
-    hessian: Hessian,
-    preconditioner: tuple[Array, Gram],
-    rhs: Array,
-    guess: Array,
-    deflate: bool,
-    steps: int,
-) -> Array:
-    """Conjugate gradients. With ``deflate``, the first direction is the guess.
+def _solve(room: _Room, constraints: Linearised, binding: Array, first: int, steps: int) -> float:
+    """Conjugate gradients, which return the gain. Step -1, if it is the first, is along the guess.
 
     Successive moves share their flattest direction, which a short solve would otherwise miss.
     """
-    size, width = rhs.shape
-    work, scratch = np.zeros((6, size, width), f32), np.zeros((2, 2 * size, width), f32)
-    solution, residual, scaled = work[0], work[1], work[2]
-    direction, image, guess_image = work[3], work[4], work[5]
-    for n in range(rhs.size):
-        residual.flat[n] = rhs.flat[n]
-    norm, enough = f32(np.inf), f32(-1)
-    for step in range(-1 if deflate else 0, steps):
-        for n in range(rhs.size):
-            scaled.flat[n] = preconditioner[0].flat[n] * residual.flat[n]
-        _add_product(preconditioner[1], f32(-1), residual, scaled)
-        norm, last = _inner(residual, scaled), norm
+    compile_small()
+    gram, vectors, (left, right, _) = room.gram, room.vectors, constraints
+    rhs, guess, solution, rest, scale = vectors[0], vectors[1], vectors[2], vectors[4], vectors[5]
+    residual, scaled, direction = vectors[6], vectors[7], vectors[8]
+    image, guess_image = vectors[9], vectors[10]
+    by_row, by_row_image, by_column = vectors[11], vectors[12], vectors[13]
+    size, chunks = len(room.within) // 2, rhs.shape[1] // WIDTH
+    zeros = load(gram[0], 0, ONE_VECTOR) * f32(0)
+    for n in range(size * chunks):
+        store(residual, n, load(rhs, n, ONE_VECTOR))
+        store(scaled, n, load(rhs, n, ONE_VECTOR) * load(scale, n, ONE_VECTOR))
+        store(solution, n, zeros)
+        store(direction, n, zeros)
+        store(guess_image, n, zeros)
+    norm, enough, gain = f32(np.inf), f32(-1), zeros
+    for step in range(first, steps):
+        for block in range(size):
+            add_outer_products(gram, 2 * size + block, residual, block, scaled, block)
+        norms = overlaps = zeros
+        for n in range(size * chunks):
+            norms = norms + load(scaled, n, ONE_VECTOR) * load(residual, n, ONE_VECTOR)
+            overlaps = overlaps + load(scaled, n, ONE_VECTOR) * load(guess_image, n, ONE_VECTOR)
+        norm, last = total(norms), norm
         enough = f32(RESIDUAL_DROP) * norm if enough < 0 else enough
-        if not norm > (enough if step >= LEAST_STEPS else 1e-8 * enough):
+        if not norm > (enough if step >= LEAST_STEPS else f32(1e-8) * enough):
             break
-        new, keep, remove = f32(1), norm / last, _inner(guess_image, scaled)
-        if step < 0:
-            new, remove = f32(0), f32(-1)
-        for n in range(rhs.size):
-            kept = keep * direction.flat[n] - remove * guess.flat[n]
-            direction.flat[n] = new * scaled.flat[n] + kept
-        _hessian_product(hessian, scratch, direction, image)
-        curvature = _inner(direction, image)
-        if step < 0:
-            norm, scale = f32(np.inf), f32(1 / curvature if curvature > 1e-30 else 0)
-            length = _inner(residual, guess) * scale
-            for n in range(rhs.size):
-                guess_image.flat[n] = scale * image.flat[n]
-        elif curvature > 0:
-            length = norm / curvature
-        else:
-            break
-        for n in range(rhs.size):
-            solution.flat[n] += length * direction.flat[n]
-            residual.flat[n] -= length * image.flat[n]
-    return solution
+        new, keep, remove = f32(step >= 0), norm / last, total(overlaps) if step >= 0 else f32(-1)
+        for n in range(size * chunks):
+            kept = load(direction, n, ONE_VECTOR) * keep - load(guess, n, ONE_VECTOR) * remove
+            kept = kept + load(scaled, n, ONE_VECTOR) * new
+            store(direction, n, kept)
+            store(by_column, n, kept)
+            store(image, n, kept * load(rest, n, ONE_VECTOR))
+            store(by_row_image, n, zeros)
 
-
-@part
-def _hessian_product(hessian: Hessian, scratch: Array, free: Array, out: Array) -> None:
-    """The Gauss-Newton matrix times a move's free entries."""
-    (gram, rest, (left, right, slack), binding), size = hessian, len(free)
-    move, image = scratch[0], scratch[1]  # E's columns, then its rows
-    chunks = free.shape[1] // _LANES
-    for n in range(free.size):
-        move.flat[n], image.flat[n] = free.flat[n], rest.flat[n] * free.flat[n]
-    for i in range(size):
-        by_row = move[size + i]
-        for j in range(size):
-            by_row[j] = free[j, i]
-    for i in range(size):
-        sums = load(move, (size + i) * chunks, _VECTOR)
-        for chunk in range(1, chunks):
-            sums = sums + load(move, (size + i) * chunks + chunk, _VECTOR)
-        move[size + i, i] = move[i, i] = -total(sums)
-    _clear(image, size, 2 * size)
-    _add_product(gram, f32(1), move, image)
-    for n in binding:
-        weighted = _slack_change(left[n], move[size:], right[n]) / slack[n] ** 2
+        # The matrix times the direction, whose diagonal makes each row of E sum to zero.
+        transpose(direction, by_row)
         for i in range(size):
-            for j in range(size if left[n, i] != 0 else 0):
-                image[size + i, j] += weighted * left[n, i] * right[n, j]
-    for i in range(size):
-        by_row_image = image[size + i]
-        own = image[i, i] + by_row_image[i]
-        for j in range(size):
-            out[j, i] = by_row_image[j] - own
-    for n in range(free.size):
-        out.flat[n] += image.flat[n]
-    for i in range(size):
-        out[i, i] = 0
+            sums = zeros
+            for n in range(i * chunks, (i + 1) * chunks):
+                sums = sums - load(by_row, n, ONE_VECTOR)
+            by_row[i, i] = by_column[i, i] = total(sums)
+        for block in range(size):
+            add_outer_products(gram, block, by_column, block, image, block)
+        for block in range(size):  # apart, so that one factor at a time fills the cache
+            add_outer_products(gram, size + block, by_row, block, by_row_image, block)
+        for n in range(len(binding)):
+            weighted = _slack_change(constraints, n, by_row) * binding[n] if binding[n] else 0.0
+            for i in range(size if weighted else 0):
+                for j in range(size if left[n, i] else 0):
+                    by_row_image[i, j] += weighted * left[n, i] * right[n, j]
+        for i in range(size):
+            own = image[i, i] + by_row_image[i, i]
+            for n in range(i * chunks, (i + 1) * chunks):
+                store(by_row_image, n, load(by_row_image, n, ONE_VECTOR) - own)
+        transpose(by_row_image, by_column)
+
+        curvatures = slopes = zeros
+        for n in range(size * chunks):
+            whole = load(image, n, ONE_VECTOR) + load(by_column, n, ONE_VECTOR)
+            store(image, n, whole)
+            curvatures = curvatures + load(direction, n, ONE_VECTOR) * whole
+            slopes = slopes + load(direction, n, ONE_VECTOR) * load(residual, n, ONE_VECTOR)
+        curvature = total(curvatures)
+        if step >= 0 and not curvature > 0:
+            break
+        inverse = f32(1) / curvature if step >= 0 or curvature > 1e-30 else f32(0)
+        length, norm = (
+            (norm * inverse, norm) if step >= 0 else (total(slopes) * inverse, f32(np.inf))
+        )
+        gain = zeros
+        for n in range(size * chunks):
+            moved = load(solution, n, ONE_VECTOR) + load(direction, n, ONE_VECTOR) * length
+            left_over = load(residual, n, ONE_VECTOR) - load(image, n, ONE_VECTOR) * length
+            gain = gain + moved * load(rhs, n, ONE_VECTOR)
+            store(solution, n, moved)
+            store(residual, n, left_over)
+            store(scaled, n, left_over * load(scale, n, ONE_VECTOR))
+            if step < 0:
+                store(guess_image, n, load(image, n, ONE_VECTOR) * inverse)
+    return total(gain)
 
 
 @part
-def _add_product(gram: Gram, sign: f32, vectors: Array, out: Array) -> None:
-    """Add a Gram matrix times ``vectors``, which has a row for each block."""
-    (rows, blocks), chunks = gram, vectors.shape[1] // _LANES
-    for group in range(len(blocks)):
-        first, own = group * _GROUP * chunks, blocks[group] * chunks
-        vector = load(vectors, own, _VECTOR)
-        a = b = c = d = vector * f32(0)
-        for chunk in range(chunks):
-            vector, at = load(vectors, own + chunk, _VECTOR), first + chunk
-            a = a + vector * load(rows, at, _VECTOR)
-            b = b + vector * load(rows, at + chunks, _VECTOR)
-            c = c + vector * load(rows, at + 2 * chunks, _VECTOR)
-            d = d + vector * load(rows, at + 3 * chunks, _VECTOR)
-        p, q, r, s = sign * total(a), sign * total(b), sign * total(c), sign * total(d)
-        for chunk in range(chunks):
-            at = first + chunk
-            half = load(rows, at, _VECTOR) * p + load(rows, at + chunks, _VECTOR) * q
-            other = load(rows, at + 2 * chunks, _VECTOR) * r
-            other = other + load(rows, at + 3 * chunks, _VECTOR) * s
-            store(out, own + chunk, load(out, own + chunk, _VECTOR) + (half + other))
-
-
-@part
-def _clear(rows: Array, first: int, last: int) -> None:
-    for n in range(first * rows.shape[1], last * rows.shape[1]):
-        rows.flat[np.uintp(n)] = 0
-
-
-@part
-def _dot(left: Array, i: int, right: Array, j: int) -> f32:
-    """``left[i] @ right[j]``."""
-    chunks = left.shape[1] // _LANES
-    products = load(left, i * chunks, _VECTOR) * load(right, j * chunks, _VECTOR)
-    for chunk in range(1, chunks):
-        vector = load(left, i * chunks + chunk, _VECTOR)
-        products = products + vector * load(right, j * chunks + chunk, _VECTOR)
-    return total(products)
-
-
-@part
-def _subtract(rows: Array, i: int, j: int, scale: f32) -> None:
-    """``rows[i] -= rows[j] * scale``."""
-    chunks = rows.shape[1] // _LANES
-    for chunk in range(chunks):
-        scaled = load(rows, j * chunks + chunk, _VECTOR) * scale
-        store(rows, i * chunks + chunk, load(rows, i * chunks + chunk, _VECTOR) - scaled)
-
-
-@part
-def _slack_change(left: Array, move: Array, right: Array) -> float:
-    change = 0.0
-    for i in range(len(left)):
-        for j in range(len(right) if left[i] != 0 else 0):
-            change += left[i] * move[i, j] * right[j]
+def _slack_change(constraints: Linearised, n: int, move: Array) -> float:
+    compile_small()
+    (left, right, _), change = constraints, 0.0
+    for i in range(left.shape[1]):
+        for j in range(right.shape[1] if left[n, i] else 0):
+            change += left[n, i] * move[i, j] * right[n, j]
     return change
 
 
 @part
-def _largest_product(first: Array, second: Array) -> float:
-    most = np.zeros(first.shape[1])  # a maximum by column vectorises; a single one does not
-    for row in range(len(first)):
-        for k in range(len(most)):
-            product = first[row, k] * second[row, k]
-            most[k] = product if product > most[k] else most[k]
-    largest = 0.0
-    for k in range(len(most)):
-        largest = max(largest, most[k])
-    return largest
-
-
-@part
-def _inner(first: Array, second: Array) -> f32:
-    inner = f32(0)
+def _largest_product(first: Array, second: Array, least: float) -> Any:
+    """Positive floats order as their bits do, and a maximum of integers vectorises."""
+    most = f32(least).view(np.int32)
     for n in range(first.size):
-        inner += first.flat[n] * second.flat[n]
-    return inner
+        bits = f32(first.flat[n] * second.flat[n]).view(np.int32)
+        most = bits if bits > most else most
+    return np.int32(most).view(f32)

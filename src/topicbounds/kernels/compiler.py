@@ -19,15 +19,22 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, allocates: bool = False) -> Function:
     """Compile a serial loop that releases the GIL, and cache it on disk.
 
     A kernel may call only kernels in its own file: the cache misses changes to other files.
+    It makes no arrays, since counting references to them would take a quarter of its compiling.
     """
+    options = _OPTIONS | {"_nrt": allocates}
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the package folder nor the user's cache folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(**options)(function))
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that makes arrays, or calls ``np.dot``."""
+    return kernel(function, allocates=True)
 
 
 def part(function: Function) -> Function:

@@ -4,7 +4,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel
-from topicbounds.kernels.simd import CACHE_LINE, Layout, larger, load, prefetch, store, total
+from topicbounds.kernels.simd import Layout, larger, load, prefetch, store, total
 
 f32, u64 = np.float32, np.uint64
 CHUNK = u64(16)  # cells, whose rows stay in the first cache
@@ -27,6 +27,7 @@ def assign_words(
     documents: Array,
     expected: Array,
     evidence: Array,
+    weights: Array,
     layout: Layout,
 ) -> None:
     """Share each word among the topics, leaving its own weight out of both sides' counts.
@@ -36,9 +37,8 @@ def assign_words(
     ``one_word[0, k]`` is the probability that one word adds to topic k, or zero for text that the
     topics have not seen. The terms' counts are added to ``expected`` unless it is empty.
     ``evidence`` gets each cell's leave-one-out probability, times its document's total weight.
+    ``weights`` is room for ``CHUNK`` rows.
     """
-    weights = np.empty((CHUNK + 1) * topics.shape[1], np.float32)
-    weights = weights[-weights.ctypes.data % CACHE_LINE // 4 :]
     word, alpha = load(one_word, 0, layout), load(prior, 0, layout)
     least, last = word * eta, u64(len(indices) - 1)
     for document in range(len(documents)):

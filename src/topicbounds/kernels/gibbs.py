@@ -18,13 +18,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
 from topicbounds.kernels.lanes import BLANK, LANES, accumulate, choose, fill_uniforms, unsettled
-from topicbounds.kernels.simd import larger, largest, load, store
+from topicbounds.kernels.simd import ONE_VECTOR, WIDTH, larger, largest, load, store
 
 f32, u64 = np.float32, np.uint64
 VECTORS = 2  # in a batch
 BATCH = VECTORS * LANES
 TRIES = 8  # for a document's token whose term is not yet in the batch
-_VECTOR = (0,), (0,) * LANES
 _LANES, _ONE = u64(LANES), u64(1)
 
 
@@ -59,15 +58,15 @@ def resample_in_batches(
     The arguments after ``generator`` are room to work in.
     """
     model = document_counts, weights, totals, alpha, eta, smoothing, n_topics
-    zeros = load(alpha, 0, _VECTOR) * f32(0)
+    zeros = load(alpha, 0, ONE_VECTOR) * f32(0)
     for first in range(0, len(blocks), VECTORS):
         most = zeros
-        for k in range(len(totals) // LANES):
-            least = larger(load(totals, k, _VECTOR) - f32(BATCH), zeros) + smoothing
+        for k in range(len(totals) // WIDTH):
+            least = larger(load(totals, k, ONE_VECTOR) - f32(BATCH), zeros) + smoothing
             scale = (zeros + f32(1)) / least
             store(lowest, k, least)
             store(scales, k, scale)
-            store(priors, k, scale * load(alpha, k, _VECTOR))
+            store(priors, k, scale * load(alpha, k, ONE_VECTOR))
             most = larger(most, scale)
         doubt, turns = f32(2 * BATCH) * largest(most), u64(0)  # no chance of rejection is greater
         for slot in range(VECTORS):

@@ -14,9 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from topicbounds.kernels.simd import CACHE_LINE, WIDE, broadcast, call, fetch, shuffle
+from topicbounds.kernels.simd import CACHE_LINE, broadcast, call, fetch, shuffle
 
-LANES = WIDE
+LANES = 16
 BLANK = 2**16 - 1  # the topic of a lane without a token
 AHEAD = 1  # vectors of tokens whose terms' rows are on their way to the cache
 RUN = 8  # topics that are weighed, and searched, together

@@ -1,11 +1,14 @@
 """Applying a mixing matrix to both factors, and measuring what it does to their slacks."""
 
-from typing import TypeAlias
+import math
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
+from topicbounds.kernels.matrices import multiply, multiply_transposed
+from topicbounds.kernels.simd import compile_small
 
 Pair: TypeAlias = tuple[Array, Array]  # for the shares (D x K) and for the terms (V x K)
 DUAL_RANGE = 10.0  # how far a multiplier may stray from its value on the central path
@@ -13,7 +16,19 @@ LEAST_PREDICTED = 0.5  # a share's slack must keep this much of its first-order 
 _BLOCK = 128  # entries compared at a time
 
 
-@kernel
+class Trial(NamedTuple):
+    """The result of a mixing Q."""
+
+    matrices: Pair  # that multiply the factors: Q's inverse, and its transpose
+    factors: Pair
+    duals: Pair  # as in ``kernels.barrier``
+    mixings: Pair  # the whole mixing so far, and its inverse
+    largest: float  # magnitude in that mixing
+    rise: float  # of the log barrier
+    kept: float  # the smallest ratio of a slack to what it was
+    bent: bool  # whether any share's slack is far below what its first-order fall predicted
+
+
 def try_move(
     factors: Pair,
     margins: tuple[float, float],
@@ -22,72 +37,94 @@ def try_move(
     move: Array,
     fall: Array,
     length: float,
-) -> tuple[Pair, Pair, Pair, Pair, float, float, float, bool]:
-    """Mix by ``Q = I + length * move[0] + length^2 * move[1]``, all K x K.
-
-    ``duals`` are as in ``kernels.barrier``, and ``mixings`` is the mixing so far with its inverse.
-    Returns what multiplies each factor, which is Q's inverse and its transpose; the new factors,
-    duals and mixings; the new mixing's largest magnitude; the rise of the log barrier; the smallest
-    ratio of a slack to what it was; and whether any share's slack bent far below what its
-    first-order ``fall`` predicted.
-    """
-    size, (shares, terms) = move.shape[1], factors
-    transposed = np.empty((size, size))
-    for i in range(size):
-        for j in range(size):
-            transposed[j, i] = length * (move[0, i, j] + length * move[1, i, j])
-        transposed[i, i] += 1
-    inverse = _inverse_of_transpose(transposed)
-    new_shares, new_terms = np.dot(shares, inverse), np.dot(terms, transposed)
-    share_duals, share_rise, share_least = _compare(
-        shares, new_shares, margins[0], duals[0], length
+) -> Trial:
+    """Mix by ``Q = I + length * move[0] + length^2 * move[1]``, all K x K."""
+    out: Any = tuple(
+        (np.empty_like(a), np.empty_like(b)) for a, b in (mixings, factors, duals, mixings)
     )
-    term_duals, term_rise, term_least = _compare(terms, new_terms, margins[1], duals[1], length)
-    bent = 0
-    for n in range(shares.size):
-        predicted = shares.flat[n] - length * fall.flat[n] + margins[0]
-        bent += new_shares.flat[n] + margins[0] < LEAST_PREDICTED * predicted
-    mixing, largest = np.dot(transposed.T, mixings[0]), 0.0
-    for n in range(mixing.size):
-        largest = max(largest, abs(mixing.flat[n]))
-    return (
-        (inverse, transposed),
-        (new_shares, new_terms),
-        (share_duals, term_duals),
-        (mixing, np.dot(mixings[1], inverse)),
-        largest,
-        share_rise + term_rise,
-        min(share_least, term_least),
-        bent > 0,
-    )
+    work = np.empty((2, max(_BLOCK, len(move[0]))))
+    measures = _try_move(factors, margins, duals, mixings, move, fall, length, out, work)
+    return Trial._make((*out, *measures))
 
 
 @kernel
-def quadratic_form(quadratic: Array, linear: Array, inverse: Array, gradient: Array) -> float:
+def _try_move(
+    factors: Pair,
+    margins: tuple[float, float],
+    duals: Pair,
+    mixings: Pair,
+    move: Array,
+    fall: Array,
+    length: float,
+    out: tuple[Pair, ...],
+    work: Array,
+) -> tuple[float, float, float, bool]:
+    compile_small()
+    size, (matrices, new_factors, new_duals, (mixing, unmixing)) = move.shape[1], out
+    inverse, transposed = matrices
+    for i in range(size):
+        for j in range(size):
+            entry = length * (move[0, i, j] + length * move[1, i, j]) + (i == j)
+            inverse[i, j] = transposed[j, i] = entry
+    _invert(inverse, work)
+    multiply_transposed(transposed, mixings[0], mixing)
+    multiply(mixings[1], inverse, unmixing)
+    rise, kept = 0.0, 1.0
+    for side in range(2):
+        old, new = factors[side], new_factors[side]
+        multiply(old, matrices[side], new)
+        more, kept = _compare(
+            old, new, margins[side], duals[side], length, new_duals[side], kept, work
+        )
+        rise += more
+    largest = 0.0
+    for i in range(size):
+        for j in range(size):
+            largest = abs(mixing[i, j]) if abs(mixing[i, j]) > largest else largest
+    return largest, rise, kept, _is_bent(factors[0], new_factors[0], margins[0], fall, length)
+
+
+@part
+def _is_bent(old: Array, new: Array, margin: float, fall: Array, length: float) -> bool:
+    bent = 0
+    for n in range(old.size):
+        predicted = old.flat[n] - length * fall.flat[n] + margin
+        bent += new.flat[n] + margin < LEAST_PREDICTED * predicted
+    return bent > 0
+
+
+@kernel
+def quadratic_form(
+    quadratic: Array, linear: Array, inverse: Array, work: Array, gradient: Array
+) -> float:
     """``sum(inverse * (quadratic @ inverse + linear))``. Unless ``gradient`` is empty, write there
     the derivative in a move. This is one call in place of several, so that threads wait less."""
-    image, value = np.dot(quadratic, inverse), 0.0
-    for n in range(image.size):
-        value += inverse.flat[n] * (image.flat[n] + linear.flat[n])
-        image.flat[n] = -2 * image.flat[n] - linear.flat[n]
+    multiply(quadratic, inverse, work)
+    value = 0.0
+    for n in range(work.size):
+        value += inverse.flat[n] * (work.flat[n] + linear.flat[n])
+        work.flat[n] = -2 * work.flat[n] - linear.flat[n]
     if gradient.size:
-        np.dot(inverse.T, image, gradient)
+        multiply_transposed(inverse, work, gradient)
     return value
 
 
-@kernel
 def shrunk_rows(
     old: Array, matrix: Array, margin: float, limit: float, skipped: Array
 ) -> tuple[Array, Array, Array, Array]:
     """``old @ matrix``, and the rows not ``skipped`` in which a slack falls below ``limit``
     times what it was: their numbers, their smallest ratios, and the topics that those are in."""
-    new, (count, size) = np.dot(old, matrix), old.shape
-    ratios, places = np.empty(count), np.empty((2, count), np.intp)
-    for row in range(count):
-        ratios[row] = limit
-    for row in skipped:
-        ratios[row] = -np.inf
-    found = 0
+    new, ratios, places = old @ matrix, np.full(len(old), limit), np.empty((2, len(old)), np.intp)
+    ratios[skipped] = -np.inf
+    found = _find_shrunk(old, new, margin, limit, ratios, places)
+    return new, places[0, :found], ratios[:found], places[1, :found]
+
+
+@kernel
+def _find_shrunk(
+    old: Array, new: Array, margin: float, limit: float, ratios: Array, places: Array
+) -> int:
+    (count, size), found = old.shape, 0
     for row in range(count):
         shrunk, least = 0, ratios[row]
         for k in range(size):
@@ -100,69 +137,64 @@ def shrunk_rows(
                     least, places[1, found] = ratio, k
             ratios[found], places[0, found] = least, row
             found += 1
-    return new, places[0][:found], ratios[:found], places[1][:found]
+    return found
 
 
 @part
 def _compare(
-    old: Array, new: Array, margin: float, duals: Array, length: float
-) -> tuple[Array, float, float]:
-    """The new duals, the rise of the log barrier, and the smallest ratio of new to old slack."""
-    updated, ratios = np.empty_like(duals), np.empty(_BLOCK)
-    product, least, rise = np.ones(_BLOCK), np.ones(_BLOCK), 0.0
+    old: Array,
+    new: Array,
+    margin: float,
+    duals: Array,
+    length: float,
+    updated: Array,
+    kept: float,
+    work: Array,
+) -> tuple[float, float]:
+    """Write the new duals. Return the barrier's rise, and the least of ``kept`` and the ratios of
+    new to old slack."""
+    rise = 0.0
+    for k in range(_BLOCK):
+        work[0, k], work[1, k] = 1, kept  # running products and minima
     for first in range(0, old.size, _BLOCK):
-        count = min(_BLOCK, old.size - first)
+        count, extreme = min(_BLOCK, old.size - first), 0
         for k in range(count):
             n = np.uintp(first + k)
             ratio, dual = (new.flat[n] + margin) / (old.flat[n] + margin), duals.flat[n]
             # Newton's step towards multiplier * slack = weight.
             stepped = ratio * (dual * (2 - ratio) + length * (1 - dual))
-            updated.flat[n] = min(max(stepped, 1 / DUAL_RANGE), DUAL_RANGE)
-            ratios[k] = ratio
-        extreme = 0
-        for k in range(count):
-            product[k] *= ratios[k]
-            least[k] = ratios[k] if ratios[k] < least[k] else least[k]
-            extreme += (product[k] < 1e-200) | (product[k] > 1e200)
+            stepped = stepped if stepped > 1 / DUAL_RANGE else 1 / DUAL_RANGE
+            updated.flat[n] = stepped if stepped < DUAL_RANGE else DUAL_RANGE
+            work[0, k] = product = work[0, k] * ratio
+            work[1, k] = ratio if ratio < work[1, k] else work[1, k]
+            extreme += (product < 1e-200) | (product > 1e200)
         if extreme or first + count == old.size:  # one logarithm serves many ratios
             for k in range(min(_BLOCK, old.size)):
-                rise += np.log(product[k])
-                product[k] = 1
-    smallest = 1.0
-    for k in range(_BLOCK):
-        smallest = min(smallest, least[k])
-    return updated, rise, smallest
+                rise += math.log(work[0, k])
+                work[0, k], kept = 1, work[1, k] if work[1, k] < kept else kept
+    return rise, kept
 
 
 @part
-def _inverse_of_transpose(matrix: Array) -> Array:
+def _invert(matrix: Array, work: Array) -> None:
     """Gauss-Jordan with pivoting: at these sizes LAPACK's overhead is most of its time."""
     size = len(matrix)
-    work, pivot_row = np.empty((size, size)), np.empty(size)
-    swaps = np.empty(size, np.int64)
-    for i in range(size):
-        for j in range(size):
-            work[i, j] = matrix[j, i]
     for column in range(size):
         best = column
         for row in range(column + 1, size):
-            if abs(work[row, column]) > abs(work[best, column]):
-                best = row
-        swaps[column] = best
-        scale = 1 / work[best, column]
-        work[best, column] = 1
+            best = row if abs(matrix[row, column]) > abs(matrix[best, column]) else best
+        work[1, column], scale = best, 1 / matrix[best, column]
         for j in range(size):
-            pivot_row[j] = work[best, j] * scale
-            work[best, j] = work[column, j]
+            work[0, j], matrix[best, j] = matrix[best, j] * scale, matrix[column, j]
         for row in range(size):
-            factor = work[row, column]
-            work[row, column] = 0
+            factor = matrix[row, column]
             for j in range(size):
-                work[row, j] -= factor * pivot_row[j]
+                matrix[row, j] -= factor * work[0, j]
+            matrix[row, column] = -factor * scale
         for j in range(size):
-            work[column, j] = pivot_row[j]
+            matrix[column, j] = work[0, j]
+        matrix[column, column] = scale
     for column in range(size - 1, -1, -1):
-        other = swaps[column]
+        other = int(work[1, column])
         for row in range(size if other != column else 0):
-            work[row, column], work[row, other] = work[row, other], work[row, column]
-    return work
+            matrix[row, column], matrix[row, other] = matrix[row, other], matrix[row, column]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.kernels.compiler import kernel, part
+from topicbounds.kernels.compiler import allocating_kernel, part
 
 # No entry is trapped at zero, and no product of two is denormal. By the bytes in an entry:
 FLOORS = {4: 1e-12, 8: 1e-150}
@@ -29,7 +29,7 @@ def _floor(factor: Array) -> Any:
     return factor.dtype.type(_SINGLE_FLOOR if factor.itemsize == 4 else _DOUBLE_FLOOR)
 
 
-@kernel
+@allocating_kernel
 def extrapolate(factor: Array, previous: Array, momentum: float) -> None:
     """Multiply by about ``(factor / previous) ** momentum``, without a call to pow.
 
@@ -43,7 +43,7 @@ def extrapolate(factor: Array, previous: Array, momentum: float) -> None:
         now[i] = x * ((size + kept * change) / (size - kept * change))
 
 
-@kernel
+@allocating_kernel
 def inner(left: Array, right: Array) -> float:
     """The sum of the products of the entries; zero if ``left`` is empty."""
     first, second = left.reshape(-1), right.reshape(-1)
@@ -53,7 +53,7 @@ def inner(left: Array, right: Array) -> float:
     return float(total)
 
 
-@kernel
+@allocating_kernel
 def reweigh(factor: Array, gain: Array, gradient: Array, multiplier: float, sums: Array) -> None:
     """Multiply by the gain and normalise each row, keeping its sum in ``sums``."""
     single, floor = np.float32(multiplier), _floor(factor)
@@ -89,7 +89,7 @@ def _add(total: Array, more: Array) -> None:
         into[i] += values[i]
 
 
-@kernel
+@allocating_kernel
 def dense_block(
     counts: Array,
     weights: Array,
@@ -126,7 +126,7 @@ def dense_block(
     _add(gain, more)
 
 
-@kernel
+@allocating_kernel
 def update_topics(
     shares: Array,
     topics: Array,
@@ -153,7 +153,7 @@ def update_topics(
                 shares[d, k] *= sums[k]
 
 
-@kernel
+@allocating_kernel
 def dense_steps(
     counts: Array,
     weights: Array,

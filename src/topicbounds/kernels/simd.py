@@ -6,7 +6,8 @@ The kernels' caches miss changes to this file: after one, delete ``__pycache__``
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
@@ -19,48 +20,46 @@ from numpy.typing import DTypeLike
 
 from topicbounds.core.arrays import Array
 
-NARROW, WIDE = 8, 16  # lanes in a vector. Sums round differently in each, so a kernel keeps to one.
+WIDTH = 8  # of a vector. It is the same on every processor, since it decides how sums round.
 CACHE_LINE = 64  # bytes
 _FLAGS = ("reassoc", "contract", "nsz")
-# An entry for each vector in a row, and one for each lane: numba compiles for a tuple's length.
-Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
+Layout: TypeAlias = tuple[int, ...]  # an entry for each vector: numba compiles for a tuple's length
+ONE_VECTOR = (0,)  # with this layout, one compilation serves rows of any length
 
 
-def padded_width(columns: int, lanes: int = WIDE) -> int:
-    return columns + -columns % lanes
+def padded_width(columns: int, multiple: int = WIDTH) -> int:
+    return columns + -columns % multiple
 
 
-def padded_zeros(
-    rows: int, columns: int, lanes: int = WIDE, dtype: DTypeLike = np.float32
-) -> Array:
+def padded_zeros(rows: int, columns: int, dtype: DTypeLike = np.float32) -> Array:
     """Zeros that start on a cache line, with extra columns that fill the last vector."""
-    size = rows * padded_width(columns, lanes)
+    size = rows * padded_width(columns)
     memory = np.zeros(size + CACHE_LINE, dtype)
     skip = -memory.__array_interface__["data"][0] % CACHE_LINE // memory.itemsize
-    return memory[skip : skip + size].reshape(rows, padded_width(columns, lanes))
+    return memory[skip : skip + size].reshape(rows, padded_width(columns))
 
 
-def padded(matrix: Array, lanes: int = WIDE) -> Array:
+def padded(matrix: Array) -> Array:
     """A float32 copy in padded rows."""
-    copy = padded_zeros(len(matrix), matrix.shape[1], lanes)
+    copy = padded_zeros(*matrix.shape)
     copy[:, : matrix.shape[1]] = matrix
     return copy
 
 
-def layout_of(matrix: Array, lanes: int = WIDE) -> Layout:
-    return (0,) * (matrix.shape[1] // lanes), (0,) * lanes
+def layout_of(matrix: Array) -> Layout:
+    return (0,) * (matrix.shape[1] // WIDTH)
 
 
 class _Row(types.Type):
-    def __init__(self, vectors: int, lanes: int) -> None:
-        self.vectors, self.lanes = vectors, lanes
-        super().__init__(f"Row({vectors}, {lanes})")
+    def __init__(self, vectors: int) -> None:
+        self.vectors = vectors
+        super().__init__(f"Row({vectors})")
 
 
 @register_model(_Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: _Row) -> None:
-        super().__init__(manager, row, ir.ArrayType(_floats(row.lanes), row.vectors))
+        super().__init__(manager, row, ir.ArrayType(_floats(WIDTH), row.vectors))
 
 
 def _floats(lanes: int) -> Any:
@@ -69,7 +68,7 @@ def _floats(lanes: int) -> Any:
 
 def _addresses(context: Any, builder: Any, matrix: Any, values: Any, row: _Row) -> list[Any]:
     data, index = context.make_array(matrix)(context, builder, values[0]).data, values[1]
-    vector = ir.VectorType(context.get_data_type(matrix.dtype), row.lanes)
+    vector = ir.VectorType(context.get_data_type(matrix.dtype), WIDTH)
     vectors = builder.bitcast(data, vector.as_pointer())
     first = builder.gep(vectors, [builder.mul(index, index.type(row.vectors))])
     return [builder.gep(first, [index.type(offset)]) for offset in range(row.vectors)]
@@ -92,6 +91,30 @@ def call(builder: Any, name: str, *values: Any, returns: Any = None, flags: Any 
     return builder.call(function, values, fastmath=flags)
 
 
+@contextmanager
+def loop(builder: Any, stop: Any, step: int) -> Iterator[Any]:
+    """``for index in range(0, stop, step)``, at least once and never unrolled."""
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = builder.phi(stop.type)
+    index.add_incoming(stop.type(0), before)
+    yield index
+    index.add_incoming(following := builder.add(index, stop.type(step)), builder.block)
+    branch = builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    own = builder.module.add_metadata([str(id(branch))])  # LLVM wants a node that names itself
+    own.operands = own, hint
+    branch.set_metadata("llvm.loop", own)
+    builder.position_at_end(after)
+
+
+@intrinsic
+def compile_small(typing: Any) -> Any:
+    """Have the calling function compiled for size, with no loop unrolled or vectorised."""
+    return types.void(), lambda context, builder, *_: builder.function.attributes.add("optsize")
+
+
 def fetch(builder: Any, address: Any) -> None:
     pointer, options = builder.bitcast(address, cgutils.voidptr_t), map(cgutils.int32_t, (0, 3, 1))
     call(builder, "llvm.prefetch.p0", pointer, *options, returns=ir.VoidType())
@@ -100,14 +123,14 @@ def fetch(builder: Any, address: Any) -> None:
 @intrinsic
 def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """``matrix[index]``, of a C-ordered float32 or integer matrix."""
-    row = _Row(*map(len, layout))
+    row = _Row(len(layout))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         addresses = _addresses(context, builder, matrix, values, row)
         vectors = [builder.load(address, align=4) for address in addresses]
         if isinstance(matrix.dtype, types.Integer):
             convert = builder.sitofp if matrix.dtype.signed else builder.uitofp
-            vectors = [convert(vector, _floats(row.lanes)) for vector in vectors]
+            vectors = [convert(vector, _floats(WIDTH)) for vector in vectors]
         return cgutils.pack_array(builder, vectors)
 
     return row(matrix, types.intp, layout), emit
@@ -127,10 +150,10 @@ def store(typing: Any, matrix: Any, index: Any, row: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """Ask for ``matrix[index]`` to be brought into the cache."""
-    row = _Row(*map(len, layout))
+    row = _Row(len(layout))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        step = 8 * CACHE_LINE // (row.lanes * matrix.dtype.bitwidth)
+        step = 8 * CACHE_LINE // (WIDTH * matrix.dtype.bitwidth)
         for address in _addresses(context, builder, matrix, values, row)[::step]:
             fetch(builder, address)
 
@@ -143,7 +166,7 @@ def total(typing: Any, row: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = reduce(partial(builder.fadd, flags=_FLAGS), cgutils.unpack_tuple(builder, values[0]))
-        name = f"llvm.vector.reduce.fadd.v{row.lanes}f32"
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
         return call(builder, name, ir.FloatType()(0), sums, flags=_FLAGS)
 
     return types.float32(row), emit
@@ -154,10 +177,7 @@ def largest(typing: Any, row: Any) -> Any:
     """``row.max()``, of one vector without NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name, vector = (
-            f"llvm.vector.reduce.fmax.v{row.lanes}f32",
-            builder.extract_value(values[0], 0),
-        )
+        name, vector = f"llvm.vector.reduce.fmax.v{WIDTH}f32", builder.extract_value(values[0], 0)
         return call(builder, name, vector, returns=ir.FloatType(), flags=("nnan", "nsz"))
 
     return types.float32(row), emit
@@ -181,7 +201,7 @@ def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
 
     @lower_builtin(function, _Row, types.float32)
     def with_number(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        right = broadcast(builder, values[1], signature.args[0].lanes)
+        right = broadcast(builder, values[1], WIDTH)
         lefts = cgutils.unpack_tuple(builder, values[0])
         return cgutils.pack_array(builder, [instruction(builder, left, right) for left in lefts])
 

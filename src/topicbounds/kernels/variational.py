@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.kernels.compiler import kernel, part
+from topicbounds.kernels.compiler import allocating_kernel, kernel, part
 from topicbounds.kernels.simd import Layout, load, store, total
 
 SMALLEST_WEIGHT = np.float32(1e-18)  # the product of two is still a normal float32
@@ -29,7 +29,7 @@ def _add(target: Array, i: int, source: Array, j: int, scale: np.float32, layout
     store(target, i, load(target, i, layout) + load(source, j, layout) * scale)
 
 
-@kernel
+@allocating_kernel
 def fill_weights(parameters: Array, scales: Array, offsets: Array, weights: Array) -> None:
     """Make each row proportional to ``scales * exp(digamma(parameters) + offsets)``, to 1e-6.
 
@@ -113,7 +113,7 @@ def fill_products(cells: Array, left: Array, right: Array, products: Array) -> N
         products[cell] = product
 
 
-@kernel
+@allocating_kernel
 def converge_documents(
     starts: Array,
     terms: Array,

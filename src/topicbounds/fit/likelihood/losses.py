@@ -18,7 +18,7 @@ from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.likelihood.multiplicative import Iterate
 from topicbounds.fit.variational.blocks import Block, cut_into_blocks
 from topicbounds.kernels import multiplicative as kernels
-from topicbounds.kernels.simd import WIDE, padded
+from topicbounds.kernels.simd import padded
 
 SMALL = 2**20  # the most entries of a documents x terms matrix that is ever held
 _SMALL_PRODUCT = 10**6  # OpenBLAS skips its packing step for up to this many multiplications
@@ -148,7 +148,7 @@ class SparseLoss:
                 - kernels.inner(share_gradient, shares)
                 - kernels.inner(topic_gradient, topics)
             )
-            columns = padded(topics.T, WIDE)
+            columns = padded(topics.T)
             parts = (
                 self._update(block, shares[block.rows], columns, share_gradient, multiplier)
                 for block in self._blocks
@@ -163,11 +163,11 @@ class SparseLoss:
     ) -> Array:
         """Update one block's shares, and return its part of the topics' gain."""
         checkpoint()
-        own, gain = block.sums(padded(shares, WIDE), columns)
+        own, gain = block.sums(padded(shares), columns)
         own, sums = own[:, : shares.shape[1]].copy(), np.empty(len(shares), np.float32)
         kernels.reweigh(shares, own, gradient[block.rows], multiplier, sums)
         if self._totals.size:
-            _, gain = block.sums(padded(shares, WIDE), columns)
+            _, gain = block.sums(padded(shares), columns)
         return gain
 
 

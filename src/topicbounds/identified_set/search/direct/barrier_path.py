@@ -22,7 +22,7 @@ from topicbounds.core.witness import LARGEST_MIXING
 from topicbounds.identified_set.search.direct.constraints import Constraints
 from topicbounds.identified_set.search.direct.working_set import first_rows, move_all_rows
 from topicbounds.kernels.barrier import Linearised, Pair, newton_move
-from topicbounds.kernels.mixing import LEAST_PREDICTED, try_move
+from topicbounds.kernels.mixing import LEAST_PREDICTED, Trial, try_move
 
 CG_STEPS = 24
 LEAST_LEVERAGE = 0.3  # over the mean: a constraint with less is only approximated in a Newton step
@@ -77,19 +77,6 @@ class Move(NamedTuple):
     used: float  # the largest fraction of a slack that the whole move would take
     fall: Array  # of the shares in the working set, to first order
     norm: float  # the move's sum of squares
-
-
-class Trial(NamedTuple):
-    """What ``try_move`` returns, for the rows in the working set."""
-
-    matrices: Pair  # that multiply the factors
-    factors: Pair
-    duals: Pair
-    mixings: Pair
-    largest: float
-    rise: float
-    kept: float
-    bent: bool
 
 
 @dataclass
@@ -282,7 +269,7 @@ class BarrierPoint:
         here = rows, margins_for(len(self.terms)), self.duals, (self.mixing, self.inverse)
         planned = length = min(1.0, TO_BOUNDARY / max(move.used, 1e-9))
         for _ in range(HALVINGS):
-            trial = Trial(*try_move(*here, move.matrix, move.fall, length))
+            trial = try_move(*here, move.matrix, move.fall, length)
             if trial.kept > LEAST_KEPT and -np.inf < trial.rise < np.inf and not trial.bent:
                 shares, terms, spared = self._move_the_rest(trial)
                 if spared <= LEAST_KEPT:  # a row outside the barrier is in the way, not curvature

@@ -63,11 +63,13 @@ class QuadraticObjective:
     linear: Array
 
     def __call__(self, shares: Array, topics: Array, inverse: Array) -> float:
-        return quadratic_form(self.quadratic, self.linear, inverse, _ABSENT)
+        return quadratic_form(
+            self.quadratic, self.linear, inverse, np.empty(inverse.shape), _ABSENT
+        )
 
     def gradient(self, shares: Array, topics: Array, inverse: Array) -> Array:
         gradient = np.empty(inverse.shape)
-        quadratic_form(self.quadratic, self.linear, inverse, gradient)
+        quadratic_form(self.quadratic, self.linear, inverse, np.empty(inverse.shape), gradient)
         return gradient
 
 
