@@ -1,34 +1,36 @@
 import shlex
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
-from topicbounds.auditing import refits
 
-import topicbounds as tb
 from topicbounds.cli import demo
 from topicbounds.cli.main import main
+from topicbounds.fit import ensemble
+from topicbounds.identified_set.search.direct import barrier_path
 
 
 @pytest.mark.slow
-def test_the_demo_ends_with_a_report_that_can_be_checked(tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(demo.FIT, "draws", 2)
-    monkeypatch.setattr(demo, "REFITS", 1)
-    monkeypatch.setattr(refits, "BURN_IN", 10)
-    monkeypatch.setattr(refits, "THIN", 1)
+def test_the_demo_can_be_checked_and_its_next_steps_work(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(demo, "TOPICS", 3)
+    monkeypatch.setattr(ensemble, "LEAST_SWEEPS", 20)
+    monkeypatch.setattr(ensemble, "MOST_SWEEPS", 20)
     out = tmp_path / "my demo"
-    assert main(["demo", "--out", str(out), "--workers", "1"]) == 0
+    assert main(["demo", "--out", str(out), "--workers", "2"]) == 0
     said = capsys.readouterr().out
-    assert said.rstrip().endswith(str(out / "report.html"))
-    assert said.index("Audit of") < said.index("Ke, Montiel Olea and Nesbit")
-    assert (out / "audit" / "report.html").is_file()
-    assert "The band" in (out / "report.html").read_text("utf-8")
-    assert (out / "report" / "band.png").is_file()
-    table = pd.read_csv(out / "ranges.csv")
-    assert table.loc[0, ["item", "search"]].tolist() == ["spoken", "direct"]
-    assert table.eval("lower <= estimate <= upper").all()
-    assert main(["verify", str(out)]) == 0
+    assert str(out / "audit" / "report.html") in said
+    assert "spoken" in (out / "audit" / "report.html").read_text("utf-8")
+    assert main(["verify", str(out / "audit")]) == 0
 
-    suggested = next(line for line in said.splitlines() if line.startswith("  topicbounds profile"))
-    _, _, counts, _, metadata, *_ = shlex.split(suggested)
-    corpus = tb.read_counts(counts, metadata=metadata)
-    assert list(corpus.documents) == table.query("statistic == 'herfindahl'")["item"].tolist()
+    again, run = (shlex.split(x)[1:] for x in said.splitlines() if x.startswith("  topicbounds"))
+    monkeypatch.setattr(ensemble.Fitter, "refit", Mock(side_effect=AssertionError("not reused")))
+    assert main(again) == 0
+    assert "president" in pd.read_csv(out / "clustered" / "audit.csv")["errors"].dropna().iloc[0]
+    assert main([*run, "--draws", "2"]) == 0
+    assert pd.read_csv(out / "run" / "ranges.csv").loc[0, "item"] == "spoken"
+
+
+def test_the_script_that_compiles_the_search_reaches_its_kernels(monkeypatch):
+    monkeypatch.setattr(barrier_path, "try_move", spy := Mock(wraps=barrier_path.try_move))
+    exec(demo.COMPILE_SEARCH, {})
+    assert spy.called
