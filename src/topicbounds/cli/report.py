@@ -1,15 +1,30 @@
-"""``topicbounds report``: a run's page, tables and figures."""
+"""``topicbounds report``: a result's page, tables and figures."""
 
 import argparse
-from dataclasses import replace
+import re
 from pathlib import Path
 
 import topicbounds as tb
 from topicbounds.cli.inputs import add_table_options
+from topicbounds.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a finished run or audit")
+    parser.add_argument(
+        "--label",
+        action="append",
+        metavar="NAME=LABEL",
+        help="what to call a column, a term of a formula or a topic's number; may be repeated",
+    )
+    parser.add_argument(
+        "--excerpts",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="TEXTS",
+        help="quote the typical documents of an audit's topics (default: from the file counted)",
+    )
     parser.add_argument(
         "--time",
         metavar="COLUMN",
@@ -27,19 +42,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.readers.files import decoding
-    from topicbounds.readers.restoring import restore_columns
     from topicbounds.store.manifest import Manifest, is_audit
 
     result = (tb.read_audit if is_audit(arguments.folder) else tb.read_run)(arguments.folder)
     profile = tb.read_run(arguments.profile) if arguments.profile else None
     for folder in filter(None, (arguments.folder, arguments.profile)):
         Manifest.read(folder).require_unchanged(folder)
-    if isinstance(result, tb.Bounds):
-        with decoding(arguments.encoding):
-            tables = arguments.metadata, arguments.id, arguments.join or ()
-            labels = restore_columns(
-                result.run.labels, *tables, needed=filter(None, [arguments.time])
-            )
-        result = tb.Bounds(result.run.given(replace(labels, partial=False)))  # so it is read once
-    page = tb.write_report(result, time=arguments.time, profile=profile)
+    with decoding(arguments.encoding):
+        page = tb.write_report(
+            result,
+            labels=dict(map(_label, arguments.label or ())),
+            excerpts=arguments.excerpts,
+            time=arguments.time,
+            metadata=arguments.metadata,
+            id_column=arguments.id,
+            join=arguments.join or (),
+            profile=profile,
+        )
     print(f"Wrote {page}. Its tables and figures are in {page.with_suffix('')}.")
+    if arguments.excerpts:
+        print("The page now quotes your texts. A copy made by `topicbounds publish` does not.")
+
+
+def _label(text: str) -> tuple[str, str]:
+    """The name ends at the first = outside brackets, since a term may have one inside them."""
+    if not (found := re.fullmatch(r"((?:[^=(\[]|\(.*?\)|\[.*?\])+)=(.*\S.*)", text)):
+        raise InputError("Write --label as NAME=LABEL, such as pid=Party or 3=Inflation.")
+    return found[1].strip(), found[2].strip()

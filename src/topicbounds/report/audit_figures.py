@@ -1,12 +1,19 @@
-"""An audit's figures: one coefficient's steps side by side, and a forest plot of many."""
+"""An audit's figures: its coefficients, step by step or as a forest, and its predictions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from topicbounds.core.errors import InputError, listing
 from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
+from topicbounds.corrections.regressions import PREDICTION, AuditedRegression
+from topicbounds.report import timeline
+from topicbounds.report.band import time_axis
 from topicbounds.report.figures import (
     BLUE,
     GREY,
@@ -14,14 +21,19 @@ from topicbounds.report.figures import (
     MUTED,
     ORANGE,
     ZERO,
+    annotate,
+    folded,
+    left_out,
     literal,
     new_figure,
     short,
 )
-from topicbounds.results.audit import Audit
-from topicbounds.results.audit_narrative import by_regression
+from topicbounds.report.names import Names, VariableLabels
+from topicbounds.results.audit import Audit, overall_of
+from topicbounds.results.audit_narrative import FEW, by_regression
+from topicbounds.results.phrases import capital
 
-MOST_ROWS = 60  # of a forest plot
+MOST_ROWS, MOST_PANELS = 60, 24
 COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: ZERO, Conclusion.FRAGILE: ORANGE}
 _STEP_LABELS = {
     "usual": "Usual\nshares plugged in",
@@ -33,70 +45,162 @@ _STEP_LABELS = {
 }
 
 
-def audit_figures(result: Audit) -> dict[str, Figure]:
-    """One for each regression, named 'audit', 'audit-2' and so on."""
-    return {
-        "audit" + f"-{number}" * (number > 1): plot_forest(result, own)
-        if own[1:]
-        else plot_steps(result, own[0])
-        for number, own in enumerate(by_regression(result.findings), start=1)
-    }
+def plot_audit(result: Audit, *, labels: VariableLabels = None) -> Figure:
+    """The steps of a few coefficients, or else a forest of the clearest ``MOST_ROWS``."""
+    names, findings = Names(result, labels), result.findings
+    regressions = result.stored.regressions
+
+    def title(found: AuditedCoefficient) -> str:
+        own = regressions[found.regression]
+        number = f"{names.number(own)} " * (len(names.regressions) > 1)
+        return short(number + capital(names.outcome(own)), 50)
+
+    def quantity(own: Sequence[AuditedCoefficient]) -> str:
+        if len({each.item for each in own}) > 1:
+            return "Coefficient"
+        return f"Coefficient on {names.regressor(regressions[own[0].regression], own[0].item)}"
+
+    if len(findings) <= FEW and all(each.topic is None for each in findings):
+        figure, panels = new_figure(0.7 + 3.2 * len(findings), len(findings))
+        for axes, each in zip(panels, findings, strict=True):
+            _finish(axes, _steps(axes, each), quantity([each]), f"{title(each)}: {_verdict(each)}")
+        annotate(figure, "", [])
+        return figure
+    clearest = set(sorted(findings, key=lambda x: np.nan_to_num(x.p_value, nan=2))[:MOST_ROWS])
+    groups: dict[tuple[str, str], list[AuditedCoefficient]] = {}
+    for each in (each for each in findings if each in clearest):
+        groups.setdefault((each.statistic, each.item * (each.topic is not None)), []).append(each)
+    heights = [0.2 + 0.28 * len(each) for each in groups.values()]
+    figure, panels = new_figure(0.6 + sum(heights) + 0.75 * len(groups), len(groups))
+    panels[0].get_gridspec().set_height_ratios(heights)  # type: ignore[union-attr]
+    for axes, own in zip(panels, groups.values(), strict=True):
+        if own[0].topic is not None:
+            own.sort(key=lambda x: -(overall_of(x) if overall_of(x).known else x.usual).estimate)
+        _forest(axes, own)
+        pairs = ((regressions[each.regression], each.item) for each in own)
+        rows = [folded(names.topic(x) or names.regressor(x, item), 34) for x, item in pairs]
+        _finish(axes, rows, quantity(own), title(own[0]))
+    annotate(figure, "", left_out(len(clearest), len(findings), "coefficients"))
+    return figure
 
 
-def plot_steps(result: Audit, finding: AuditedCoefficient) -> Figure:
-    figure, (axes,) = new_figure(3.9)
-    rows = {step: row for row, step in enumerate(finding.steps)}
-    for step, span in finding.steps.items():
+def _steps(axes: Axes, finding: AuditedCoefficient) -> list[str]:
+    steps = finding.steps | {"overall": overall_of(finding)}
+    for row, (step, span) in enumerate(steps.items()):
         if not span.known:
             place = axes.get_yaxis_transform()
-            axes.text(0.02, rows[step], "not available", color=MUTED, va="center", transform=place)
+            axes.text(0.02, row, "not available", color=MUTED, va="center", transform=place)
         elif step in ("refits", "topics"):
-            fits = [span.lower, span.estimate, span.upper]
-            axes.hlines(rows[step], span.lower, span.upper, color=MUTED, lw=1)
-            axes.plot(
-                fits, [rows[step]] * len(fits), "o", color=INK, mfc="white", ms=5, label="A fit"
-            )
+            axes.hlines(row, span.lower, span.upper, color=MUTED, lw=1)
+            axes.plot(span, [row] * 3, "o", color=INK, mfc="white", ms=5, label="Span of the fits")
         elif step == "equivalent":
-            _exact_range(axes, rows[step], span, finding.outer)
+            _exact_range(axes, row, span, finding.outer)
         elif step == "overall":
-            _interval(axes, rows[step], span, _colour(finding), 4)
+            _interval(axes, row, span, _colour(finding), 4)
             axes.axvspan(span.lower, span.upper, color=_colour(finding), alpha=0.08, lw=0)
         else:
-            _interval(axes, rows[step], span, INK, 1.5, f"{100 * finding.level:g}% interval")
-    _finish(axes, [_STEP_LABELS[step] for step in rows], f"Coefficient on {finding.item}")
-    _caption(figure, f"{short(result.narrator.name_of(finding), 48)}: {finding.verdict}")
-    return figure
+            _interval(axes, row, span, INK, 1.5, f"{100 * finding.level:g}% interval")
+    return [_STEP_LABELS[step] for step in steps]
 
 
-def plot_forest(result: Audit, regression: Sequence[AuditedCoefficient]) -> Figure:
-    """Topics are sorted by their estimates, and only the clearest ``MOST_ROWS`` are drawn."""
-    clearest = sorted(regression, key=lambda each: np.nan_to_num(each.p_value, nan=2))[:MOST_ROWS]
-    shown = [each for each in regression if each in clearest]
-    if shown[0].topic is not None:
-        shown.sort(key=lambda x: -(x.overall if x.overall.known else x.usual).estimate)
-    figure, (axes,) = new_figure(1.5 + 0.25 * len(shown))
-    overall = f"Overall {100 * shown[0].level:g}% interval"
-    for row, each in enumerate(shown):
-        if each.overall.known:
-            _interval(axes, row - 0.12, each.overall, _colour(each), 2.5, overall)
+def _forest(axes: Axes, findings: Sequence[AuditedCoefficient]) -> None:
+    look = {"va": "center", "size": 8, "transform": axes.get_yaxis_transform()}
+    for row, each in enumerate(findings):
+        _interval(axes, row - 0.12, overall_of(each), _colour(each), 2.5)
         _interval(axes, row + 0.2, each.usual, GREY, 1, "Usual interval")
-        place = axes.get_yaxis_transform()
-        axes.text(
-            1.02, row, each.verdict, color=_colour(each), va="center", size=8, transform=place
-        )
-    items = {each.item for each in regression}
-    _finish(
-        axes, [short(result.narrator.row_name(x, regression), 38) for x in shown], "Coefficient"
-    )
-    if len(items) == 1:
-        axes.set_xlabel(short(f"Coefficient on {items.pop()}", 50), size=9, **literal())
-    labels, part = (
-        result.narrator.regression(shown[0]).labels,
-        f" ({len(shown)} clearest of {len(regression):,})",
-    )
-    title = short(labels.formula if labels else "", 44)
-    _caption(figure, title + part * (len(shown) < len(regression)))
+        axes.text(1.02, row, _verdict(each), color=_colour(each), **look)  # type: ignore[arg-type]
+    axes.plot([], color=INK, lw=2.5, label=f"Overall {100 * findings[0].level:g}% interval")
+
+
+def plot_predictions(
+    result: Audit, regression: int | None = None, *, labels: VariableLabels = None
+) -> Figure:
+    """The outcome along the columns of ``predict``, with its overall interval; a panel a topic.
+
+    result: a finished audit.
+    regression: its number in the table; by default, the first that has predictions.
+    labels: as for ``regression_table``.
+
+    Returns a Matplotlib ``Figure``.
+    """
+    names = Names(result, labels)
+    if not (made := predicted(result) if isinstance(result, Audit) else {}):
+        raise InputError("There are no predictions. Ask an audit for them.", see="--predict")
+    if (regression := regression or min(made)) not in made:
+        raise InputError(f"The regressions that have predictions are {listing(made)}.")
+    every = made[regression]
+    told = [at for at, own in every.items() if any(overall_of(each).known for each in own)]
+    shown = sorted(sorted(every, key=lambda at: at not in told)[:MOST_PANELS])
+    columns = min(len(shown), 2 if len(shown) == 4 else 3)
+    rows = -(-len(shown) // columns)
+    figure, panels = new_figure(1.7 + rows * (2.4 if rows == 1 else 1.8), len(shown), columns)
+    regressions = [result.stored.regressions[at] for at in shown]
+    for axes, at, own in zip(panels, shown, regressions, strict=True):
+        _predictions(axes, own, every[at], names, 7 if columns == 1 else 3)
+        title = folded(names.topic(own), 78 // columns), "(cannot tell)" * (at not in told)
+        axes.set_title("\n".join(filter(None, title)), fontsize=8, **literal())
+    remarks = [
+        f"With overall {100 * result.findings[0].level:g}% intervals, each for one point. Other "
+        "regressors are averaged over the sample.",
+        *["Where the audit cannot tell, the usual estimate is drawn."] * (len(told) < len(every)),
+        *left_out(len(shown), len(every), "topics", "predictions.csv"),
+    ]
+    where = f" in ({regression})" * (len(names.regressions) > 1)
+    annotate(figure, f"Predicted {names.outcome(regressions[0])}{where}", remarks)
     return figure
+
+
+def predicted(result: Audit) -> dict[int, dict[int, list[AuditedCoefficient]]]:
+    """By the regression's number, and then by the place of each outcome's."""
+    found: dict[int, dict[int, list[AuditedCoefficient]]] = {}
+    for number, own in enumerate(by_regression(result.coefficients), start=1):
+        for each in (each for each in own if each.role == PREDICTION):
+            found.setdefault(number, {}).setdefault(each.regression, []).append(each)
+    return found
+
+
+def _predictions(
+    axes: Axes,
+    regression: AuditedRegression,
+    found: Sequence[AuditedCoefficient],
+    names: Names,
+    ticks: int,
+) -> None:
+    """The column with more values runs along the axis, and the other's are lines."""
+    points = pd.DataFrame([dict(x.values) for x in regression.targets if x.role == PREDICTION])
+    along, *others = sorted(points.columns, key=lambda name: -points[name].nunique())
+    spans = np.array([overall_of(each) for each in found])
+    if not (told := np.isfinite(spans).any()):
+        spans[:, 0] = [each.usual.estimate for each in found]
+    codes, levels = pd.factorize(values := points[along])
+    line = timeline.of_names(list(map(str, values)))
+    line = line or (timeline.Timeline(values.to_numpy(), "") if values.dtype.kind in "if" else None)
+    lines, kinds = pd.factorize(points[others[0]] if others else pd.Series(0, points.index))
+    palette = [BLUE, ORANGE] if len(kinds) < 3 else colormaps["tab10"](range(len(kinds)))
+    for at, kind in enumerate(kinds):
+        (estimate, lower, upper), colour = spans[own := lines == at].T, palette[at]
+        label = short(f"{names(others[0])} = {kind}", 36).replace("$", r"\$") if others else ""
+        look: dict[str, Any] = {"color": colour, "label": label.lstrip("_")}
+        if line and len(levels) > 2:
+            axes.plot(line.positions[own], estimate, "-" if told else ":", **look)
+            axes.fill_between(line.positions[own], lower, upper, color=colour, alpha=0.15, lw=0)
+        else:
+            places = codes[own] + 0.4 * (at - (len(kinds) - 1) / 2) / len(kinds)
+            axes.plot(places, estimate, "o", ms=4, mfc=colour if told else "white", **look)
+            axes.vlines(places, lower, upper, color=colour)
+    if line and len(levels) > 2:
+        time_axis(axes, line, ticks)
+    else:
+        texts = [short(each, 14) for each in levels]
+        crowded = sum(map(len, texts)) > 6 * ticks
+        axes.set_xticks(range(len(texts)), texts, rotation=90 * crowded, **literal())
+        axes.set_xlim(-0.5, len(texts) - 0.5)
+    axes.set_xlabel(folded(names(along), 9 * ticks), fontsize=9, **literal())
+    axes.tick_params(labelsize=8)
+
+
+def _verdict(finding: AuditedCoefficient) -> str:
+    return finding.verdict + " (borderline)" * bool(finding.borderline)
 
 
 def _colour(finding: AuditedCoefficient) -> str:
@@ -120,7 +224,8 @@ def _exact_range(axes: Axes, row: int, inner: Span, outer: Span) -> None:
     axes.plot(inner.estimate, row, "|", color=INK, ms=12)
 
 
-def _finish(axes: Axes, labels: list[str], quantity: str) -> None:
+def _finish(axes: Axes, labels: list[str], quantity: str, title: str) -> None:
+    axes.set_title(title, loc="left", size=10, **literal())
     axes.axvline(0, color=ZERO, lw=0.8, zorder=0)
     axes.use_sticky_edges = False
     axes.set_yticks(range(len(labels)), labels, **literal())
@@ -128,13 +233,4 @@ def _finish(axes: Axes, labels: list[str], quantity: str) -> None:
     axes.tick_params(axis="y", length=0, labelsize=8.5)
     axes.spines["left"].set_visible(False)
     axes.locator_params(axis="x", nbins=5)
-    axes.set_xlabel(short(quantity, 50), size=9, **literal())
-
-
-def _caption(figure: Figure, title: str) -> None:
-    figure.suptitle(title, x=0.01, ha="left", fontsize=11, **literal())
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=4, frameon=False, fontsize=8.5
-    )
+    axes.set_xlabel(folded(quantity, 50), size=9, **literal())

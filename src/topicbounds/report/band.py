@@ -54,6 +54,11 @@ def plot_band(
 
     Returns a Matplotlib ``Figure``.
     """
+    if not isinstance(result, Bounds):
+        raise InputError(
+            "plot_band takes the result of bounds. For an audit's outcome over time, give it "
+            "predict= and use plot_predictions."
+        )
     measure = _choose(result.run, statistic)
     labels = result.run.labels if metadata is None else restore_columns(result.run.labels, metadata)
     line = (
@@ -140,5 +145,6 @@ def time_axis(axes: Axes, line: timeline.Timeline, ticks: int = 7) -> None:
         locator = AutoDateLocator(minticks=min(3, ticks - 1), maxticks=ticks + 2)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
+        whole = not np.nanmax(line.positions % 1)
+        axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=whole, steps=[1, 2, 5, 10]))
         axes.ticklabel_format(axis="x", useOffset=False)

@@ -18,11 +18,12 @@ from topicbounds.report.figures import (
     ZERO,
     annotate,
     area_style,
+    left_out,
     literal,
     new_figure,
     short,
 )
-from topicbounds.report.plots import confidence_label, left_out
+from topicbounds.report.plots import confidence_label
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.phrases import capital, outcome_words, topic_words

@@ -74,10 +74,16 @@ def short(text: object, length: int = 28) -> str:
     return line if len(line) <= length else f"{line[:half]}…{line[-half:]}"
 
 
+def folded(text: str, width: int) -> str:
+    """On two lines at most."""
+    return textwrap.fill(short(text, 3 * width), width, max_lines=2, placeholder=" …")
+
+
 def annotate(figure: Figure, title: str, remarks: Iterable[str]) -> None:
     """A title, a legend of what is drawn, and the remarks that must travel with the picture."""
     lines = textwrap.fill(short(title, 2 * _TITLE_LINE), _TITLE_LINE)
-    figure.suptitle(lines, x=0.01, ha="left", fontsize=11, **literal())
+    if lines:
+        figure.suptitle(lines, x=0.01, ha="left", fontsize=11, **literal())
     entries = {
         label: handle
         for axes in figure.axes
@@ -95,6 +101,10 @@ def annotate(figure: Figure, title: str, remarks: Iterable[str]) -> None:
         alignment="left",
     )
     legend.get_title().set(color=MUTED, fontsize=9, **literal())
+
+
+def left_out(shown: int, count: int, what: str, where: str = "the table") -> list[str]:
+    return [f"{shown} of {count:,} {what} are shown; {where} has them all."] * (shown < count)
 
 
 def figure_bytes(figure: Figure, kind: str, dpi: int = 200) -> bytes:

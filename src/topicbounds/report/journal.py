@@ -1,179 +1,208 @@
-"""A run's regressions as a journal's table: a row a regressor, and a column a specification.
+"""A result's regressions in one table: a column a regression, and a row a regressor.
 
-With ``shares ~ x`` there is a regression for each topic, so there the topics are the rows.
+With ``shares ~ x`` there is a regression for each topic, so each regressor has a row a topic.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import nan
 
-import numpy as np
 import pandas as pd
 
+from topicbounds.corrections.findings import AuditedCoefficient, Conclusion
+from topicbounds.corrections.regressions import CONTROL, JUDGED, PREDICTION, AuditedRegression
+from topicbounds.report.names import Names, VariableLabels
+from topicbounds.report.table import Cell, Column, JournalTable, Place
+from topicbounds.results.audit import Audit, overall_of
+from topicbounds.results.audit_narrative import short_verdict
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.outer import outer_interval
-from topicbounds.results.phrases import (
-    capital,
-    errors_of,
-    joined,
-    outcome_words,
-    regression_number,
-    regressor_of,
-    regressor_words,
-    topic_words,
-)
+from topicbounds.results.phrases import capital, joined
 from topicbounds.results.rows import Role
-from topicbounds.results.wording import counted, interval, number
+from topicbounds.results.wording import counted
 from topicbounds.statistics.regression.estimates import Coefficients
-from topicbounds.store.stored_run import StoredRun
 
-MOST_COLUMNS, MOST_ROWS = 4, 200
-MOST_LEVELS = 3  # a control with more dummies than this is only said to be included
-DIGITS = 3
+MOST_ROWS = 400  # of one regression, in a panel
+MOST_LEVELS = 3  # in a run, a control with more dummies than this is only said to be included
 NOT_OPTIMISED = "\N{DAGGER}"
+CORRECTED, USUAL = "Panel A: Corrected estimates", "Panel B: Usual estimates"
+_SAMPLE = ("Observations", "Observations, panel B", "Clusters", "Clusters, panel B")
+_LAST = (*_SAMPLE, "Standard errors", "Verdict")  # rows of the foot, after all the others
+_MEANINGS = {
+    Conclusion.HOLDS: "A result holds if its interval excludes zero and no check undoes it.",
+    Conclusion.REVERSED: "A reversed result is clear, but the usual estimate has the other sign.",
+    Conclusion.FRAGILE: "A fragile result seems clear until the step named is allowed for.",
+    Conclusion.NOT_IDENTIFIED: "A sign is not identified if equivalent topic models give both.",
+    Conclusion.CANNOT_TELL: "Where we cannot tell, no corrected estimate is valid.",
+}
 
 
-class JournalRow(NamedTuple):
-    name: str
-    lines: list[list[str]]  # the estimates, and then each line that stands beneath them
+def regression_table(
+    result: Audit | Bounds, *, labels: VariableLabels = None, controls: bool = True
+) -> JournalTable:
+    """One table of all the regressions in an audit or a run, a numbered column each.
+
+    result: a finished audit or run.
+    labels: what to call columns, terms of the formulas and topics, as in
+        ``{"pid": "Party", "share(oil)": "Oil", 0: "Jobs"}``.
+    controls: whether the regressors that are not in focus get rows, or only a "Yes".
+
+    Returns a table that prints, shows in a notebook, and has ``to_latex()``, ``to_html()`` and
+    ``tidy()``.
+    """
+    names = Names(result, labels)
+    if isinstance(result := names.result, Audit):
+        columns = [_of_audit(result, names, each, controls) for each in names.regressions]
+        notes = _audit_notes(result, names)
+    else:
+        columns = [_of_run(result, names, each, controls) for each in names.regressions]
+        notes = _run_notes(result, names, [x for each in columns for x in each.cells.values()])
+    places = list(dict.fromkeys(place for each in columns for place in each.cells))
+    groups = list(dict.fromkeys(["", *(x.regressor for x in places if x.topic)]))
+    places.sort(key=lambda x: (x.panel, groups.index(x.topic and x.regressor)))
+    foot = list(dict.fromkeys(x for each in columns for x, y in each.foot.items() if y))
+    foot.sort(key=lambda name: [*(x == name.partition(" on ")[0] for x in reversed(_LAST))])
+    for own, usual in (_SAMPLE[:2], _SAMPLE[2:]):
+        if usual in foot and all(x.foot[own] == x.foot[usual] for x in columns):
+            foot.remove(usual)
+    return JournalTable(columns, places, foot, " ".join(dict.fromkeys(filter(None, notes))))
 
 
-@dataclass(frozen=True)
-class JournalTable:
-    caption: str
-    headings: list[str]
-    rows: list[JournalRow]
-    notes: str
-    foot: list[list[str]] = field(default_factory=list)  # each a name and its cells
+def _of_audit(
+    result: Audit, names: Names, family: Sequence[Coefficients], controls: bool
+) -> Column:
+    first, regressions = family[0], result.stored.regressions
+    assert isinstance(first, AuditedRegression)
+    own = [x for x in result.coefficients if x.statistic == first.name and x.role != PREDICTION]
+    if not controls or len(own) > MOST_ROWS:
+        own = [each for each in own if each.role in JUDGED]
+    if first.topic is not None:
+        own.sort(key=lambda each: each.role == CONTROL)
+    called, cells, verdicts = _regressors(names, first, (x.item for x in own)), {}, {}
+    for each in own:
+        row = called[each.item], names.topic(regressions[each.regression])
+        cells[Place(CORRECTED, *row)] = _overall(each)
+        if each.usual.known:
+            cells[Place(USUAL, *row)] = Cell(each.usual.estimate, each.usual_error)
+        if each.role in JUDGED and each.topic is None:
+            verdicts[f"Verdict on {row[0]}"] = capital(short_verdict(each))
+    pair = first.corrected, first
+    sizes = [len(each.design.rows) for each in pair]
+    clusters = [_clusters(each.variance.clusters) for each in pair]
+    foot = _foot(names, first, called) | dict(zip(_SAMPLE, [*sizes, *clusters], strict=True))
+    foot |= {"Standard errors": capital(names(first.errors))} | verdicts
+    return Column(names.number(first), names.outcome(first), cells, foot)
 
 
-def journal_tables(result: Bounds) -> Iterator[JournalTable]:
-    run, rows = result.run, result.rows[result.rows["role"] == Role.COEFFICIENT]
-    regressions = [own for _, own in rows.groupby("statistic", sort=False)]
-    single = [own for own in regressions if _measure(run, own).topic is None]
-    for first in range(0, len(single), MOST_COLUMNS):
-        yield _by_specification(run, single[first : first + MOST_COLUMNS])
-    for own in regressions:
-        if _measure(run, own).topic is not None:
-            yield from _by_topic(run, own)
+def _overall(found: AuditedCoefficient) -> Cell:
+    """A topic's verdict stands in its cell, and a regressor's in the foot."""
+    if not overall_of(found).known:
+        why = short_verdict(found) if found.role in JUDGED else str(Conclusion.CANNOT_TELL)
+        return Cell(verdict=why * (found.topic is not None))
+    judged = found.role in JUDGED and found.topic is not None
+    verdict = short_verdict(found) * judged
+    return Cell(**found.overall._asdict(), p_holm=found.p_holm, verdict=verdict)
 
 
-def _measure(run: StoredRun, rows: pd.DataFrame) -> Coefficients:
-    measure = run.measures[rows["measure"].iloc[0]]
-    assert isinstance(measure, Coefficients)
-    return measure
+def _clusters(counts: Sequence[int]) -> str | int:
+    return counts[0] if len(counts) == 1 else " and ".join(f"{each:,}" for each in counts)
 
 
-def _by_specification(run: StoredRun, regressions: Sequence[pd.DataFrame]) -> JournalTable:
-    measures = [_measure(run, own) for own in regressions]
-    shown = [own[_is_shown(each, own)] for each, own in zip(measures, regressions, strict=True)]
-    columns = [{regressor_of(run, row): row for row in own.itertuples()} for own in shown]
-    names = list(dict.fromkeys(name for column in columns for name in column))
-    rows = [_row(name, [column.get(name) for column in columns]) for name in names[:MOST_ROWS]]
-    outcomes = [outcome_words(run, each) for each in measures]
-    caption = f"Dependent variable: {outcomes[0]}" if len({*outcomes}) == 1 else "Regressions"
-    numbers = [regression_number(run, each) or "(1)" for each in measures]
-    foot = [_foot(run, each, own) for each, own in zip(measures, shown, strict=True)]
-    notes = [
-        *(f"Dependent variable in {x}: {y}." for x, y in zip(numbers, outcomes, strict=True))
-    ] * (len({*outcomes}) > 1)
-    notes += _notes(run, measures, numbers, pd.concat(shown))
-    notes += [f"{counted(len(names) - MOST_ROWS, 'row')} are left out."] * (len(names) > MOST_ROWS)
-    return JournalTable(caption, ["", *numbers], rows, " ".join(notes), _aligned(foot))
-
-
-def _by_topic(run: StoredRun, rows: pd.DataFrame) -> Iterator[JournalTable]:
-    measure, wanted = _measure(run, rows), rows["focus"] & ~rows["basis"]
-    items = rows.loc[wanted if wanted.any() else ~rows["basis"], "item"].unique()[:MOST_ROWS]
-    for first in range(0, len(items), MOST_COLUMNS):
-        shown = rows[rows["item"].isin(items[first : first + MOST_COLUMNS])]
-        topics = [list(own.itertuples()) for _, own in shown.groupby("measure")]
-        names = (topic_words(run, run.measures[own[0].measure].named_topics[0]) for own in topics)
-        foot = _foot(run, measure, shown)
-        table = JournalTable(
-            f"Dependent variable: {outcome_words(run, measure, each_topic=True)}",
-            ["Topic", *(regressor_of(run, row) for row in topics[0])],
-            [_row(name, own) for name, own in zip(names, topics, strict=True)],
-            " ".join(["Each row is one regression.", *_notes(run, [measure], [""], shown)]),
-            _aligned([foot] * len(topics[0])),
+def _of_run(result: Bounds, names: Names, family: Sequence[Coefficients], controls: bool) -> Column:
+    first, rows = family[0], result.rows
+    rows = rows[(rows["statistic"] == first.name) & (rows["role"] == Role.COEFFICIENT)]
+    rows = rows[~rows["basis"]]
+    terms = dict(zip(first.items, first.labels.terms if first.labels else first.items, strict=True))
+    few = rows["item"].map(terms).map(Counter(terms.values())) <= MOST_LEVELS
+    controls &= first.topic is None
+    rows = rows[rows["focus"] | few & (controls or not rows["focus"].any())].head(MOST_ROWS)
+    called, cells = _regressors(names, first, rows["item"]), {}
+    for row in rows.itertuples():
+        ends = (0.0 if abs(x) <= row.rounding else x for x in (row.estimate, row.lower, row.upper))
+        estimate, lower, upper = ends
+        outer = (row.outer_lower, row.outer_upper) if row.focus else (nan, nan)
+        place = Place("", called[row.item], names.topic(result.run.measures[row.measure]))
+        mark = NOT_OPTIMISED * (row.search == "pooled")
+        cells[place] = Cell(
+            estimate, row.standard_error, lower, upper, outer[0], outer[1], mark=mark
         )
-        yield table if len(topics[0]) > 1 else _side_by_side(table, [own[0] for own in topics])
+    foot = _foot(names, first, called) | {_SAMPLE[0]: len(first.design.rows)}
+    return Column(names.number(first), names.outcome(first), cells, foot)
 
 
-def _side_by_side(table: JournalTable, rows: Sequence[Any]) -> JournalTable:
-    """With one regressor, each topic needs only a line."""
-    cells = np.array([_figures(row) for row in rows])
-    used = (cells != "").any(axis=0)
-    headings = np.array(["Estimate", "Std. error", "Range", "Outer range"])[used].tolist()
-    return JournalTable(
-        f"{table.caption}. Regressor: {table.headings[1]}",
-        ["Topic", *headings],
-        [JournalRow(x.name, [y[used].tolist()]) for x, y in zip(table.rows, cells, strict=True)],
-        table.notes,
-        [[*line, *[""] * (len(headings) - 1)] for line in table.foot],
-    )
+def _regressors(names: Names, measure: Coefficients, items: Iterable[str]) -> dict[str, str]:
+    """Two that have one label are told apart, or one's row would be lost."""
+    called = {item: names.regressor(measure, item) for item in dict.fromkeys(items)}
+    counts = Counter(called.values())
+    return {item: x + f" ({item})" * (counts[x] > 1) for item, x in called.items()}
 
 
-def _is_shown(measure: Coefficients, rows: pd.DataFrame) -> pd.Series:
-    terms = measure.labels.terms if measure.labels else measure.items
-    sizes = Counter(terms)
-    return (rows["focus"] | np.array([sizes[x] <= MOST_LEVELS for x in terms])) & ~rows["basis"]
-
-
-def _row(name: str, cells: Sequence[Any]) -> JournalRow:
-    lines = zip(*(_figures(row) if row else [""] * 4 for row in cells), strict=True)
-    return JournalRow(name, [list(line) for line in lines if any(line)])
-
-
-def _figures(row: Any) -> list[str]:
-    """The estimate, its standard error, its range and its outer range."""
-    error = number(row.standard_error, DIGITS)
-    ends = (0.0 if abs(x) <= row.rounding else x for x in (row.estimate, row.lower, row.upper))
-    estimate, lower, upper = ends
-    outer = outer_interval(row.outer_lower, row.outer_upper, DIGITS) * bool(row.focus)
-    return [
-        number(estimate, DIGITS) or "undefined",
-        error and f"({error})",
-        interval(lower, upper, DIGITS) + NOT_OPTIMISED * (row.search == "pooled"),
-        outer and f"{{{outer[1:-1]}}}",
-    ]
-
-
-def _foot(run: StoredRun, measure: Coefficients, shown: pd.DataFrame) -> dict[str, str]:
-    """What else is in one regression, and its sample."""
-    foot, labels, listed = {}, measure.labels, set(shown["item"])
-    if labels:
-        sets = {each.first: f"{capital(each.family)} in {each.column}" for each in labels.splines}
-        sets |= {each.first: f"Dummies for {each.column}" for each in labels.dummies}
+def _foot(names: Names, measure: Coefficients, listed: Iterable[str]) -> dict[str, str | int]:
+    """What else is in one regression."""
+    foot: dict[str, str | int] = {}
+    if labels := measure.labels:
+        sets = {x.first: f"{capital(x.family)} in {names(x.column)}" for x in labels.splines}
+        sets |= {x.first: f"Dummies for {names(x.column)}" for x in labels.dummies if x.levels[1:]}
         for at, (item, term) in enumerate(zip(measure.items, labels.terms, strict=True)):
             if item not in listed and labels.terms.index(term) == at:
-                foot[sets.get(at) or regressor_words(run, measure, at)] = "Yes"
-        foot |= {f"{capital(each)} fixed effects": "Yes" for each in labels.effects}
-        foot |= {"Weights": labels.weights, "Means by": labels.aggregate}
-    foot["All topic shares"] = "Yes" * bool(measure.design.share_controls)
-    return foot | {"Observations": f"{len(measure.design.rows):,}"}
+                foot[sets.get(at) or names.regressor(measure, item)] = "Yes"
+        foot |= {f"{capital(names(each))} fixed effects": "Yes" for each in labels.effects}
+        foot |= {"Weights": names(labels.weights), "Means by": names(labels.aggregate)}
+    return foot | {"All topic shares": "Yes" * bool(measure.design.share_controls)}
 
 
-def _aligned(feet: Sequence[dict[str, str]]) -> list[list[str]]:
-    names = dict.fromkeys(name for foot in feet for name, cell in foot.items() if cell)
-    ordered = sorted(names, key=lambda name: name == "Observations")
-    return [[name, *(foot.get(name, "") for foot in feet)] for name in ordered]
+def by_column(names: Names, sentence: str, words: Callable[[Coefficients], str]) -> Iterator[str]:
+    """The sentence for each thing that ``words`` says, with the columns where it is not all."""
+    found: dict[str, list[str]] = {}
+    for first, *_ in names.regressions:
+        found.setdefault(words(first), []).append(names.number(first))
+    for said, numbers in found.items():
+        if said:
+            yield sentence.format(f" in {joined(numbers)}" * (len(found) > 1), said)
 
 
-def _notes(
-    run: StoredRun, measures: Sequence[Coefficients], numbers: Sequence[str], rows: pd.DataFrame
-) -> Iterator[str]:
-    errors: dict[str, list[str]] = {}
-    for measure, column in zip(measures, numbers, strict=True):
-        errors.setdefault(errors_of(run, measure), []).append(column)
-    for words, columns in errors.items():
-        if words:
-            where = f" in {joined(columns)}" * (len(errors) > 1)
-            yield f"Standard errors{where}, in parentheses, are {words}."
-    for measure, column in zip(measures, numbers, strict=True):
-        if measure.labels and measure.labels.where:
-            yield f"The sample{f' of {column}' * (len(measures) > 1)} has {measure.labels.where}."
+def sample_notes(names: Names) -> Iterator[str]:
+    """On the errors, and on who is left out."""
+
+    def dropped(measure: Coefficients) -> str:
+        if not isinstance(measure, AuditedRegression):
+            return ""
+        usual, own = len(measure.design.rows), len(measure.corrected.design.rows)
+        return (own < usual) * (
+            f"{own:,} of the {usual:,} observations, since the correction needs documents of at "
+            f"least {counted(measure.length, 'word')}"
+        )
+
+    yield from by_column(names, "Standard errors{} are {}.", names.errors)
+    yield from by_column(
+        names, "The sample{} has {}.", lambda x: names(x.labels.where) if x.labels else ""
+    )
+    yield from by_column(names, "The corrected estimates{} rest on {}.", dropped)
+
+
+def _audit_notes(result: Audit, names: Names) -> Iterator[str]:
+    findings = result.findings
+    yield "Each topic has its own regression." * any(x.topic is not None for x in findings)
+    yield (
+        "Panel A is corrected for error in the topic shares. Brackets hold "
+        f"{100 * findings[0].level:g}% intervals, which allow for sampling and for the topic "
+        "model. Panel B takes the fitted shares as given, with standard errors in parentheses."
+    )
+    yield from sample_notes(names)
+    yield from (said for x, said in _MEANINGS.items() if any(y.verdict is x for y in findings))
+    if any(pd.notna(each.p_holm) for each in findings):
+        yield "The verdicts allow for testing every topic, by Holm's method; the intervals do not."
+    if any(each.borderline for each in findings):
+        yield "A borderline verdict could well change with another seed."
+    for words in filter(None, (each.followed for each in findings)):
+        yield f"Panel A is for the recurring topic that the keywords lead to: {words}."
+    yield from (each.fact for each in result.narrator.cautions())
+
+
+def _run_notes(result: Bounds, names: Names, cells: Sequence[Cell]) -> Iterator[str]:
+    run = result.run
+    yield "Each topic has its own regression." * any(x[1:] for x in names.regressions)
+    yield "Parentheses hold standard errors." * any(pd.notna(x.std_error) for x in cells)
+    yield from sample_notes(names)
     over = (
         "fits near the best" if run.request.by_likelihood else "observationally equivalent models"
     )
@@ -183,7 +212,9 @@ def _notes(
         + f"; all figures are means over {run.outcome.count:,} draws" * averaged
         + "."
     )
-    if (rows["focus"] & rows["outer_lower"].notna()).any():
+    if any(pd.notna(each.outer_lower) for each in cells):
         yield "Braces hold bounds that are proved to contain the identified set."
-    if (rows["search"] == "pooled").any():
+    if any(each.mark for each in cells):
         yield f"{NOT_OPTIMISED} This range was not optimised, and is probably much too narrow."
+    if max(Counter(result.rows.query("focus")["statistic"]).values(), default=0) > MOST_ROWS:
+        yield f"A regression shows at most {MOST_ROWS} rows; ranges.csv has them all."

@@ -1,21 +1,26 @@
-"""A paragraph for the paper, which claims only what the run did and showed."""
+"""A paragraph for the paper, which claims only what the audit or run did and showed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from topicbounds.core.labels import Labels
+from topicbounds.corrections.findings import Conclusion
+from topicbounds.readers.text.preparation import from_json
+from topicbounds.report.journal import sample_notes
+from topicbounds.report.names import Names, VariableLabels
+from topicbounds.results.audit import Audit, overall_of
+from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.outer import outer_interval
 from topicbounds.results.phrases import (
     article,
-    errors_of,
     joined,
     keywords,
     outcome_words,
     quoted,
-    regression_number,
     row_words,
     term_words,
     topic_words,
@@ -23,25 +28,110 @@ from topicbounds.results.phrases import (
 from topicbounds.results.rows import Role, in_focus
 from topicbounds.results.verdicts import MEANINGS, near_zero
 from topicbounds.results.wording import counted, interval, number, percent
-from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.regression.estimates import Coefficients
 from topicbounds.store.stored_run import StoredRun
 
-REFERENCE = (
-    "Ke, Shikun, José Luis Montiel Olea and James Nesbit (2024). Robust machine learning "
-    "algorithms for text analysis. Quantitative Economics 15(4), 939-970."
-)
 MOST_RESULTS = 4
 _AUTHORS = "Ke, Montiel Olea and Nesbit (2024)"
 _SAMPLERS = {"variational": "variational Bayes", "gibbs": "collapsed Gibbs sampling"}
 _LIBRARIES = ("MALLET", "gensim", "scikit-learn", "tomotopy")
 _MOST_NAMED, _MOST_KEYWORDS = 6, 10
+_SOURCES = {  # what follows the name of a kind of standard error
+    "Bell and McCaffrey's": " (2002)",
+    "equal-weighted cosine": "; Lazarus et al., 2018",
+    "Newey-West": " (Newey and West, 1987)",
+    "Driscoll-Kraay": " (Driscoll and Kraay, 1998)",
+    "from the jackknife": " (MacKinnon et al., 2023)",
+}
+_CONCLUSIONS = {
+    Conclusion.HOLDS: "the result holds",
+    Conclusion.REVERSED: "the usual estimate has the wrong sign",
+    Conclusion.FRAGILE: "the result is fragile",
+    Conclusion.NO_CLEAR_EFFECT: "there is no clear effect",
+    Conclusion.NOT_IDENTIFIED: "the sign is not identified",
+    Conclusion.CANNOT_TELL: "no assessment is possible",
+}
 
 
-def methods_paragraph(result: Bounds, profile: Bounds | None = None) -> str:
+def methods_paragraph(
+    result: Bounds | Audit, profile: Bounds | None = None, labels: VariableLabels = None
+) -> str:
     """``profile`` is a second run, which is described after the first."""
+    names = Names(result, labels)
+    result = names.result
+    rest = (
+        _of_audit(result, names) if isinstance(result, Audit) else _of_run(result, names, profile)
+    )
+    return " ".join([*_preparation(names.run.labels), *rest])
+
+
+def _preparation(labels: Labels) -> Iterator[str]:
+    """How the texts were counted, if we counted them."""
+    if labels.counting:
+        how, options = from_json(labels.counting), getattr(labels.text_source, "options", {})
+        if merge := options.get("merge"):
+            yield f"We merged the texts by {merge if isinstance(merge, str) else joined(merge)}."
+        if options.get("split"):
+            yield f"We split the texts into {options['split']}."
+        raw, english = not how.tokenized, how.language in ("english", "porter")
+        removed = {
+            "links and markup": raw and not how.keep_markup,
+            "punctuation": raw and how.words != "spaces",
+            "numbers": raw and not how.keep_numbers,
+            counted(len(how.stop_words or ()), "stop word"): how.stop_words,
+            "English function words": raw and english and how.stop_words is None,
+            f"{counted(len(how.exclude), 'term')} of our choice": how.exclude,
+            f"terms that occur fewer than {how.min_count} times": how.min_count > 1,
+            f"terms in fewer than {how.min_documents} documents": how.min_documents > 1,
+            f"terms in over {100 * how.max_share:g}% of the documents": how.max_share < 1,
+        }
+        gone = joined([name for name, applies in removed.items() if applies])
+        steps = {
+            "took the texts' tokens as they were": not raw,
+            "put the texts in lower case": raw and not how.keep_case,
+            f"removed {gone}": gone,
+            f"reduced words to their {str(how.stemmer).title()} Snowball stems": how.stemmer,
+            f"joined {counted(len(how.phrases or ()), 'frequent phrase')}": how.phrases,
+            f"kept at most {how.max_terms or 0:,} terms, ranked by {how.rank_by}": how.max_terms,
+        }
+        if taken := [name for name, applies in steps.items() if applies]:
+            yield f"We {'; '.join(taken[:-1])}{'; and ' * (len(taken) > 1)}{taken[-1]}."
+    if labels.dropped:
+        yield f"We left out {counted(len(labels.dropped), 'document')} before fitting."
+
+
+def _of_audit(result: Audit, names: Names) -> Iterator[str]:
+    stored, findings = result.stored, result.findings
+    documents, terms = map(counted, stored.shape, ("document", "term"))
+    model = "is a latent Dirichlet allocation (Blei et al., 2003) with"
+    yield (
+        f"Our topic model {'was fitted beforehand, and has' if stored.has_own_model else model} "
+        f"{stored.outcome.n_topics} topics for {documents} and {terms}."
+    )
+    yield from _naming(names)
+    yield from _regressions(names)
+    yield from stored.answer.method
+    if any(np.isfinite(each.p_holm) for each in findings):
+        yield "Holm's (1979) method allows for testing every topic."
+    if len(findings) > MOST_RESULTS:
+        counts = Counter(each.verdict for each in findings)
+        tally = (f"{text} for {counts[x]:,}" for x, text in _CONCLUSIONS.items() if counts[x])
+        yield f"Of {len(findings):,} coefficients, {'; '.join(tally)}."
+        if count := sum(bool(each.borderline) for each in findings):
+            yield f"Another seed could well change {count:,} of these verdicts."
+    for each in findings * (len(findings) <= MOST_RESULTS):
+        spans = {"after correction": overall_of(each), "by the usual method": each.usual}
+        sizes = [f"{figure(x.estimate)} {ends(x)} {how}" for how, x in spans.items() if x.known]
+        yield (
+            f"The coefficient on {names.coefficient(each)} is "
+            f"{joined(sizes) or 'undefined'}; {_CONCLUSIONS[each.verdict]}"
+            f"{', though another seed could well change that' * bool(each.borderline)}."
+        )
+    yield from (each.fact for each in result.narrator.cautions())
+
+
+def _of_run(result: Bounds, names: Names, profile: Bounds | None) -> list[str]:
     run = result.run
-    sentences = [_model(run), *naming(run, run.measures), *_regressions(run), _method(run)]
+    sentences = [_model(run), *_naming(names), *_regressions(names), _method(run)]
     if run.request.rules:
         rules = "; ".join(rule.description for rule in run.request.rules)
         sentences.append(f"We kept only factorizations that meet these restrictions: {rules}.")
@@ -60,40 +150,45 @@ def methods_paragraph(result: Bounds, profile: Bounds | None = None) -> str:
         sentences += ["The following cautions apply.", *(each.fact for each in cautions)]
     version = run.manifest.versions["topicbounds"]
     sentences.append(f"We used topicbounds {version}, with seed {run.request.seed}.")
-    return " ".join(sentences)
+    return sentences
 
 
-def naming(run: StoredRun, measures: Iterable[Measure]) -> Iterator[str]:
+def _naming(names: Names) -> Iterator[str]:
     """Which keywords identify each topic that a formula names."""
-    measures = list(measures)
+    run = names.run
+    measures = [each for each in run.measures if not getattr(each, "frame", 0)]
     named = {x.name: x for m in measures for x in m.named_topics[m.topic is not None :]}
-    if not (named or any(each.topic is not None for each in measures)):
+    if not named:
         return
     clauses = []
     for topic in list(named.values())[:_MOST_NAMED]:
-        terms, name = keywords(run, topic), topic_words(run, topic)
+        terms, name = keywords(run, topic), names(quoted(topic_words(run, topic)))
         more = [f"{len(terms) - _MOST_KEYWORDS} more"] * (len(terms) > _MOST_KEYWORDS)
         listed = joined([*map(quoted, terms[:_MOST_KEYWORDS]), *more])
-        clauses.append(listed + f" for the topic {quoted(name)}" * ([name] != terms))
-    which = f" ({'; '.join(clauses)})" if clauses else ", taken from the fitted model,"
-    yield f"We identify a topic as the one in which its keywords{which} are most probable."
+        clauses.append(listed + f" for the topic {name}" * (name != listed))
+    which = "; ".join(clauses)
+    yield f"We identify a topic as the one in which its keywords ({which}) are most probable."
 
 
-def _regressions(run: StoredRun) -> Iterator[str]:
-    firsts = {x.name: x for x in reversed(run.measures) if isinstance(x, Coefficients)}
-    for measure in list(reversed(firsts.values()))[:MOST_RESULTS]:
-        number, labels = regression_number(run, measure), measure.labels
-        lead = f"In regression {number}, we" if number else "We"
-        outcome = article(measure, 0) + outcome_words(run, measure, measure.topic is not None)
-        said = f"{lead} regress {outcome} on {joined(term_words(run, measure))}"
+def _regressions(names: Names) -> Iterator[str]:
+    for measure, *_ in names.regressions[:MOST_RESULTS]:
+        labels, several = measure.labels, len(names.regressions) > 1
+        lead = f"In regression {names.number(measure)}, we" if several else "We"
+        outcome = article(measure, 0) + outcome_words(names.run, measure, measure.topic is not None)
+        said = joined(term_words(names.run, measure))
         if labels and labels.effects:
             said += f", with {joined(labels.effects)} fixed effects"
         if labels and labels.weights:
             said += f", weighted by {labels.weights}"
         means = f", each a mean by {labels.aggregate}" if labels and labels.aggregate else ""
-        yield f"{said} ({len(measure.design.rows):,} observations{means})."
-        if errors := errors_of(run, measure):
-            yield f"Standard errors are {errors}."
+        yield (
+            f"{lead} regress {names(f'{outcome} on {said}')} "
+            f"({len(measure.design.rows):,} observations{names(means)})."
+        )
+    notes = " ".join(sample_notes(names))
+    for kind, source in _SOURCES.items():
+        notes = notes.replace(kind, kind + source, 1)
+    yield from filter(None, [notes])
 
 
 def _model(run: StoredRun) -> str:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError
 from topicbounds.core.evidence import PROFILE, evidence_for
+from topicbounds.report.audit_figures import plot_audit
 from topicbounds.report.figures import (
     BLUE,
     INK,
@@ -18,10 +19,13 @@ from topicbounds.report.figures import (
     ZERO,
     annotate,
     area_style,
+    left_out,
     literal,
     new_figure,
     short,
 )
+from topicbounds.report.names import VariableLabels, with_topic_labels
+from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.likelihoods import own_loss
 from topicbounds.results.phrases import regressor_of
@@ -40,12 +44,16 @@ _SWEEP_COLUMNS = {"topics", "alpha", "eta", "statistic", "item", "search", "verd
 _ENDS, _OUTER = ["estimate", "lower", "upper"], ["outer_lower", "outer_upper"]
 
 
-def plot_ranges(result: Bounds) -> Figure:
+def plot_ranges(result: Bounds | Audit, *, labels: VariableLabels = None) -> Figure:
     """Each coefficient or difference, with its range, outer range and confidence interval.
 
-    ``result`` is a finished run. If it has none of those, the items of its first statistic are
-    shown. Returns a Matplotlib ``Figure``.
+    ``result`` is a finished run; if it has none of those, the items of its first statistic are
+    shown. An audit gets the figure of its report. ``labels`` are as for ``regression_table``, but a
+    run takes only those of topics. Returns a Matplotlib ``Figure``.
     """
+    if isinstance(result, Audit):
+        return plot_audit(result, labels=labels)
+    result = with_topic_labels(result, labels)
     run, table = result.run, result.rows
     signed = bool(table["signed"].any())
     every = table[table["signed"] if signed else table["statistic"] == run.measures[0].name]
@@ -165,8 +173,8 @@ def plot_profile(result: Bounds) -> Figure:
 
     ``result`` is what ``profile`` returns. Returns a Matplotlib ``Figure``.
     """
-    if result.run.request.method != "profile":
-        raise InputError("This run is not a profile. Make one with `topicbounds profile`.")
+    if not isinstance(result, Bounds) or result.run.request.method != "profile":
+        raise InputError("This result is not a profile. Make one with `topicbounds profile`.")
     rows, curve = result.rows[result.rows["focus"]], result.curve()
     shown, allowed = rows.head(MOST_PANELS), result.run.request.loss
     figure, panels = new_figure(1.5 + 2.4 * len(shown), len(shown))
@@ -256,7 +264,3 @@ def _zero(axes: Axes) -> None:
 
 def _setting(row: Any) -> str:
     return f"{'⚠ ' * row.warned}{setting_name(row)}"
-
-
-def left_out(shown: int, count: int, what: str) -> list[str]:
-    return [f"{shown} of {count:,} {what} are shown; the table has them all."] * (shown < count)

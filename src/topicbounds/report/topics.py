@@ -1,20 +1,72 @@
-"""The top words of the witnesses at both ends of a range, side by side."""
+"""Topics for a reader to judge: an audit's, and those at both ends of a run's range."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError
+from topicbounds.core.labels import Labels
 from topicbounds.fit.matching import match_topics
+from topicbounds.readers.texts import texts_of
+from topicbounds.report.names import Names
+from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.draws import Draws
+from topicbounds.results.phrases import quoted, topic_words
 from topicbounds.results.rows import in_focus
+from topicbounds.results.topics import describe_topics
 from topicbounds.results.wording import number
+from topicbounds.store.sources import locate_texts
 
 MOST_COMPARISONS = 3
-WORDS = 8
+WORDS, EXCERPT = 8, 320  # an excerpt's length is in letters
+
+
+def topics_in_focus(result: Audit, names: Names, excerpts: Any = False) -> pd.DataFrame:
+    """Those that the regressions name; all, where they name none."""
+    model, recurrence = result.model, result.stored.answer.recurrence
+    table = describe_topics(model, WORDS).assign(recurrence=recurrence or np.nan)
+    focus: set[int] = set()
+    for measure in (each for family in names.regressions for each in family):
+        for at, topic in enumerate(measure.named_topics):
+            place = topic.locate(model.topics) if at or measure.topic is None else measure.topic
+            focus.add(place)
+            if not (topic.name.isdecimal() or table.loc[place, "label"]):
+                table.loc[place, "label"] = names(quoted(topic_words(names.run, topic)))[1:-1]
+    table = table.drop(columns="dead").loc[sorted(focus) or slice(None)]
+    if excerpts is False or excerpts is None:
+        return table
+    texts = _texts(model.labels, excerpts, [x for own in table["top_documents"] for x in own])
+    return table.assign(excerpts=[[_opening(texts[x]) for x in y] for y in table["top_documents"]])
+
+
+def _texts(labels: Labels, given: Any, documents: list[str]) -> dict[str, str]:
+    """``given`` is True for the file that was counted, or else says where the texts are."""
+    source = labels.text_source
+    if source and source.name and isinstance(given, bool | str | Path):
+        try:
+            found = locate_texts(labels, None if isinstance(given, bool) else given)
+        except InputError as error:
+            raise InputError(f"{error} Give the path of that file.", see="--excerpts") from None
+        return texts_of(found.path, documents, **found.options)
+    if given is True:
+        raise InputError(
+            "This audit was not made from a file of texts. Give the texts for the excerpts, with "
+            "the documents' ids or in their order.",
+            see="--excerpts",
+        )
+    return texts_of(given, documents, **(source.options if source else {}))
+
+
+def _opening(text: str) -> str:
+    line = " ".join(text[: 4 * EXCERPT].split())
+    return textwrap.wrap(line, EXCERPT)[0] + " …" if len(line) > EXCERPT else line
 
 
 class Word(NamedTuple):

@@ -1,22 +1,29 @@
-"""Writing a run's page, tables and figures."""
+"""Writing a result's page, tables and figures."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from matplotlib import style
 from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError
 from topicbounds.core.spreadsheet import write_csv
+from topicbounds.readers.restoring import restore_columns
+from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.report import timeline
-from topicbounds.report.audit_page import write_audit_report
+from topicbounds.report.audit_figures import plot_audit, plot_predictions, predicted
 from topicbounds.report.band import banded, plot_band
 from topicbounds.report.curves import curve_figures, event_figures
 from topicbounds.report.figures import FORMATS, save_figure
+from topicbounds.report.journal import regression_table
 from topicbounds.report.latex import latex_files
 from topicbounds.report.methods import methods_paragraph
+from topicbounds.report.names import Names, VariableLabels, stored
 from topicbounds.report.page import render_page
 from topicbounds.report.plots import plot_profile, plot_ranges
+from topicbounds.report.topics import topics_in_focus
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.store.delivery import delivering
@@ -26,47 +33,74 @@ PAGE, PARTS = "report.html", "report"
 MOST_BANDS = 4
 MANY_DOCUMENTS = 24
 _STAMP = datetime(2000, 1, 1)  # Stata files carry a time; a fixed one keeps the bytes the same
+_TABLE_PAGE = (
+    '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Regressions</title>\n'
+    '<body style="max-width:6.5in;font:10pt Times New Roman,serif">\n{}\n</body>\n</html>\n'
+)
 
 
 def write_report(
     result: Bounds | Audit,
     folder: str | Path | None = None,
     *,
+    labels: VariableLabels = None,
+    excerpts: Any = False,
     time: str | None = None,
+    metadata: Metadata = None,
+    id_column: str | None = None,
+    join: Keys = (),
     profile: Bounds | None = None,
 ) -> Path:
     """Write ``report.html``, with tables and figures in ``report/``, and return the page's path.
 
-    ``result`` is a finished run or audit, and ``folder`` defaults to its own. ``time`` is the
-    band's, as in ``plot_band``. ``profile`` adds a profile of the same documents. A file that
-    topicbounds did not write, or that has been edited since, is never replaced.
+    result: a finished audit or run.
+    folder: by default its own. A file that topicbounds did not write, or that has been edited
+        since, is never replaced.
+    labels: for variables and topics, as in ``regression_table``.
+    excerpts: whether an audit's page quotes each topic's typical documents. True reads the file
+        that was counted; otherwise give the texts, as to ``count_texts``.
+    time: the column along which a run's band is drawn, as in ``plot_band``.
+    metadata, id_column, join: a table with that column, as for ``read_counts``.
+    profile: a profile of a run's documents, to show on the same page.
     """
+    names, topics = Names(result, labels), None
+    result, run = names.result, names.run
+    if folder is None and run.keep_alive is not None:
+        raise InputError("This result's folder is temporary. Give write_report a folder.")
+    folder = run.path if folder is None else Path(folder)
     if isinstance(result, Audit):
         if time is not None or profile is not None:
             raise InputError(
                 "An audit's report has no band or profile.", see="--time and --profile"
             )
-        return write_audit_report(result, folder)
-    if not isinstance(result, Bounds) or not isinstance(profile, Bounds | None):
-        raise InputError("write_report needs a result. Open a run folder with read_run.")
-    if profile:
-        _require_profile_of(result.run, profile.run)
-    if folder is None and result.run.keep_alive is not None:
-        raise InputError("This run's folder is temporary. Give write_report a folder to write in.")
-    folder = result.run.path if folder is None else Path(folder)
-    if time is not None:
-        timeline.of_documents(result.run.labels, time)  # refuse a wrong one even with no band
+        topics = topics_in_focus(result, names, excerpts)
+    else:
+        if excerpts is not False:
+            raise InputError("Only an audit's report has excerpts.", see="--excerpts")
+        if profile is not None:
+            _require_profile_of(run, stored(profile))
+        columns = restore_columns(
+            run.labels, metadata, id_column, join, needed=filter(None, [time])
+        )
+        result = Bounds(run.given(replace(columns, partial=False)))  # so that they are read once
+        if time is not None:
+            timeline.of_documents(result.run.labels, time)  # refuse a wrong one even with no band
     with delivering(folder, PARTS) as stage, style.context("default"):
-        parts, figures = stage / PARTS, figures_of(result, time, profile)
+        parts, figures = stage / PARTS, figures_of(result, time, profile, labels)
         for name, figure in figures.items():
             for kind in FORMATS:
                 save_figure(figure, parts / f"{name}.{kind}")
-        for name, text in latex_files(result, profile).items():
+        texts = latex_files(result, profile, labels)
+        texts["methods.txt"] = f"{methods_paragraph(result, profile, labels)}\n"
+        if table := regression_table(result, labels=labels):
+            texts["table.html"] = _TABLE_PAGE.format(table.to_html())
+            write_csv(table.tidy(), parts / "table.csv")
+        for name, text in texts.items():
             (parts / name).write_text(text, "utf-8")
-        (parts / "methods.txt").write_text(f"{methods_paragraph(result, profile)}\n", "utf-8")
-        write_data(result, profile, parts)
+        if isinstance(result, Bounds):
+            write_data(result, profile, parts)
         drawings = {name: (parts / f"{name}.svg").read_bytes() for name in figures}
-        (stage / PAGE).write_text(render_page(result, drawings, profile), "utf-8")
+        (stage / PAGE).write_text(render_page(result, drawings, profile, labels, topics), "utf-8")
     return folder / PAGE
 
 
@@ -89,7 +123,14 @@ def _require_profile_of(run: StoredRun, other: StoredRun) -> None:
             )
 
 
-def figures_of(result: Bounds, time: str | None, profile: Bounds | None) -> dict[str, Figure]:
+def figures_of(
+    result: Bounds | Audit, time: str | None, profile: Bounds | None, labels: VariableLabels = None
+) -> dict[str, Figure]:
+    if isinstance(result, Audit):
+        return {"audit": plot_audit(result, labels=labels)} | {
+            "predictions" + f"-{x}" * (x > 1): plot_predictions(result, x, labels=labels)
+            for x in predicted(result)
+        }
     run, figures = result.run, {}
     for count, measure in enumerate(banded(run)[:MOST_BANDS], start=1):
         name = "band" if count == 1 else f"band-{count}"

@@ -1,17 +1,18 @@
 """The result of an audit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from topicbounds.core.errors import InputError
+import topicbounds as tb  # for tables and plots, which load on first use
+from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.findings import Agreement, AuditedCoefficient
+from topicbounds.corrections.findings import Agreement, AuditedCoefficient, Conclusion, Span
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.regressions import JUDGED, PREDICTION
 from topicbounds.results import audit_narrative as narrative
@@ -19,6 +20,11 @@ from topicbounds.results.notebook import as_html
 from topicbounds.results.summary import Summary
 from topicbounds.results.text import as_text
 from topicbounds.store.stored_audit import StoredAudit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from topicbounds.report.table import JournalTable
 
 COLUMNS = (
     *("statistic", "item", "topic", "step", "estimate", "lower", "upper", "verdict"),
@@ -54,6 +60,32 @@ class Audit:
 
     def __init__(self, stored: StoredAudit, words: WordCounts | None = None) -> None:
         self.stored, self._words = stored, words
+
+    def coef(self, step: str = "overall") -> pd.Series:
+        """The estimate of every regressor and contrast at a ``step``, such as "usual".
+
+        It is indexed by the regression's number from 1 if there are several, by the item, and in
+        ``shares ~ x`` by the topic. Where the audit cannot tell, the overall estimate is NaN.
+        """
+        return self._at(step)["estimate"]
+
+    def confint(self, step: str = "overall") -> pd.DataFrame:
+        """The ``lower`` and ``upper`` ends at the audit's level, indexed as ``coef`` is."""
+        return self._at(step)[["lower", "upper"]]
+
+    def table(
+        self, labels: Mapping[Any, str] | None = None, *, controls: bool = True
+    ) -> "JournalTable":
+        """One table of all the regressions. See ``regression_table``."""
+        return tb.regression_table(self, labels=labels, controls=controls)
+
+    def to_latex(self, labels: Mapping[Any, str] | None = None, *, controls: bool = True) -> str:
+        """That table in LaTeX, as in report/table.tex."""
+        return self.table(labels, controls=controls).to_latex()
+
+    def plot(self, labels: Mapping[Any, str] | None = None) -> "Figure":
+        """A Matplotlib figure of the coefficients in focus. See also ``plot_predictions``."""
+        return tb.plot_ranges(self, labels=labels)
 
     def tidy(self) -> pd.DataFrame:
         """Six rows for each coefficient, one a step, as in audit.csv."""
@@ -177,6 +209,22 @@ class Audit:
     def narrator(self) -> narrative.Narrator:
         return narrative.Narrator(self.stored, self.findings)
 
+    def _at(self, step: str) -> pd.DataFrame:
+        own = [each for each in self.coefficients if each.role != PREDICTION]
+        if step not in own[0].steps:
+            raise InputError(f"There is no step {step!r}. {suggestion(str(step), own[0].steps)}")
+        numbers = pd.factorize(pd.Series([each.statistic for each in own]))[0] + 1
+        topics = pd.array([each.topic for each in own], "Int64")
+        keys = {"regression": numbers} if numbers.max() > 1 else {}
+        keys |= {"item": [each.item for each in own]}
+        keys |= {} if topics.isna().all() else {"topic": topics}
+        table = pd.DataFrame([overall_of(x) if step == "overall" else x.steps[step] for x in own])
+        # Levels in the formulas' order, and rows in theirs, so that pandas can look rows up.
+        codes, levels = zip(*(pd.factorize(pd.Series(each)) for each in keys.values()), strict=True)
+        index = pd.MultiIndex(levels, codes, names=list(keys))
+        table = table.set_axis(index if len(keys) > 1 else index.get_level_values(0))
+        return table.iloc[np.lexsort(codes[::-1])]
+
     def _identifiers(self, finding: AuditedCoefficient) -> dict[str, Any]:
         own = {name: getattr(finding, name) for name in ("statistic", "item", "topic")}
         return own | {"label": self.narrator.label(finding)}
@@ -201,6 +249,11 @@ class Audit:
 def read_audit(folder: str | Path) -> Audit:
     """The ``Audit`` in a ``folder`` that ``audit`` finished."""
     return Audit(StoredAudit.open(Path(folder)))
+
+
+def overall_of(finding: AuditedCoefficient) -> Span:
+    """Earlier releases stored an interval even where they could not tell."""
+    return Span() if finding.verdict is Conclusion.CANNOT_TELL else finding.overall
 
 
 def _agreement(fits: Agreement) -> dict[str, Any]:

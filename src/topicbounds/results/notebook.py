@@ -7,13 +7,16 @@ from collections.abc import Iterable, Sequence
 from topicbounds.results.summary import Summary
 from topicbounds.results.tables import Table
 
-_LEFT = ' style="text-align:left"'
+_LEFT = ' style="text-align:left;white-space:pre-wrap"'
 
 
 def as_html(summary: Summary) -> str:
     """The verdict and warnings, the tables, and then the rest. Colours are the notebook's own."""
     sections = summary.sections
-    parts = [f"<p><strong>{_text(summary.title)}</strong></p>", _section("Verdict", summary.answer)]
+    parts = [
+        f"<p><strong>{html_text(summary.title)}</strong></p>",
+        _section("Verdict", summary.answer),
+    ]
     parts.append(_section("Warnings", sections.pop("Warnings", ())))
     parts += map(_table, summary.tables)
     parts.append(_section("How to read the table", summary.legend, shown=False))
@@ -22,7 +25,7 @@ def as_html(summary: Summary) -> str:
 
 
 def _section(heading: str, sentences: Sequence[str], shown: bool = True) -> str:
-    items = "".join(f"<li>{_text(each)}</li>" for each in sentences)
+    items = "".join(f"<li>{html_text(each)}</li>" for each in sentences)
     return items and (
         f"<details{' open' * shown}><summary><strong>{heading}</strong></summary>"
         f"<ul>{items}</ul></details>"
@@ -30,24 +33,25 @@ def _section(heading: str, sentences: Sequence[str], shown: bool = True) -> str:
 
 
 def _table(table: Table) -> str:
-    head = _row([*table.headings, "search"], "th")
+    searched = any(row.search for row in table.rows)
+    head = _row([*table.headings, "search" if searched else "verdict"], "th")
     body = "".join(
         _row([row.name, *row.figures, ", ".join(filter(None, (row.search, row.verdict)))], "td")
         for row in table.rows
     )
-    notes = "".join(f"<p>{_text(each)}</p>" for each in table.notes)
+    notes = "".join(f"<p>{html_text(each)}</p>" for each in table.notes)
     return (
-        f"<p><strong>{_text(table.title)}</strong></p>"
+        f"<p><strong>{html_text(table.title)}</strong></p>"
         f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
     )
 
 
 def _row(cells: Iterable[str], tag: str) -> str:
-    first, *figures, last = map(_text, cells)
+    first, *figures, last = map(html_text, cells)
     middle = "".join(f"<{tag}>{each}</{tag}>" for each in figures)
     return f"<tr><{tag}{_LEFT}>{first}</{tag}>{middle}<{tag}{_LEFT}>{last}</{tag}></tr>"
 
 
-def _text(text: str) -> str:
+def html_text(text: str) -> str:
     """Not every notebook heeds the classes above, but MathJax matches no delimiter across tags."""
     return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
