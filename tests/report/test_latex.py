@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import topicbounds as tb
 from tests.report.test_regressions import QUICK, panel
-from topicbounds.report.latex import escape, latex_files
+from topicbounds.report.latex import latex_files
+from topicbounds.report.tex import escape
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
 
@@ -33,7 +34,7 @@ def test_tables_and_methods_compile(run_of, which, tmp_path):
 
 def test_every_topic_with_errors_and_outer_ranges_fits_the_page(tmp_path):
     result = tb.bounds(panel(), tb.Regression("shares ~ I(x * 1e4)", errors="hc1"), **QUICK)
-    assert "Outer range" in compiled(latex_files(result), tmp_path)
+    assert "Braces hold" in compiled(latex_files(result), tmp_path)
 
 
 def test_markup_stays_text(run_of, tmp_path):

@@ -10,7 +10,6 @@ import statsmodels.formula.api as smf
 import topicbounds as tb
 from topicbounds.cli.running import show
 from topicbounds.report.curves import curve_figures, event_figures
-from topicbounds.report.journal import journal_tables
 from topicbounds.report.methods import methods_paragraph
 from topicbounds.results.text import height
 
@@ -44,18 +43,17 @@ def twenty_topics():
 
 
 def test_a_row_is_a_regressor_and_a_column_a_specification(specifications):
-    (table,), data = journal_tables(specifications), frame(panel())
-    assert table.headings[1:] == ["(1)", "(2)", "(3)"]
-    x, z = table.rows
-    assert (x.name, z.name, x.lines[0][2], z.lines[0][0]) == ("x", "z", "", "")
+    table, data = tb.regression_table(specifications), frame(panel())
+    figures = table.tidy().set_index(["regressor", "figure"]).iloc[:, 2:]
+    assert list(figures) == ["(1)", "(2)", "(3)"]
+    rows = {name: row.tolist() for name, row in figures.iterrows()}
     fit = smf.ols("oil ~ x", data).fit(cov_type="cluster", cov_kwds={"groups": data["firm"]})
-    assert [line[0] for line in x.lines[:2]] == [f"{fit.params['x']:.3g}", f"({fit.bse['x']:.3g})"]
-    assert [cell.endswith("†") for cell in z.lines[2]] == [False, True, False]  # it is pooled
-    assert table.foot == [
-        ["Year fixed effects", "", "Yes", ""],
-        ["Dummies for year", "", "", "Yes"],
-        ["Observations", "120", "120", "120"],
-    ]
+    assert rows["x", "estimate"][0] == pytest.approx(fit.params["x"])
+    assert rows["x", "std_error"][0] == pytest.approx(fit.bse["x"])
+    assert np.isnan([rows["x", "estimate"][2], rows["z", "estimate"][0]]).all()
+    assert rows["z", "mark"] == ["", "†", ""]  # it is pooled
+    assert [rows[name, ""] for name in table.foot] == [["", "Yes", ""], ["", "", "Yes"], [120] * 3]
+    assert table.foot == ["Year fixed effects", "Dummies for year", "Observations"]
     assert "clustered by firm (20 clusters)" in table.notes
 
 
@@ -67,10 +65,11 @@ def test_the_paragraph_has_keywords_and_clusters_and_no_code_or_advice(specifica
 
 
 def test_each_topic_is_a_line_of_the_table(twenty_topics):
-    (table,) = journal_tables(twenty_topics)
+    table = tb.regression_table(twenty_topics)
     model = panel(20)
     slopes = np.linalg.lstsq(np.c_[model.metadata[["x", "z"]], np.ones(120)], model.shares)[0][0]
-    assert [row.lines[0][0] for row in table.rows] == [f"{each:.3g}" for each in slopes]
+    shown = re.findall(r"^  \d+: .*?  +(\S+) ", str(table), re.M)
+    assert shown == [f"{each:.3g}" for each in slopes]
 
 
 def printed(result, capsys, folder):
@@ -137,4 +136,4 @@ def test_the_paragraph_calls_each_kind_of_error_and_curve_by_its_name():
         tb.Regression("herfindahl ~ treat + poly(x, 2)", errors="newey_west(2)"),
     ]
     said = methods_paragraph(tb.bounds(panel(), regressions, **QUICK))
-    assert re.search(r"by firm \(20 clusters\).*a polynomial in x.*Newey-West, with 2 lags", said)
+    assert re.search(r"by firm \(20 clusters\).*a polynomial in x.*Newey.*, with 2 lags", said)

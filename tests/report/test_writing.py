@@ -70,3 +70,12 @@ def test_a_profile_joins_the_page_and_leaves_it_again(run_of, tmp_path):
 def test_a_profile_of_something_else_is_refused(run_of, which, other, message, tmp_path):
     with pytest.raises(tb.InputError, match=message):
         tb.write_report(run_of(which), tmp_path, profile=run_of(other))
+
+
+def test_a_table_can_give_the_column_for_the_band(run_of, tmp_path):
+    result = tb.read_run(run_of("fit").run.path)
+    table = pd.DataFrame({"id": result.run.labels.documents, "wave": range(30)})
+    with pytest.raises(tb.InputError, match="no column 'wave'"):
+        tb.write_report(result, tmp_path, time="wave")
+    tb.write_report(result, tmp_path, time="wave", metadata=table)
+    assert ">wave<" in (tmp_path / "report" / "band.svg").read_text("utf-8")

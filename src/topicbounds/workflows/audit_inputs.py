@@ -1,13 +1,16 @@
 """Whatever a user hands to ``audit``, as a corpus and a model with the same labels."""
 
 import copy
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, listing
+from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.metadata.parsing import as_text, is_id_name
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
 from topicbounds.readers.models.alignment import align, relabelled
@@ -16,7 +19,9 @@ from topicbounds.readers.models.folders import stored_corpus
 from topicbounds.readers.models.libraries import import_model
 from topicbounds.readers.models.raw_texts import align_counted
 from topicbounds.readers.restoring import restore_columns
+from topicbounds.readers.text.preparation import Preparation
 from topicbounds.readers.texts import count_texts
+from topicbounds.readers.vocabulary import words_of
 from topicbounds.results.audit import Audit
 from topicbounds.store.manifest import MANIFEST
 
@@ -27,12 +32,15 @@ def gathered_inputs(
     source: Any, model: Any, text: str | None, terms: Any, data: Any
 ) -> tuple[Corpus | None, Factorization | None, Path | None]:
     """The counts, the user's model, and the folder whose refits may serve again."""
-    if isinstance(source, _OURS) and model is None:
+    if model is None and (isinstance(source, _OURS) or _library(source)):
         source, model = None, source
+    if isinstance(source, pd.Series) and source.index.equals(getattr(data, "index", None)):
+        source = source.tolist()  # a column of the data, so their rows agree
     if isinstance(model, str | Path):
         model = read_model(model)
     if not isinstance(model, _OURS | None):
-        source, model, data = *_imported(source, model, text, terms, data), None
+        source, model = _imported(source, model, text, terms, data)
+        text = terms = data = None
     earlier = model.stored.path if isinstance(model, Audit) else model and model.labels.folder
     model = model.model if isinstance(model, Audit) else model
     if source is None and model is not None:
@@ -49,37 +57,103 @@ def gathered_inputs(
     return corpus, model, earlier
 
 
+def _library(thing: object) -> str:
+    """The one that made a fitted model."""
+    packages = (kind.__module__.split(".")[0] for kind in type(thing).__mro__)
+    found = next((x for x in packages if x in ("sklearn", "gensim", "tomotopy")), "")
+    return found * (not hasattr(thing, "__iter__"))  # gensim's corpora are no models
+
+
 def _imported(source: Any, model: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, Any]:
     """Another library's model, and the counts unless the model has kept them."""
-    if text is not None and isinstance(source, pd.DataFrame) and text in source:
-        data = [source.drop(columns=text), data]
-        source = source[text].fillna("").tolist()
-    if hasattr(terms, "transform") and _is_texts(source):
-        source = terms.transform(source)
-    model = import_model(model, source, terms=terms, metadata=data)
-    if isinstance(model, Posterior):
+    if source is None and _library(model) != "tomotopy":
+        raise InputError("This model keeps no counts. Give those first, and the model as model=.")
+    counts_itself = hasattr(model, "steps") or _library(model) == "tomotopy"
+    counts, rows = _rows(source, text, None if counts_itself else terms, data)
+    if _is_texts(counts) and not counts_itself and _library(model):
+        if isinstance(counts[0], str):
+            raise InputError(
+                "This model cannot count raw texts. Give its vectorizer as terms, or give the "
+                "matrix, bags of words or lists of tokens that it was fitted to."
+            )
+        counts = count_texts(counts, Preparation(tokenized=True))
+    model = import_model(model, counts, terms=terms, **rows)
+    if isinstance(model, Posterior) or counts is None:
         return None, model
-    return (None if _is_texts(source) else Corpus(source, terms=model.terms)), model
+    if _is_texts(counts):
+        return count_texts(pd.Series(counts, rows["documents"]), model), model
+    try:
+        return Corpus(counts, rows["documents"], model.terms), model
+    except InputError:
+        raise InputError(
+            "An audit needs word counts, and this model was fitted to weights such as tf-idf. Give "
+            "the counts of the same terms, with model=import_model(...)."
+        ) from None
 
 
 def _counted(source: Any, model: Any, text: str | None, terms: Any, data: Any) -> Corpus:
-    if text is not None or _is_texts(source):
+    if (text is not None or _is_texts(source)) and not hasattr(terms, "transform"):
+        if terms is not None:
+            model = Preparation(vocabulary=tuple(words_of(terms, [])), stem=False, stop_words=())
         return count_texts(source, model, text_column=text, metadata=data)
-    if isinstance(source, str | Path):
-        raise InputError("Read a file of counts with read_counts, or name its column of texts.")
-    corpus = copy.copy(source) if isinstance(source, Corpus) else Corpus(source, terms=terms)
-    corpus.labels = restore_columns(corpus.labels, data)
+    if isinstance(source, Corpus):
+        corpus, rows = copy.copy(source), {"metadata": data, "id_column": None}
+    else:
+        counts, rows = _rows(source, text, terms, data)
+        corpus = Corpus(counts, rows["documents"], terms)
+    corpus.labels = restore_columns(corpus.labels, rows["metadata"], rows["id_column"])
     return corpus
 
 
-def _is_texts(source: Any) -> bool:
-    if isinstance(source, pd.DataFrame):  # a table of counts has text in its first column at most
-        return (
-            any(each.kind == "O" for each in source.dtypes.iloc[1:])
-            or source.get("text", pd.Series([0])).dtype.kind == "O"
+def _rows(source: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, dict[str, Any]]:
+    """The counts, or the texts where ``terms`` cannot count them; and their ids and metadata."""
+    if isinstance(source, str | Path):
+        raise InputError(
+            "Read a file of counts with read_counts. For a file of texts, name their column, and "
+            "beside another library's objects give it as a DataFrame."
         )
-    first = next(iter(source), None) if isinstance(source, list | tuple | pd.Series) else None
-    return isinstance(first, str)
+    frame, tables = data, [*data] if isinstance(data, list | tuple) else [data]
+    indexed = isinstance(source, pd.Series) and not source.index.equals(pd.RangeIndex(len(source)))
+    index = source.index if indexed else None
+    if own := isinstance(source, pd.DataFrame) and (text is not None or _is_texts(source)):
+        if (name := text or "text") not in source:
+            raise InputError(f"There is no column {name!r} of texts. {suggestion(name, source)}")
+        frame, source = source.drop(columns=name), source[name]
+        tables.insert(0, frame)
+    if own or _is_texts(source):
+        blank: Any = "" if any(isinstance(each, str) for each in source) else []
+        source = [x if isinstance(x, str | list | tuple | np.ndarray) else blank for x in source]
+        source = terms.transform(source) if hasattr(terms, "transform") else source
+    named = indexed or isinstance(source, Corpus | pd.DataFrame) or source is None
+    column, ids = (None, index) if named else _ids(frame, source, own)
+    return source, {"documents": ids, "metadata": tables, "id_column": column}
+
+
+def _ids(frame: Any, counts: Any, own: bool) -> tuple[str | None, list[str] | None]:
+    """The column of ids that names the rows of the counts, in a frame that has one for each."""
+    size = counts.shape[0] if hasattr(counts, "shape") else getattr(counts, "__len__", int)()
+    if not isinstance(frame, pd.DataFrame) or len(frame) != size:
+        return None, None
+    columns = {x: frame[x] for x in frame.columns if isinstance(x, str) and is_id_name(x)}
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        columns = {frame.index.name: frame.index} | columns
+    for name, values in columns.items():
+        ids = list(map(as_text, values))
+        # Beside a bare matrix, ids from 0 may be its row numbers, which the join checks.
+        if len({*ids} - {""}) == size and (own or set(ids) != set(map(str, range(size)))):
+            return name, ids
+    return None, None
+
+
+def _is_texts(source: Any) -> bool:
+    """Raw, or as lists of tokens. A table of counts has text in its first column at most."""
+    if isinstance(source, pd.DataFrame):
+        first = 0 if "text" in source or source.shape[1] == 1 else 1
+        return any(each.kind == "O" for each in source.dtypes.iloc[first:])
+    if not isinstance(source, list | tuple | pd.Series):
+        return False
+    cells = (x[0] if isinstance(x, list | tuple | np.ndarray) and len(x) else x for x in source)
+    return any(isinstance(each, str) for each in islice(cells, 1000))
 
 
 def _point(model: object) -> Factorization:
