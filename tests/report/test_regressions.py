@@ -136,4 +136,7 @@ def test_the_paragraph_calls_each_kind_of_error_and_curve_by_its_name():
         tb.Regression("herfindahl ~ treat + poly(x, 2)", errors="newey_west(2)"),
     ]
     said = methods_paragraph(tb.bounds(panel(), regressions, **QUICK))
-    assert re.search(r"by firm \(20 clusters\).*a polynomial in x.*Newey.*, with 2 lags", said)
+    assert re.search(
+        r"a polynomial in x.*\(1\) are .* firm \(20 clusters\).*\(2\) are Newey.*, with 2 lags",
+        said,
+    )

@@ -8,6 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import topicbounds as tb
+from topicbounds.readers.models.folders import stored_corpus
 from topicbounds.workflows.audit_inputs import gathered_inputs
 
 WORDS = [["oil", "gas", "fuel"], ["tax", "debt", "bond"]]
@@ -104,7 +105,7 @@ def test_what_cannot_be_counted_is_refused_with_the_remedy():
     model = lda().fit(CountVectorizer().fit_transform(frame["speech"]))
     calls = {
         "Did you mean 'speech'": (frame, model, "spech", tfidf, None),
-        "Give its vectorizer": (frame, model, "speech", sorted(sum(WORDS, [])), None),
+        "Give its vectorizer": (frame, model, "speech", sorted(np.ravel(WORDS)), None),
         "keeps no counts": (model, None, None, tfidf, frame),
         "such as tf-idf": (weights, NMF(2).fit(weights), None, tfidf, frame),
     }
@@ -119,7 +120,9 @@ def test_an_imported_model_keeps_its_counts_and_an_audit_lends_its_refits(tmp_pa
     fit = tb.import_model(lda().fit(counts), counts, terms=vectorizer, metadata=frame[["taxes"]])
     first = tb.audit(fit, "share(tax) ~ taxes", out=tmp_path, **QUICK)
     assert first.coef()["taxes"] == pytest.approx(1 / 40, rel=0.1)
-    for source, model in (first, None), (None, tmp_path), (counts, first):
+    stored = tb.read_model(tmp_path)
+    paired = stored_corpus(tmp_path, stored.labels), stored  # as the command gives them
+    for source, model in (first, None), (None, tmp_path), (counts, first), paired:
         later = tb.audit(
             source, "share(tax) ~ taxes + z", model=model, terms=vectorizer, data=frame, **QUICK
         )

@@ -44,17 +44,19 @@ def gathered_inputs(
     earlier = model.stored.path if isinstance(model, Audit) else model and model.labels.folder
     model = model.model if isinstance(model, Audit) else model
     if source is None and model is not None:
-        model = relabelled(model, restore_columns(model.labels, data))
         source = getattr(model, "corpus", None) or (
             earlier and stored_corpus(earlier, model.labels)
         )
-    else:
-        source = _counted(source, model, text, terms, data)
     earlier = earlier if earlier and (earlier / MANIFEST).is_file() else None
-    if source is None or model is None:
-        return source, model and _point(model), earlier
-    corpus, model = align_counted(source, _point(model))
-    return corpus, model, earlier
+    if model is None:
+        return _counted(source, model, text, terms, data), None, earlier
+    if source is None or getattr(source, "labels", None) is model.labels:  # they are paired
+        model = relabelled(model, restore_columns(model.labels, data))
+        if source := copy.copy(source):
+            source.labels = model.labels
+    else:
+        source, model = align_counted(_counted(source, model, text, terms, data), _point(model))
+    return source, _point(model), earlier
 
 
 def _library(thing: object) -> str:
