@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import topicbounds as tb
-from topicbounds.cli.inputs import add_input_options, read_inputs
+from topicbounds.cli.inputs import Inputs, add_input_options, read_inputs
 from topicbounds.cli.question import add_question_options, read_statistics
 from topicbounds.cli.running import add_running_options, given, open_execution
 from topicbounds.cli.terminal import tell
@@ -37,19 +37,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--sample", type=int, metavar="N", help="fit the topics to N documents; estimate on all")
     add("--no-exact", action="store_true", help="skip the identified set")
+    add("--lengths", metavar="COLUMN", help="of the documents, for a --model that has no counts")
     add_input_options(parser)
 
 
 def execute(arguments: argparse.Namespace) -> None:
     if not arguments.regress:
         raise InputError('Give a regression to audit, such as --regress "shares ~ party".')
-    regressions, inputs = read_statistics(arguments), read_inputs(arguments)
+    regressions, inputs = read_statistics(arguments), _inputs_with_codes(arguments)
     source = inputs.corpus or inputs.model
     assert source is not None
     tell("Note", source.notes)
     fits = [tb.read_model(path, encoding=arguments.encoding) for path in arguments.add_fit or ()]
     options: dict[str, Any] = given(arguments, "topics", "focus", "refits", "nearby", "sample")
-    options |= given(arguments, "seed", "contrast", "predict")
+    options |= given(arguments, "seed", "contrast", "predict", "lengths")
     with open_execution(arguments) as execution:
         result = tb.audit(
             source,
@@ -64,6 +65,26 @@ def execute(arguments: argparse.Namespace) -> None:
     show(result, arguments.out)
 
 
+def _inputs_with_codes(arguments: argparse.Namespace) -> Inputs:
+    """A table of codes lacks most documents, so it is joined once those are known."""
+    from topicbounds.readers.codes import set_apart, with_codes
+    from topicbounds.readers.files import decoding
+    from topicbounds.readers.models.alignment import relabelled
+    from topicbounds.statistics.regression.formula import coded_in
+
+    coded = [names for formula in arguments.regress for names in coded_in(formula)]
+    with decoding(arguments.encoding):
+        others, tables = set_apart(arguments.metadata, coded, arguments.id)
+        if not tables:
+            return read_inputs(arguments)
+        rest = vars(arguments) | {"metadata": others or None}
+        corpus, model = vars(read_inputs(argparse.Namespace(**rest))).values()
+        labels = with_codes((corpus or model).labels, tables, coded, arguments.id)
+    if corpus:
+        corpus.labels = labels
+    return Inputs(corpus, model and relabelled(model, replace(labels, folder=model.labels.folder)))
+
+
 def show(result: Audit, out: Path) -> None:
     """Print the gist, with warnings and notes on stderr, and write the report."""
     from topicbounds.results.text import as_text, wrapped
@@ -72,7 +93,7 @@ def show(result: Audit, out: Path) -> None:
     print(as_text(replace(summary, warnings=(), notes=())), flush=True)
     tell("Warning", summary.warnings)
     tell("Note", summary.notes)
-    if not result.stored.has_counts:
+    if not (result.stored.has_counts or all(x.coding for x in result.stored.regressions)):
         tell("Note", ["For a verdict, repeat this with the counts as INPUT, and another --out."])
     page = out / tb.write_report(result).name
     print(f"\nEvery step is in {out / 'audit.csv'}, and the report is {page}.")

@@ -1,4 +1,4 @@
-"""``topicbounds topics``: list a model's topics, label them, or save it without the dead ones."""
+"""``topicbounds topics``: list, label or drop a model's topics, or draw documents to code."""
 
 from __future__ import annotations
 
@@ -27,6 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--shares", metavar="FILE", help="shares for a table of topics, or MALLET's doc-topics")
     add("--vocabulary", metavar="FILE", help="the terms, one a line")
     add("--metadata", metavar="FILE", action="append", help="a table with a row for each document")
+    add = parser.add_argument_group("documents to code by hand").add_argument
+    add("--to-code", type=int, metavar="N", help="draw so many at random")
+    add("--out", type=Path, metavar="FILE.csv", help="for them; if it exists, they are added to it")
+    add("--texts", type=Path, metavar="FILE", help="where the texts are, if they are not found")
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -38,6 +42,9 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.label:
         save_topic_names(labels_file(path), model, _changes(arguments.label))
         model = _read(arguments)
+    if (arguments.to_code, arguments.out, arguments.texts) != (None,) * 3:
+        _to_code(model, arguments)
+        return
     if arguments.drop_dead is not None:
         path, model = arguments.drop_dead, _drop_dead(model, path, arguments.drop_dead)
     print("\n".join(_listing(model, arguments.words, arguments.show, recurrence_in(path))))
@@ -47,6 +54,27 @@ def execute(arguments: argparse.Namespace) -> None:
     edit = f", or edit {labels_file(path)}" if labels_file(path).exists() else ""
     print(
         f"\nA formula takes share(NUMBER) or share(LABEL).\nTo label: {again} --label 0=LABEL{edit}"
+    )
+
+
+def _to_code(model: Factorization, arguments: argparse.Namespace) -> None:
+    from topicbounds.workflows.to_code import draw_to_code
+
+    if arguments.to_code is None or arguments.out is None or arguments.drop_dead is not None:
+        raise InputError(
+            "To draw documents, give --to-code N and --out FILE.csv, and no --drop-dead."
+        )
+    out = arguments.out
+    count, earlier, has_texts = draw_to_code(model.labels, arguments.to_code, out, arguments.texts)
+    if not has_texts:
+        tell("Note", ["This model knows of no texts, so only ids were written. --texts adds them."])
+    folder, file = shlex.quote(str(arguments.model)), shlex.quote(str(out))
+    print(
+        f"{out} has {count:,} {'further ' * bool(earlier)}documents, drawn at random.\n"
+        "Code them from the top, skipping none: a number, or yes or no, in the empty column.\n"
+        "The same command adds a further batch to the file.\n\n"
+        f'Next: topicbounds audit --model {folder} --metadata {file} --regress "coded(code) ~ X" '
+        "--out DIR"
     )
 
 

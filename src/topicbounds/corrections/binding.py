@@ -1,17 +1,29 @@
 """From the user's formulas to audited regressions: targets, correction, sample and errors."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.columns import column
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.correction import correction_for
+from topicbounds.corrections.coding import (
+    coded_sources,
+    coding_of,
+    leaks,
+    not_random,
+    on_coded,
+    too_few,
+)
+from topicbounds.corrections.correction import Correction, OfNoisyShares, correction_for
 from topicbounds.corrections.regressions import (
     CONTRAST,
     CONTROL,
@@ -23,13 +35,19 @@ from topicbounds.corrections.regressions import (
     target_weights,
 )
 from topicbounds.statistics.binding import as_statistic, bind
+from topicbounds.statistics.coded import Predictor
 from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.regression.adjusted import Adjusted
 from topicbounds.statistics.regression.choosing import Choice, choose_errors, contradiction
 from topicbounds.statistics.regression.combinations import contrast_weights
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
+from topicbounds.statistics.regression.fixed_effects import overlap
+from topicbounds.statistics.regression.formula import CODED, Terms, coded_in
 from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.least_squares import Design, Solution
 from topicbounds.statistics.regression.predictions import predictions
 from topicbounds.statistics.regression.specification import MEASUREMENT_NOTE, Regression
+from topicbounds.statistics.regression.variance import Variance
 
 MOST_LEVELS = 12  # a control with more dummies than this is only said to be included
 _LONG_ENOUGH = "has_words_enough"  # a column added for a filter
@@ -72,6 +90,9 @@ def as_regressions(requests: Any, level: float | None = None, **options: Any) ->
 
 def check_spec(spec: AuditSpec, model: Factorization) -> list[tuple[Regression, _Family, _Targets]]:
     """Refuse what cannot be asked of a model like this. Return what is asked of each regression."""
+    model = Predictor.trusted(model.shares, model.topics, model.labels)
+    for regression in (each for each in spec.regressions if coded_in(each.formula)):
+        _require_plain_codes(regression, model)
     families = _families(bind(map(_with_errors, spec.regressions), model, spec.focus))
     if len(families) != len(spec.regressions):
         raise InputError("A regression is repeated, or has no coefficient to audit. Remove it.")
@@ -83,6 +104,14 @@ def check_spec(spec: AuditSpec, model: Factorization) -> list[tuple[Regression, 
             for values, weights in predictions(regression, family[0][0], model, spec.predict)
         ]
         targets = [(*_targets(each, spec), *predicted) for each, _ in family]
+        if coded_sources(design := family[0][0].design):
+            coding_of(design, model.documents)
+            if any(x.weights[at][1] for x in predicted for at in design.moving):
+                raise InputError(
+                    "Predictions cannot be along a column that a coded regressor is multiplied by. "
+                    "Ask for a contrast instead.",
+                    see="--predict",
+                )
         if any(each.role in JUDGED for each in targets[0]):
             asked.append((regression, family, targets))
     found = [target for *_, targets in asked for target in targets[0]]
@@ -111,6 +140,22 @@ def bind_regressions(
     return [x for asked in check_spec(spec, known.model) for x in _bound(*asked, known, lengths)]
 
 
+def _require_plain_codes(regression: Regression, model: Factorization) -> None:
+    terms = Terms(regression.formula, model.metadata, timed=True)
+    if terms.all_shares or not all(re.fullmatch(CODED, x) for x in terms.statistics):
+        raise InputError(
+            f"In {regression.formula!r}, coded() may only be multiplied by columns. It cannot be "
+            "lagged or transformed, nor stand beside a share or another statistic. Transform the "
+            "column itself, or ask in two regressions."
+        )
+    if regression.aggregate:
+        raise InputError(
+            "coded() cannot be aggregated, since codes are drawn document by document. Regress on "
+            "the documents, and cluster the errors by the groups.",
+            see="--errors",
+        )
+
+
 def _with_errors(regression: Regression) -> Regression:
     return replace(regression, errors=regression.errors or "hc1")
 
@@ -132,7 +177,7 @@ def _bound(
     predicted = [name for target in by_outcome[0] for name, _ in target.values]
     judged = tuple(dict.fromkeys(x for own in by_outcome for x in own if x.role in JUDGED))
     usual = [inference for _, inference in family]
-    name, length, corrected, notes = _corrected(regression, first, usual, judged, model, lengths)
+    name, length, corrected, notes = _corrected(regression, first, usual, judged, known, lengths)
     errors = _Errors.of(regression, usual, judged, known)
     later = errors if corrected is usual else _Errors.of(regression, corrected, judged, known)
     bound = []
@@ -161,9 +206,68 @@ def _bound(
                 errors=later.kind,
                 errors_reason=later.reason,
                 columns=tuple(dict.fromkeys((*later.columns, *predicted))),
+                lengths=lengths if known.counts is None else None,
             )
         )
+    if coded_sources(first.design):
+        return [_with_codes(bound[0], regression, usual[0], known, lengths)]
     return bound
+
+
+def _with_codes(
+    bound: AuditedRegression,
+    regression: Regression,
+    usual: Inference,
+    known: Known,
+    lengths: Array | None,
+) -> AuditedRegression:
+    """With the regression on the codes alone, and what makes a coefficient untestable."""
+    model, design, sources = known.model, bound.design, coded_sources(bound.design)
+    coding = coding_of(design, model.documents)
+    with suppress(InputError):  # the coded documents are too few for these errors
+        if found := on_coded(design, coding):
+            own, items = found[0], tuple(bound.items[at] for at in found[1])
+            variance = _errors_alone(bound, regression, own, model)
+            alone = replace(usual, design=own, items=items, variance=variance, labels=None)
+            coding = replace(coding, regression=alone)
+    bound = replace(bound, coding=coding)
+    unlike, solution = (
+        not_random(bound, coding, model, lengths),
+        Solution(design, model.shares, model.topics),
+    )
+    targets = []
+    for target, weights in zip(bound.targets, bound.weights(), strict=True):
+        few = None if bound.codes_alone(target) else too_few(coding, solution.combined(weights))
+        targets.append(replace(target, untestable=tuple(unlike or target.untestable or few or ())))
+    counts = {np.isfinite(x.codes[design.rows]).sum() for x in sources} - {len(coding.coded)}
+    notes = [f"Only the {len(coding.coded):,} documents with all the codes count as coded."]
+    return replace(
+        bound,
+        targets=tuple(targets),
+        notes=(*bound.notes, *notes * bool(counts)),
+        warnings=(*bound.warnings, *leaks(design, coding)),
+        columns=(*bound.columns, *(name for each in sources for name in each.columns)),
+    )
+
+
+def _errors_alone(
+    bound: AuditedRegression, regression: Regression, alone: Design, model: Factorization
+) -> Variance:
+    """Of the same kind as the whole sample's, so that the two intervals can be compared."""
+    kind, whole = _with_errors(regression).error_kind, bound.corrected.variance
+    assert kind
+    columns = {name: column(model.metadata, name).iloc[alone.rows] for name in kind.columns}
+    table = pd.DataFrame(columns or {"": alone.rows})
+    stated = kind.variance(table, alone, regression.level)[0]
+    if not isinstance(whole, Adjusted):
+        return kind.for_corrected(stated, alone, ())[0]
+    rows = np.searchsorted(bound.design.rows, alone.rows)
+    dependences = tuple(
+        replace(x, codes=x.codes[rows] if x.cosines else overlap([x.codes[rows]]))
+        for x in whole.dependences
+    )
+    own = {"regressors": alone.fixed_part, "freedom": stated.freedom, "dependences": dependences}
+    return replace(whole, **own)  # type: ignore[arg-type]
 
 
 def _targets(coefficients: Coefficients, spec: AuditSpec) -> list[Target]:
@@ -183,12 +287,16 @@ def _corrected(
     first: Coefficients,
     usual: list[Inference],
     judged: tuple[Target, ...],
-    model: Factorization,
+    known: Known,
     lengths: Array | None,
 ) -> tuple[str, int, list[Inference], list[str]]:
     """The correction, the words that it needs, the regressions that it is made on, and notes."""
-    design, size = first.design, len(model.documents)
-    if lengths is None or (correction := correction_for(design)) is None:
+    model, design, size = known.model, first.design, len(known.model.documents)
+    correction = correction_for(design)
+    if correction and coded_sources(design):
+        return correction.name, 1, usual, []
+    possible = Correction if known.counts is not None else OfNoisyShares
+    if lengths is None or not isinstance(correction, possible):
         return "none", 1, usual, []
     reaches = [source.reach() for source in design.sources]
     used = np.zeros(size, dtype=bool)

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
+from topicbounds.corrections.published import Published
 from topicbounds.fit.ensemble import Member
 from topicbounds.statistics.regression.least_squares import Design
 
@@ -38,6 +39,11 @@ class Scoring:
     member: Member
     seed: int
     errors: bool = True
+    published: Published | None = None  # where there are no counts
+
+    def noisy(self, topics: Array) -> Any:
+        """``NoisyShares``, or what has the same members."""
+        return self.published.unshrunk if self.published else NoisyShares(self.words, topics)
 
 
 class Correction(ABC):
@@ -86,7 +92,7 @@ class OfNoisyShares(Correction):
         """
         member, by_draw = scoring.member, []
         for at, topics in enumerate(member.draws if len(member.draws) else [member.topics]):
-            noisy = NoisyShares(scoring.words, topics.astype(np.float64))
+            noisy = scoring.noisy(topics.astype(np.float64))
             by_draw.append([self.at(each, noisy, scoring.errors and not at) for each in cases])
             del noisy  # so that two draws' shares are never held at once
         found = []

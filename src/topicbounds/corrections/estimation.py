@@ -5,11 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
+from scipy import sparse
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.model import Factorization
 from topicbounds.corrections.correction import Case, Scoring
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.corrections.overfitting import Overfitting
+from topicbounds.corrections.published import Published
 from topicbounds.corrections.regressions import AuditedRegression
 from topicbounds.fit.ensemble import Member
 from topicbounds.fit.matching import LEAST_SIMILARITY, match_topics
@@ -26,6 +29,18 @@ class Estimation:
     words: WordCounts
     seed: int
     overfitting: Mapping[int, Array] = field(default_factory=dict)  # by a regression's place
+    published: Published | None = None
+
+    @classmethod
+    def without_counts(
+        cls, regressions: Sequence[AuditedRegression], model: Factorization
+    ) -> "Estimation":
+        """At the model's own shares. Nothing is refitted, so the seed is fixed."""
+        lengths = next((x.lengths for x in regressions if x.lengths is not None), None)
+        none = sparse.csr_array((len(model.shares), model.topics.shape[1]))
+        words = WordCounts(none, model.shares.mean(axis=0) @ model.topics)
+        published = Published(model.shares, model.topics, lengths)
+        return cls(regressions, [model.topics], words, 0, published=published)
 
     @property
     def needs_halves(self) -> bool:
@@ -46,7 +61,8 @@ class Estimation:
         fit; they are NaN where it names none.
         """
         cases, matches = self.cases(member.topics)
-        scoring, found = Scoring(self.words, member, self.seed, errors), dict[int, Array]()
+        scoring = Scoring(self.words, member, self.seed, errors, self.published)
+        found = dict[int, Array]()
         for method in dict.fromkeys(filter(None, (x.regression.method for x in cases.values()))):
             own = {at: each for at, each in cases.items() if each.regression.method is method}
             found |= dict(zip(own, method.estimate(list(own.values()), scoring), strict=True))

@@ -68,6 +68,15 @@ class Agreement(NamedTuple):
     similarity: float = math.nan  # the least among those found; NaN where no topic is named
 
 
+class Codes(NamedTuple):
+    """Of a regression with ``coded()``: how many are coded, and what more codes would gain."""
+
+    coded: int = 0
+    documents: int = 0
+    least_width: float = math.nan  # of the interval with all coded, over its present width
+    to_halve: int = 0  # further codes; 0 where all of them would not halve it
+
+
 class Obstacle(NamedTuple):
     """Why nothing can be told: in a few words, and in full with the way on."""
 
@@ -78,7 +87,13 @@ class Obstacle(NamedTuple):
 NO_COUNTS = Obstacle(
     "no counts",
     "Correcting the estimate and refitting need the word counts that the model was fitted to. Give "
-    "those first, and the model beside them.",
+    "those first, and the model beside them. If only the documents' lengths are known, --lengths "
+    "corrects the estimate.",
+)
+NO_REFITS = Obstacle(
+    "no refits",
+    "The correction allows for the documents' lengths, but not for other fits of the model "
+    "or for error in its topics. Those need the word counts.",
 )
 NO_CORRECTION = Obstacle(
     "no correction",
@@ -138,6 +153,8 @@ class AuditedCoefficient:
     movement: float = math.nan
     sign_survives: bool = False  # in the usual estimate and every fit that gave one
     followed: str = ""  # the words of the recurring topic that its keywords led to
+    codes: Codes = Codes()  # noqa: RUF009
+    codes_alone: Span = Span()  # noqa: RUF009
 
     @property
     def steps(self) -> dict[str, Span]:
@@ -211,7 +228,7 @@ def _coefficient(content: dict[str, Any]) -> AuditedCoefficient:
     own = {}
     for each in (each for each in fields(AuditedCoefficient) if each.name in content):
         kind, value = each.type, content[each.name]
-        if kind in (Span, Agreement, Obstacle):
+        if kind in (Span, Agreement, Obstacle, Codes):
             value = kind(*_numbers(value))
         elif kind is float:
             (value,) = _numbers([value])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.arrays import Array
+from topicbounds.corrections.coding import Alone, Coding
 from topicbounds.corrections.correction import Correction, corrections
 from topicbounds.statistics.registry import added, stored
 from topicbounds.statistics.regression.combinations import Combinations
@@ -47,6 +48,8 @@ class AuditedRegression(Coefficients):
     columns: tuple[str, ...] = added(())  # of the metadata, that the errors or predictions use
     frame: int = added(0)  # its names refer to the reference model (0) or to the consensus (1)
     stands_for: str = added("")  # the regression in which it puts a recurring topic
+    coding: Coding | None = added(None)  # with it the fit only predicts, and names no topic
+    lengths: Array | None = added(None)  # of the documents, where they stand in for the counts
 
     @property
     def method(self) -> Correction | None:
@@ -77,6 +80,11 @@ class AuditedRegression(Coefficients):
         design, weights = self.corrected.design, self.weights(corrected=True)
         mean = np.outer(weights[:, 0], design.root / design.weights.sum())
         return weights[:, 1:] @ design.influence + mean
+
+    def codes_alone(self, target: Target) -> Alone | None:
+        if not self.coding or target.role == PREDICTION:
+            return None
+        return self.coding.alone(dict(target.weights), self.design.rows)
 
     def measures(self, roles: tuple[str, ...]) -> list[Coefficients | Combinations]:
         """To search the identified set: its coefficients and its combinations in ``roles``."""

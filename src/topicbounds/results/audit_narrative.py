@@ -8,8 +8,10 @@ from itertools import groupby
 import numpy as np
 
 from topicbounds.core.errors import Caution
+from topicbounds.corrections.coding import coded_sources
 from topicbounds.corrections.findings import (
     LACKING,
+    NO_REFITS,
     Agreement,
     AuditedCoefficient,
     Conclusion,
@@ -96,6 +98,11 @@ class Narrator:
         lines = [f"Of {len(findings):,} coefficients: {tally}."]
         for step, count in Counter(x.matters for x in findings if x.matters).most_common(1):
             lines[0] += f" {_MATTERS[step]} for {count:,} of them."
+        if halving := sorted(x.codes.to_halve for x in findings if x.codes.to_halve):
+            lines.append(
+                f"About {halving[len(halving) // 2]:,} more codes would halve a typical interval "
+                "of those with coded(); summary.txt has the number for each."
+            )
         if count := sum(bool(each.borderline) for each in findings):
             verdicts = "One verdict is" if count == 1 else f"{count:,} verdicts are"
             lines.append(
@@ -133,7 +140,7 @@ class Narrator:
         return f"{self.name_of(finding)}: {verdict}. {self.explanation(finding)}"
 
     def explanation(self, finding: AuditedCoefficient) -> str:
-        parts = [_reason(finding)]
+        parts = [_from_codes(finding) if finding.codes.coded else _reason(finding)]
         if finding.followed:
             parts.append(
                 "The refits group these words in another way than this model, so the verdict is "
@@ -146,12 +153,12 @@ class Narrator:
         return " ".join(parts)
 
     def steps_table(self, finding: AuditedCoefficient) -> Table:
-        """The six steps of one coefficient."""
+        """The steps of one coefficient."""
         proved = (
             f"; proved within {outer_interval(*finding.outer[1:], DIGITS)}" * finding.outer.known
         )
         regression = self.regression(finding)
-        uncorrected = "none is valid" if self.stored.has_counts else "needs the counts"
+        uncorrected = "none is valid" if self._has_lengths else "needs the counts"
         meanings = {
             "usual": "shares plugged in",
             "equivalent": "identified set" + proved if finding.equivalent.known else "not searched",
@@ -160,10 +167,25 @@ class Narrator:
             "topics": _agreement(finding.in_nearby, "nearby K"),
             "overall": f"{100 * finding.level:g}% interval",
         }
+        steps = finding.steps
+        if regression.coding:
+            steps = {
+                "usual": finding.usual,
+                "codes alone": finding.codes_alone,
+                "overall": finding.overall,
+            }
+            meanings |= {
+                "codes alone": f"the {finding.codes.coded:,} coded documents",
+                "usual": f"nearest topic's share: {self._nearest(regression)}",
+                "overall": f"codes and predictions, {meanings['overall']}",
+            }
+        width = max(10, *map(len, steps))
         verdicts = {"overall": str(finding.verdict)}
         rows = [
-            Row(f"{x:<10}  {meanings[x]}", list(map(figure, span)), [], "", verdicts.get(x, ""))
-            for x, span in finding.steps.items()
+            Row(
+                f"{x:<{width}}  {meanings[x]}", list(map(figure, span)), [], "", verdicts.get(x, "")
+            )
+            for x, span in steps.items()
         ]
         subject = self.name_of(finding) if finding.topic is not None else finding.item
         heading = f"{subject} in {regression_title(regression)}"
@@ -176,6 +198,8 @@ class Narrator:
         for own in by_regression(self.findings):
             listed, regression = [x for x in own if x in clearest], self.regression(own[0])
             columns = {"usual": [figure(each.usual.estimate) for each in listed]}
+            if regression.coding:
+                columns["codes alone"] = [figure(each.codes_alone.estimate) for each in listed]
             columns |= {
                 x: [figure(y.overall[at]) for y in listed] for at, x in enumerate(Span._fields)
             }
@@ -240,6 +264,14 @@ class Narrator:
     def _regressions(self) -> list[AuditedRegression]:
         return [each for each in self.stored.regressions if not each.frame]
 
+    @property
+    def _has_lengths(self) -> bool:
+        return self.stored.has_counts or any(x.lengths is not None for x in self._regressions())
+
+    def _nearest(self, regression: AuditedRegression) -> str:
+        topics = (each.nearest or 0 for each in coded_sources(regression.design))
+        return "; ".join(f"{x} ({self.topic_label(x)})" for x in topics)
+
     def _counterparts_of(self, finding: AuditedCoefficient) -> list[Counterpart]:
         return [each for each in self.stored.answer.counterparts if each.of == finding.column]
 
@@ -253,11 +285,17 @@ class Narrator:
         found = " Found: the refits that have the topic." * any(
             x.named_topics for x in self._regressions()
         )
-        return (
+        kinds = {bool(each.coding) for each in self._regressions()}
+        parts = [
             "Usual: shares plugged in. Estimate: corrected for document length, and averaged over "
-            f"the refits. Lower, upper: the overall {100 * self.findings[0].level:g}% "
-            f"interval.{found} A fragile verdict names the step that undoes the result."
-        )
+            f"the refits.{found} A fragile verdict names the step that undoes the result."
+        ] * (False in kinds)
+        parts += [
+            "With coded(), usual is for the nearest topic's share, and the estimate is from codes "
+            "and predictions together."
+        ] * (True in kinds)
+        level = f"Lower, upper: the overall {100 * self.findings[0].level:g}% interval."
+        return " ".join([*parts, level])
 
     def _choices(self) -> list[str]:
         """What was decided for the user."""
@@ -295,7 +333,10 @@ def _reason(finding: AuditedCoefficient) -> str:
             f"{ends(finding.equivalent)}. {obstacle or f'Over the refits, {overall}.'}"
         )
     if verdict is Conclusion.CANNOT_TELL:
-        return obstacle
+        if not finding.corrected.known or finding.obstacle != NO_REFITS:
+            return obstacle
+        own = finding.corrected
+        return f"The corrected estimate is {figure(own.estimate)}, within {ends(own)}. {obstacle}"
     if verdict is Conclusion.FRAGILE:
         kept = (
             "is the same in every fit that gave one"
@@ -309,6 +350,29 @@ def _reason(finding: AuditedCoefficient) -> str:
         wrong = f", though the usual estimate is {figure(finding.usual.estimate)}"
         opening += f"{wrong * (verdict is Conclusion.REVERSED)}:"
     return f"{opening} {overall}. {_what_matters(finding)}"
+
+
+def _from_codes(finding: AuditedCoefficient) -> str:
+    if finding.verdict is Conclusion.CANNOT_TELL:
+        return finding.obstacle.reason
+    codes, overall, alone = finding.codes, finding.overall, finding.codes_alone
+    text = (
+        f"With {codes.coded:,} of {codes.documents:,} documents coded, the estimate is "
+        f"{figure(overall.estimate)}, with a {100 * finding.level:g}% interval of {ends(overall)}."
+    )
+    if codes.coded == codes.documents:
+        return text
+    if (
+        alone.known
+        and (ratio := (overall.upper - overall.lower) / (alone.upper - alone.lower)) < 0.99
+    ):
+        text += f" That is {1 - ratio:.0%} narrower than from the codes alone."
+    if codes.to_halve:
+        return f"{text} About {codes.to_halve:,} more codes would halve the interval."
+    return (
+        f"{text} No number of codes would halve the interval: coding every document would narrow "
+        f"it by about {1 - codes.least_width:.0%}."
+    )
 
 
 def _undoing(finding: AuditedCoefficient) -> str:

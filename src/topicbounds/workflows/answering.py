@@ -1,6 +1,6 @@
 """From the work in an audit's folder to its answer. Auditing and verifying both use this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,8 +14,10 @@ from topicbounds.corrections import findings
 from topicbounds.corrections.calibration import SIMULATIONS
 from topicbounds.corrections.counterparts import Recurring
 from topicbounds.corrections.estimation import ESTIMATED
-from topicbounds.corrections.findings import Answer, Counterpart, FitRecord, Obstacle, Span
+from topicbounds.corrections.findings import Answer, Codes, Counterpart, FitRecord, Obstacle, Span
 from topicbounds.corrections.pooling import FitEstimates
+from topicbounds.corrections.prediction_powered import CodedFigures
+from topicbounds.corrections.published import UNSHRUNK
 from topicbounds.corrections.regressions import JUDGED, AuditedRegression, Target
 from topicbounds.corrections.verdicts import Figures, judge
 from topicbounds.fit.ensemble import CONSENSUS, HELD_OUT, Ensemble
@@ -60,6 +62,13 @@ def at_model(regressions: Sequence[AuditedRegression], model: Factorization) -> 
     return list(np.array(rows))
 
 
+def _figures_for(regression: AuditedRegression, target: Target) -> Callable[..., Figures]:
+    if not (coding := regression.coding):
+        return Figures
+    alone, codes = regression.codes_alone(target), Codes(len(coding.coded), len(coding.weights))
+    return partial(CodedFigures, codes=codes, alone=alone.span if alone else Span())
+
+
 @dataclass(frozen=True, eq=False)
 class Answering:
     """``usual`` is ``at_model`` for every regression, and ``runs`` are the searches made."""
@@ -78,7 +87,8 @@ class Answering:
             figures = (each.tolist() for each in (ensemble.sizes, *ensemble.losses))
             records = list(map(FitRecord, names, [REFIT] * len(ensemble.names), *figures))
             records.append(FitRecord("consensus", "consensus", identity["topics"], np.nan, True))
-        if self.stored.has_own_model and self.stored.has_counts:
+        corrected = any(each.method for each in self.stored.regressions)
+        if self.stored.has_own_model and (self.stored.has_counts or corrected):
             records.append(FitRecord("yours", OWN_MODEL, identity["topics"], np.nan, True))
         added = enumerate(identity["added fits"])
         return records + [FitRecord(f"added-{at}", ADDED, k, np.nan, True) for at, (k, _) in added]
@@ -108,13 +118,20 @@ class Answering:
     def _targets(self) -> list[tuple[int, AuditedRegression, Target]]:
         return [(at, x, y) for at, x in enumerate(self.stored.regressions) for y in x.targets]
 
+    @cached_property
+    def _of_topics(self) -> list[AuditedRegression]:
+        """The regressions whose answer rests on the topics, which one with codes does not."""
+        return [each for each in self.stored.regressions if not each.coding]
+
     def _figures(self, fits: list[FitRecord], count: int) -> Iterator[Figures]:
         stored, ensemble = self.stored, self._ensemble(count)
         records = [stored.arrays(f"estimates/{each.name}") for each in fits]
         shape = len(fits), len(self._targets)
         tables = [np.reshape([each[name] for each in records], shape) for name in ESTIMATED[:4]]
         simulated = (
-            stored.arrays(x, skip=("topics", "draws", "half_topics")) for x in SIMULATED if ensemble
+            stored.arrays(x, skip=("topics", "draws", "half_topics"))
+            for x in SIMULATED
+            if ensemble and self._of_topics
         )
         biases = np.reshape([each["bias"] for each in simulated], (-1, shape[1]))
         starts, sizes = (np.array([getattr(x, name) for x in fits]) for name in ("start", "topics"))
@@ -146,7 +163,7 @@ class Answering:
                 "outer": Span(*ranges[1, at].tolist()),
             }
             is_yours = stored.has_own_model and not regression.frame
-            yield Figures(
+            yield _figures_for(regression, target)(
                 identity=identity,
                 level=regression.variance.level,
                 degrees=degrees,
@@ -164,8 +181,8 @@ class Answering:
     def _obstacle(self, regression: AuditedRegression, target: Target) -> Obstacle | None:
         if target.untestable:
             return Obstacle(*target.untestable)
-        if not self.stored.has_counts:
-            return findings.NO_COUNTS
+        if not (self.stored.has_counts or regression.coding):
+            return findings.NO_REFITS if regression.method else findings.NO_COUNTS
         if regression.method is None:
             short = regression.length > 1
             return findings.too_short(regression.length) if short else findings.NO_CORRECTION
@@ -223,7 +240,7 @@ class Answering:
         return ", ".join(self.stored.inputs["terms"][ranked].tolist())
 
     def _omitted(self, count: int) -> Iterator[str]:
-        if self.stored.has_counts:
+        if self.stored.has_counts and self._of_topics:
             yield from ["other optima, since there are too few refits"] * (count < LEAST_REFITS)
             yield from ["other numbers of topics"] * (
                 not self.stored.request.identity["nearby topics"]
@@ -231,7 +248,7 @@ class Answering:
             yield from ["the identified set"] * (not self.runs)
 
     def _method(self, fits: list[FitRecord], count: int) -> Iterator[str]:
-        identity, regressions = self.stored.request.identity, self.stored.regressions
+        identity, regressions = self.stored.request.identity, self._of_topics
         yield from filter(None, [identity.get(CHOSEN)])
         if count:
             sample = (
@@ -259,7 +276,9 @@ class Answering:
             )
         if methods := dict.fromkeys(filter(None, (each.method for each in regressions))):
             used = "; ".join(each.sentence for each in methods)
+            used = used if self.stored.has_counts else UNSHRUNK
             yield f"Because the prior shrinks the shares of short documents most, {used}."
+        yield from {x.method.sentence for x in self.stored.regressions if x.coding and x.method}
         if count and any(each.needs_jackknife for each in regressions):
             yield "A half-sample jackknife allows for each document's own influence on the topics."
         if count and any(each.repeatable for each in methods):

@@ -1,5 +1,6 @@
 """``audit``: take the user's inputs, refuse what cannot work, and hand the rest to an auditor."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,16 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError, require_count
+from topicbounds.core.metadata.columns import cell, column, numbers
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
 from topicbounds.fit.ensemble import REFITS, EnsemblePlan
 from topicbounds.fit.number_of_topics import most_topics
+from topicbounds.readers.codes import set_apart, with_codes
 from topicbounds.results.audit import Audit
 from topicbounds.statistics.naming import NameClashError
+from topicbounds.statistics.regression.formula import coded_in
 from topicbounds.statistics.regression.specification import Regression
 from topicbounds.store.fits import require_own_model
 from topicbounds.store.folder import open_folder
@@ -48,6 +53,7 @@ def audit(
     focus: str | Iterable[str] | None = None,
     contrast: str | Iterable[str] = (),
     predict: str | Iterable[str] = (),
+    lengths: str | None = None,
     fits: Iterable[Any] = (),
     refits: int | None = None,
     nearby: Iterable[int] | None = None,
@@ -69,12 +75,14 @@ def audit(
         place of our consensus. An earlier ``Audit``, or a fit's folder, also lends its refits.
     text: the DataFrame's column of texts.
     terms: a matrix's terms, as a list or as the vectorizer or dictionary that made it.
-    data: a DataFrame of further columns, with a row for each document.
+    data: a DataFrame of further columns, with a row for each document; or a list of such tables.
+        One with a column that ``coded()`` names, and a column ``id``, may lack uncoded documents.
     errors, weights, where, time, unit, aggregate, names: as for ``Regression``, for every formula.
         Errors that are not stated are chosen from the design.
     focus: the regressors to judge, or "all". The default is each regression's first.
     contrast: sums of coefficients to judge too, such as "x + x:z".
     predict: one or two columns, at whose values the outcome is predicted.
+    lengths: for a model without its counts, the column with each document's number of words.
     fits: further fits of yours to the same counts, with any number of topics. None is dropped.
     refits: exactly how many independent fits to make. By default there are 24, and up to 96 while
         a named coefficient is borderline.
@@ -96,7 +104,14 @@ def audit(
     spec = AuditSpec(asked, _listed(focus) or None, _listed(contrast), columns)
     execution = Execution(workers, executor, progress)
     lender = model  # an earlier audit's temporary folder lasts only as long as it does
-    corpus, model, earlier = gathered_inputs(source, lender, text, terms, data)
+    coded = [columns for each in asked for columns in coded_in(each.formula)]
+    others, codes = set_apart(data, coded)
+    corpus, model, earlier = gathered_inputs(
+        source, lender, text, terms, (others or None) if codes else data
+    )
+    if codes:
+        corpus, model = (x and _with_codes(x, codes, coded) for x in (corpus, model))
+    words = None if lengths is None else _lengths(corpus, model, lengths)
     before = dict(Manifest.read(earlier).request.identity) if earlier else {}
     if model is not None and topics not in (None, len(model.topics)):
         raise InputError(
@@ -143,11 +158,34 @@ def audit(
                 model = None  # it is that consensus
         most = plan.count if plan.sample else most
         parts = corpus, model, added, plan, refitting
-        return Auditor(spec, *parts, most, bool(exact), chosen, folder, execution).run()
+        return Auditor(spec, *parts, most, bool(exact), chosen, folder, execution, words).run()
 
 
 def _listed(names: str | Iterable[str] | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else list(names or ())
+
+
+def _with_codes(given: Any, tables: list, coded: list[tuple[str, ...]]) -> Any:
+    own = copy.copy(given)  # the user's own object stays as it is
+    own.labels = with_codes(given.labels, tables, coded)
+    return own
+
+
+def _lengths(corpus: Corpus | None, model: Factorization | None, name: Any) -> Array:
+    if corpus or not model:
+        raise InputError("The counts give the documents' lengths. State none.", see="--lengths")
+    if not isinstance(name, str):
+        raise InputError("lengths must be the name of a metadata column.")
+    values = numbers(column(model.metadata, name))
+    if (bad := ~values.between(1, 1e12) | (values % 1 != 0)).any():
+        raise InputError(
+            f"{cell(values[bad])}. A length is the whole number of words, one or more, that the "
+            "model was given of a document.",
+            see="--lengths",
+        )
+    if values.median() < 2:
+        raise InputError(f"Most lengths in {name!r} are 1. Name the column of word counts.")
+    return values.to_numpy(np.int64)
 
 
 def _made_up(corpus: Corpus | None, n_topics: int | None) -> Factorization:

@@ -64,6 +64,7 @@ class Auditor:
     chosen: str  # why there are so many topics, if we chose
     folder: RunFolder
     execution: Execution
+    lengths: Array | None = None  # of the documents, where there are no counts
 
     def run(self) -> Audit:
         folder, count = self.folder, self.plan.count
@@ -81,18 +82,17 @@ class Auditor:
             columns={name for each in regressions for name in each.columns},
         )
         keep_model(folder, reference)
-        self._keep_given(consensus)
-        runs: tuple[str, ...] = (EQUIVALENT,) * (
-            self.exact and is_affordable(regressions, reference)
-        )
-        if runs:
-            search_reference(folder, regressions, reference, self.plan.seed, self.execution)
-        frames = [each.topics for each in (reference, consensus) if each]
+        estimation = self._estimation(regressions, reference, consensus)
+        self._keep_given(consensus, bool(estimation))
+        of_topics = [each for each in regressions if not each.coding]
+        exact = self.exact and bool(of_topics) and is_affordable(of_topics, reference)
+        runs: tuple[str, ...] = (EQUIVALENT,) * exact
+        if exact:
+            search_reference(folder, of_topics, reference, self.plan.seed, self.execution)
         said = reference.notes, dead_topic_warnings(reference) if self.model else ()
         top_words = reference.top_words(TOP_WORDS)
         del reference  # a row for each document and topic
-        estimation = self._words and Estimation(regressions, frames, self._words, self.plan.seed)
-        if estimation and consensus:
+        if estimation and consensus and of_topics:
             runs += self._at_a_draw(estimation, consensus, search=bool(runs))
             estimation = self._less_overfitting(estimation, consensus)
         stored = StoredAudit(folder.path, folder.manifest, folder.keep_alive)
@@ -153,7 +153,9 @@ class Auditor:
         self, reference: Factorization, consensus: Member | None, recurring: Recurring | None
     ) -> tuple[list[AuditedRegression], list[Array]]:
         """The regressions, with any stand-ins for them, and their usual estimates."""
-        counts, lengths = (self._words.counts, self._words.lengths) if self._words else (None, None)
+        counts, lengths = (
+            (self._words.counts, self._words.lengths) if self._words else (None, self.lengths)
+        )
         known = Known(reference, counts)
         regressions = bind_regressions(self.spec, known, lengths)
         usual = at_model(regressions, reference)
@@ -166,10 +168,22 @@ class Auditor:
             regressions, usual = regressions + more, usual + at_model(more, known.model)
         return regressions, usual
 
-    def _keep_given(self, consensus: Member | None) -> None:
+    def _estimation(
+        self,
+        regressions: list[AuditedRegression],
+        reference: Factorization,
+        consensus: Member | None,
+    ) -> Estimation | None:
+        if self._words:
+            frames = [each.topics for each in (reference, consensus) if each]
+            return Estimation(regressions, frames, self._words, self.plan.seed)
+        possible = any(each.method for each in regressions)
+        return Estimation.without_counts(regressions, reference) if possible else None
+
+    def _keep_given(self, consensus: Member | None, estimated: bool) -> None:
         """The user's fits, each with a prior that is as concentrated as the one that we learnt."""
         given = {f"added-{at}": each for at, each in enumerate(self.added)}
-        for name, model in (given | {"yours": self.model if self.corpus else None}).items():
+        for name, model in (given | {"yours": self.model if estimated else None}).items():
             if model is not None:
                 concentration = consensus.alpha.sum() if consensus else _concentration(model.shares)
                 alpha = np.maximum(concentration * model.shares.mean(axis=0), 1e-4)
@@ -183,8 +197,11 @@ class Auditor:
         assert refitting and corpus
         joint = refitting.fitter.joint_draw(corpus.counts, consensus)
         draw = Factorization.trusted(joint.shares, joint.member.draws[0], corpus.labels)
+        of_topics = replace(
+            estimation, regressions=[x for x in estimation.regressions if not x.coding]
+        )
         searched = search and search_draw(
-            self.folder, estimation, draw, joint.member.topics, self.execution
+            self.folder, of_topics, draw, joint.member.topics, self.execution
         )
         earlier = [
             refitting.of_earlier(x) if refitting.has_earlier_consensus else {} for x in SIMULATED

@@ -1,6 +1,7 @@
 """Checking an audit: its identified sets, its estimates, its answer and the tables made from it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,9 @@ def _check_answer(
         estimation = Estimation(regressions, frames, words, stored.request.identity["seed"])
         yield from _check_estimates(stored, estimation, outcome, progress)
         yield from _check_shares(stored, words)
+    elif stored.answer.fits:
+        estimation = Estimation.without_counts(regressions, model)
+        yield from _check_estimates(stored, estimation, outcome, progress)
     answering = Answering(
         stored, usual, model.top_words(TOP_WORDS), recurring, stored.outcome.comparisons
     )
@@ -101,13 +105,14 @@ def _check_estimates(
 ) -> Iterator[str]:
     """Simulations draw random numbers, which rounding can send another way on another machine."""
     random = [bool(x.method and not x.method.repeatable) for x in estimation.regressions]
+    simulated = stored.outcome.count and not all(x.coding for x in estimation.regressions)
     exact = [x for x, drawn in zip(estimation.regressions, random, strict=True) if not drawn]
     rows = np.repeat(np.logical_not(random), [len(x.targets) for x in estimation.regressions])
     outcome.not_checked += ["the estimates at equal lengths, which are simulated"] * any(random)
-    outcome.not_checked += ["the simulations that measured the bias"] * bool(stored.outcome.count)
+    outcome.not_checked += ["the simulations that measured the bias"] * bool(simulated)
     if not exact:
         return
-    estimation = Estimation(exact, estimation.frames, estimation.words, estimation.seed)
+    estimation = replace(estimation, regressions=exact)
     if stored.outcome.count and estimation.needs_halves:
         estimation = estimation.less_overfitting(
             list(map(stored.arrays, HALVES)), estimation.frames[1]
@@ -118,9 +123,10 @@ def _check_estimates(
             if not np.allclose(values, stored.estimates[name][at, rows], 1e-6, 1e-12, True):
                 yield f"{stored.path / 'estimates'}: fit {fit.name}'s {name} is not its topics' own"
         progress("Verifying the estimates", at + 1, len(fits))
+    source = f"the counts and the topics of {len(fits)} fits" if stored.has_counts else "the model"
     outcome.remarks.append(
-        f"The corrected estimates follow from the counts and the topics of {len(fits)} fits, and "
-        "the intervals and verdicts follow from those."
+        f"The corrected estimates follow from {source}, and the intervals and verdicts follow from "
+        "those."
     )
 
 

@@ -12,11 +12,15 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.columns import column, no_answer_error, typed
 from topicbounds.core.metadata.expressions import Expression, backticked
 from topicbounds.core.metadata.filters import compared_with_text, selection, unnamed_codes
+from topicbounds.statistics.coded import Coded
+from topicbounds.statistics.language import build
 from topicbounds.statistics.per_document import DocumentStatistic
 from topicbounds.statistics.registry import spellings
 from topicbounds.statistics.regression.stand_ins import SHIFTS, Code, StandIns
 from topicbounds.statistics.regression.syntax import INTERCEPT, for_stata_prefix, split
 from topicbounds.statistics.transforms import Transform
+
+CODED = r"""coded\((?:`[^`]*`|"[^"]*"|'[^']*'|[^()`"'])*\)"""
 
 
 class Terms:
@@ -126,6 +130,15 @@ def has_shifts(formula: str) -> bool:
     outcome, regressors, _ = split(formula)
     factors = (factor for term in (outcome, *regressors) for factor in term.factors)
     return any(_functions_in(factor) & set(SHIFTS) for factor in factors)
+
+
+def coded_in(formula: str) -> list[tuple[str, ...]]:
+    """For each ``coded()`` in a formula its columns, with that of the codes first."""
+    outcome, regressors, _ = split(formula)
+    factors = (factor for term in (outcome, *regressors) for factor in term.factors)
+    spelt = (re.search(CODED, x.expr) for x in factors if "coded" in _functions_in(x))
+    advice = "Write it like coded(health), with an awkward column name in backticks."
+    return [build(each[0], {"coded": Coded}, advice).columns for each in spelt if each]
 
 
 def _inputs(codes: list[Code]) -> dict[str, bool]:

@@ -51,7 +51,7 @@ def split(text: str) -> tuple[Term, list[Term], list[Term]]:
     _refuse_other_syntax(text)
     _refuse_other_functions(text)
     try:
-        source = quote_keywords(text, within="share")
+        source = quote_keywords(text, within="(?:share|coded)")
         _refuse_powers(source)
         _require_few_terms(source)
         formula = Formula(source, _ordering="none")

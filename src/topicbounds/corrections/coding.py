@@ -1,0 +1,238 @@
+"""The coded documents in a regression: whether they are enough and random, and their own fit."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+from scipy.stats import rankdata
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.model import Factorization
+from topicbounds.corrections.findings import Obstacle, Span
+from topicbounds.statistics.coded import CodedMeasure
+from topicbounds.statistics.registry import stored
+from topicbounds.statistics.regression.estimates import Coefficients, Inference
+from topicbounds.statistics.regression.fixed_effects import overlap, singletons
+from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
+
+LEAST_CODED, LEAST_RARE = 50, 10  # documents, and those of them without the commonest code
+# The coded documents that a coefficient in effect rests on, and the rare codes expected in those.
+LEAST_EFFECTIVE, LEAST_EFFECTIVE_RARE = 10, 3
+REFUSED = 0.005  # of truly random samples, at most
+MOST_GROUPS = 50  # of a fixed effect, for each to be compared
+TOO_FEW = "too few codes"
+_MORE = "Draw them with `topicbounds topics DIR --to-code N --out FILE`"
+
+
+class Alone(NamedTuple):
+    """A combination from the codes alone. Its ``scores`` have an entry for every observation."""
+
+    span: Span
+    scores: Array
+
+
+@stored("coding")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Coding:
+    weights: Array  # for each observation, one over its chance if it is coded, and else 0
+    needed: float  # the coded documents that a coefficient must in effect rest on
+    regression: Inference | None = None  # on the coded documents, if they allow one
+
+    @property
+    def coded(self) -> Array:
+        return np.flatnonzero(self.weights)
+
+    def alone(self, weights: Mapping[str, float], rows: Array) -> Alone | None:
+        """For these ``weights`` on the coefficients. ``rows`` are the whole sample's documents."""
+        if not self.regression or weights.keys() - set(self.regression.items):
+            return None
+        design, variance = self.regression.design, self.regression.variance
+        influence = np.array([weights.get(x, 0) for x in self.regression.items]) @ design.influence
+        if _effective(influence) < self.needed:
+            return None
+        outcome, scores, count = design.variable(0, []), np.zeros(len(rows)), len(design.rows)
+        residuals = design.partial(outcome)
+        critical = stdtrit(variance.degrees(influence), (1 + variance.level) / 2)
+        span = Span.around(influence @ outcome, critical * variance.error(influence, residuals))
+        left = count - len(design.data) - sum(int(each.max()) for each in design.effects)
+        inflation = math.sqrt(count / max(left, 1))
+        scores[np.searchsorted(rows, design.rows)] = influence * residuals * inflation
+        return Alone(span, scores) if span.known else None
+
+
+def coded_sources(design: Design) -> list[CodedMeasure]:
+    return [each for each in design.sources if isinstance(each, CodedMeasure)]
+
+
+def coding_of(design: Design, documents: Sequence[str]) -> Coding:
+    """Refuse too few codes, and chances or predictions that some documents lack."""
+    sources, rows = coded_sources(design), design.rows
+    coded = np.isfinite([each.codes[rows] for each in sources]).all(axis=0)
+    stated = [each.chances[rows] for each in sources if each.chances is not None]
+    chances = stated[0] if stated else np.ones(len(rows))
+    if any(not np.array_equal(chances, each, equal_nan=True) for each in stated):
+        raise InputError("The coded columns of one regression need the same chances. Give one.")
+    if (chances == 0).any():
+        never = listing(documents[at] for at in rows[chances == 0])
+        raise InputError(
+            f"These had no chance of being coded, so the codes say nothing of them: {never}. "
+            "Filter them out.",
+            see="--where",
+        )
+    for source in sources:
+        _require_enough(source.columns[0], source.codes[rows][coded], len(rows))
+        for name, values in zip(source.columns[1:], source.predictions, strict=False):
+            if lacking := [documents[at] for at in rows[np.isnan(values[rows])]]:
+                raise InputError(
+                    f"The predictions in {name!r} are missing for {listing(lacking)}. They are "
+                    "needed for every document, coded or not: fill them in, if only with 0."
+                )
+    weights, needed = np.where(coded, 1 / chances, 0), float(LEAST_EFFECTIVE)
+    for source in (sources[at] for at in design.factors[0]):
+        times = np.unique(source.codes[rows][coded], return_counts=True)[1]
+        needed = max(needed, LEAST_EFFECTIVE_RARE / (1 - times.max() / times.sum()))
+    return Coding(weights=weights * len(rows) / weights.sum(), needed=needed * (not coded.all()))
+
+
+def _require_enough(name: str, codes: Array, size: int) -> None:
+    values, times = np.unique(codes, return_counts=True)
+    count, rare = len(codes), len(codes) - times.max(initial=0)
+    if count < min(LEAST_CODED, size):
+        raise InputError(
+            f"Only {count} of the regression's {size:,} documents have a code in {name!r}. At "
+            f"least {min(LEAST_CODED, size)} are needed, and 300 is a good start. {_MORE}."
+        )
+    if rare < (LEAST_RARE if count < size else 1):
+        more = min(_rounded(count * (1.5 * LEAST_RARE / max(rare, 1) - 1)), size - count)
+        raise InputError(
+            f"Only {rare} of the {count:,} codes in {name!r} differ from {values[times.argmax()]:g}"
+            f", and at least {LEAST_RARE} must. A blank means not coded, so write 0 for no."
+            + f" At this rate that takes about {more:,} more documents. {_MORE}."
+            * bool(more)
+        )
+
+
+def on_coded(design: Design, coding: Coding) -> tuple[Design, list[int]] | None:
+    """The design for the codes alone, and its regressors. None if too little is left."""
+    rows = coding.coded
+    if np.any(design.effects):
+        rows = rows[~singletons([overlap([each[rows]]) for each in design.effects])]
+    if len(rows) <= len(design.data):
+        return None
+    codes = [each.codes[design.rows[rows]] for each in coded_sources(design)]
+    factors = (math.prod((codes[at] for at in each), start=1) for each in design.factors)
+    alone = Design(
+        rows=design.rows[rows],
+        data=np.array([x[rows] * y for x, y in zip(design.data, factors, strict=True)]),
+        sources=(),
+        factors=((),) * len(design.data),
+        weights=(design.weights * coding.weights)[rows],
+        effects=tuple(overlap([each[rows]]) for each in design.effects),
+    )
+    basis, kept = np.empty((len(rows), 0)), list[int]()
+    for at, (within, whole) in enumerate(zip(alone.within.T, alone.data[1:], strict=True)):
+        left = within - basis @ (within @ basis)
+        if (size := np.linalg.norm(left)) > COLLINEAR * np.linalg.norm(whole * alone.root):
+            basis, kept = np.c_[basis, left / size], [*kept, at]
+    data = alone.data[[0, *(at + 1 for at in kept)]]
+    return (replace(alone, data=data, factors=((),) * len(data)), kept) if kept else None
+
+
+def too_few(coding: Coding, influence: Array) -> Obstacle | None:
+    """Whether a coefficient with this influence rests on too few codes, as a small group's may."""
+    count, size = len(coding.coded), len(influence)
+    # Where a group has no coded document at all, the coded ones hold little of the influence.
+    seen = np.square(influence) @ coding.weights / max(influence @ influence, 1e-300)
+    effective = _effective(influence * coding.weights) * min(2 * seen, 1) ** 2
+    if effective >= coding.needed:
+        return None
+    more = min(_rounded(count * (1.3 * coding.needed / max(effective, 1) - 1)), size - count)
+    return Obstacle(
+        TOO_FEW,
+        f"The coefficient rests in effect on {math.floor(effective)} coded documents, and needs "
+        f"{math.ceil(coding.needed)}. That takes about {more:,} more. {_MORE}.",
+    )
+
+
+def not_random(
+    coefficients: Coefficients, coding: Coding, model: Factorization, lengths: Array | None
+) -> Obstacle | None:
+    """Compare the coded documents' mean with that of all, in each trait that all have.
+
+    Bernstein's allowance for skew keeps a rare trait from raising a false alarm, and Bonferroni's
+    rule covers the number of traits.
+    """
+    traits, weights = dict(_traits(coefficients, model, lengths)), coding.weights
+    if len(coding.coded) == len(weights):
+        return None
+    excess, scores = weights * np.maximum(weights - 1, 0), {}
+    for name, values in traits.items():
+        centred = values - values.mean()
+        gap = weights @ centred
+        variance = max(excess @ centred**2, excess.mean() * (centred @ centred))
+        largest = (weights @ weights / len(weights)) * np.max(np.sign(gap) * centred)
+        scores[name] = gap / math.sqrt(variance + largest * abs(gap) / 3 + 1e-300)
+    name = max(scores, key=lambda each: abs(scores[each]))
+    if abs(scores[name]) < -ndtri(REFUSED / 2 / len(traits)):
+        return None
+    stated = any(each.chances is not None for each in coded_sources(coefficients.design))
+    return Obstacle(
+        "not a random sample",
+        f"The coded documents are not a random sample{' with the stated chances' * stated}: they "
+        f"are clearly {'above' if scores[name] > 0 else 'below'} the others in {name}. Code "
+        "documents that `topicbounds topics DIR --to-code N` draws, and skip none; or, if you drew "
+        "with known unequal chances, give those as coded(COLUMN, chance=COLUMN).",
+    )
+
+
+def leaks(design: Design, coding: Coding) -> Iterator[tuple[str, str]]:
+    """Warnings of predictions that seem to have been made from the codes."""
+    rows = design.rows[coding.coded]
+    for source in coded_sources(design) if coding.needed else ():
+        for name, values in zip(source.columns[1:], source.predictions, strict=False):
+            pairs = np.unique(np.c_[values[rows], source.codes[rows]], axis=0)
+            if len(pairs) == len(set(pairs[:, 0])) == len(set(pairs[:, 1])):
+                yield (
+                    f"The predictions in {name!r} agree with every code. If they were corrected "
+                    "by the codes or trained on them, the interval is too narrow.",
+                    "Give predictions that were made without these codes.",
+                )
+
+
+def _traits(
+    coefficients: Coefficients, model: Factorization, lengths: Array | None
+) -> Iterator[tuple[str, Array]]:
+    design, labels = coefficients.design, coefficients.labels
+    assert labels
+    rows, ranked = design.rows, dict[str, Array]()
+    for at, words in enumerate(model.top_words(3)):
+        yield (
+            f"the share of topic {at} ({', '.join(words)})",
+            np.sqrt(model.shares[rows, at].clip(0)),
+        )
+    ranked |= {} if lengths is None else {"length": lengths[rows]}
+    ranked |= {"weight": design.weights}
+    ranked |= zip((labels.outcome, *coefficients.items), design.data, strict=True)
+    for source in coded_sources(design):
+        own = zip(source.columns[1:], source.predictions, strict=False)
+        ranked |= {name: values[rows] for name, values in own}
+    for name, levels in zip(labels.effects, design.effects, strict=False):
+        ranked[name] = levels
+        for level in range(levels.max() + 1 if levels.max() < MOST_GROUPS else 0):
+            first = model.documents[rows[np.argmax(levels == level)]]
+            ranked[f"how often they have the {name} of document {first!r}"] = levels == level
+    yield from ((name, rankdata(values)) for name, values in ranked.items() if np.ptp(values * 1))
+
+
+def _effective(influence: Array) -> float:
+    """The number of equally influential documents that would be as informative of a variance."""
+    squares = np.square(influence / max(np.abs(influence).max(), 1e-300))
+    return float(squares.sum() ** 2 / max(squares @ squares, 1e-300))
+
+
+def _rounded(count: float) -> int:
+    return 50 * math.ceil(count / 50)
