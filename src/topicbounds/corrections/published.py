@@ -7,24 +7,33 @@ the published ones' floor and spread. The linear response of those scores to the
 inverted, which leaves shares that are unbiased with a known noise, as the corrections need.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
+from scipy import sparse
+from scipy.special import digamma
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.generative import draw_counts
+from topicbounds.kernels.variational import fill_products
 
 UNSHRUNK = (
     "we undid the shrinkage, which we measured in documents of the same lengths simulated from "
     "the fit, and allowed for the noise that remains (Fuller, 1987)"
 )
-ROUNDS, BANDS = 6, 4  # of fitting the simulation; of lengths, each with a response of its own
+ROUNDS, BANDS = 5, 4  # of fitting the simulation; of lengths, each with a response of its own
 FLOOR = 0.01  # the quantile of the shares that shows the prior
-WORDS, DOCUMENTS = 2_000_000, 40_000  # at most, in the last simulation, and a quarter in the others
-LONGEST = 1_000  # words; longer documents respond as these do
+WORDS, DOCUMENTS = 1_000_000, 40_000  # at most, in the last simulation, and an eighth in the others
+LONGEST = 300  # words that are simulated of a document; beyond them the bias falls as 1/n
+LARGEST_PRIOR = 50
+_BLOCK = 2**22  # cells times topics that are scored at a time
+
+Scorer: TypeAlias = Callable[[sparse.csr_array, Array, Array], Array]  # counts, topics, alpha
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,39 +68,85 @@ class Published:
 
     @cached_property
     def unshrunk(self) -> Unshrunk:
-        lengths, rng = self.lengths, np.random.default_rng(0)
-        assert lengths is not None
+        """Under the way of scoring whose simulated shares are most like the published ones."""
+        assert self.lengths is not None
+        simulations = [_Simulation(self.shares, self.topics, self.lengths, x) for x in SCORERS]
+        return min(simulations, key=_Simulation.fit).step(WORDS, DOCUMENTS)[0]
+
+
+class _Simulation:
+    """True shares are Dirichlet with the parameters ``truth``, and are scored under ``alpha``."""
+
+    def __init__(self, shares: Array, topics: Array, lengths: Array, scorer: Scorer) -> None:
+        self.shares, self.topics, self.lengths, self.scorer = shares, topics, lengths, scorer
         cuts = np.quantile(lengths, np.arange(1, BANDS) / BANDS, method="lower")
-        bands = np.unique(np.searchsorted(cuts, lengths), return_inverse=True)[1]
-        alpha, capped = np.zeros(len(self.topics)), np.minimum(lengths, LONGEST)
+        self.bands = np.unique(np.searchsorted(cuts, lengths), return_inverse=True)[1]
+        self.alpha, self.truth = np.zeros(len(topics)), _dirichlet_like(shares, 0)
         for _ in range(20):
-            alpha = np.minimum(_floor(self.shares, lengths, alpha), np.median(lengths))
-        mean, concentration = self.shares.mean(axis=0), _concentration(self.shares, 0)
-        size = max(min(DOCUMENTS, WORDS / capped.mean()), 40 * BANDS * len(alpha))
-        for left in range(ROUNDS - 1, -1, -1):
-            rows = np.resize(rng.permutation(len(lengths)), int(size / 4 if left else size))
-            truth = dirichlet_rows(np.tile(concentration * mean + 1e-4, (len(rows), 1)), rng)
-            counts = draw_counts(truth, self.topics, capped[rows], rng)
-            scores = mean_shares(counts, self.topics, alpha)
-            simulated = (
-                _without_prior(scores, capped[rows], alpha),
-                truth,
-                capped[rows],
-                bands[rows],
-            )
-            found = _inverted(
-                _without_prior(self.shares, lengths, alpha), lengths, bands, *simulated
-            )
-            mean, usable = (
-                normalize_rows(found.shares.mean(axis=0).clip(1e-6)[None])[0],
-                lengths > 1,
-            )
-            concentration = _concentration(
-                found.shares[usable], found.total_variance[usable].mean()
-            )
-            gaps = _floor(self.shares, lengths, alpha) / _floor(scores, capped[rows], alpha)
-            alpha = np.minimum(alpha * gaps.clip(0.5, 2), np.median(lengths))
-        return found
+            self.alpha = np.minimum(_floor(shares, lengths, self.alpha), LARGEST_PRIOR)
+
+    def fit(self) -> float:
+        """Adjust both priors, and return how far the simulated shares are from the published."""
+        lengths = self.lengths
+        for _ in range(ROUNDS):
+            found, scores, words = self.step(WORDS // 8, DOCUMENTS // 8)
+            noise = found.total_variance[lengths > 1].mean()
+            self.truth = _dirichlet_like(found.shares[lengths > 1], noise)
+            gaps = _floor(self.shares, lengths, self.alpha) / _floor(scores, words, self.alpha)
+            used, self.alpha = self.alpha, (self.alpha * gaps.clip(0.5, 2)).clip(max=LARGEST_PRIOR)
+        # Ways of scoring differ most in how many topics they give less than a word or two.
+        pairs = (self.shares, lengths), (scores, words)
+        uses = (_without_prior(x, y, used) * y[:, None] for x, y in pairs)
+        first, second = (np.histogram(x.clip(0, 3), 15, (0, 3))[0] / x.size for x in uses)
+        return float(np.abs(first - second).sum())
+
+    def step(self, most_words: int, most_documents: int) -> tuple[Unshrunk, Array, Array]:
+        """The published shares unshrunk, and the simulated documents' scores and lengths."""
+        rng, lengths, size = np.random.default_rng(0), self.lengths, len(self.topics)
+        count = min(most_documents, most_words / lengths.clip(max=LONGEST).mean())
+        rows = np.resize(rng.permutation(len(lengths)), int(max(count, 10 * BANDS * size)))
+        truth = dirichlet_rows(np.tile(self.truth, (len(rows), 1)), rng)
+        counts = draw_counts(truth, self.topics, words := lengths[rows].clip(max=LONGEST), rng)
+        blocks = np.array_split(np.arange(len(rows)), 1 + counts.nnz * size // _BLOCK)
+        scores = np.vstack([self.scorer(counts[x], self.topics, self.alpha) for x in blocks])
+        simulated = _without_prior(scores, words, self.alpha)
+        shares, moments = _without_prior(self.shares, lengths, self.alpha), []
+        for band in range(self.bands.max() + 1):
+            own = self.bands[rows] == band
+            response = np.linalg.lstsq(truth[own], simulated[own] - truth[own], 1e-3)[0]
+            inverse = np.linalg.pinv(np.eye(size) + response, 1e-3)
+            part = np.minimum(LONGEST / lengths[self.bands == band], 1).mean()
+            shares[self.bands == band] @= np.linalg.pinv(np.eye(size) + part * response, 1e-3)
+            errors = (estimates := simulated[own] @ inverse) - truth[own]
+            products = (errors.T * (words[own] - 1)) @ errors + estimates.T @ estimates
+            moments.append(products / max(own.sum(), 1))
+        factors = 1 / np.where(lengths > 1, lengths - 1, np.nan)
+        return Unshrunk(shares, factors, self.bands, np.array(moments)), scores, words
+
+
+def _mean_field(counts: sparse.csr_array, topics: Array, alpha: Array) -> Array:
+    """As scikit-learn and gensim score a document."""
+    cells, by_term = np.stack(counts.tocoo().coords, 1, dtype=np.int32), topics.T.copy()
+    parameters, chances = np.ones((counts.shape[0], len(topics))), np.empty(counts.nnz)
+    for _ in range(25):
+        fill_products(cells, weights := np.exp(digamma(parameters)), by_term, chances)
+        ratios = (counts.data / (chances + 1e-100), counts.indices, counts.indptr)
+        parameters = alpha + weights * (sparse.csr_array(ratios, counts.shape) @ by_term)
+    return normalize_rows(parameters)
+
+
+def _one_state(counts: sparse.csr_array, topics: Array, alpha: Array) -> Array:
+    """As MALLET and tomotopy do: from one state of a Gibbs sampler, begun at the mean."""
+    rng, (documents, terms) = np.random.default_rng(0), counts.tocoo().coords
+    parameters = mean_shares(counts, topics, alpha) * (counts.sum(axis=1) + alpha.sum())[:, None]
+    totals = sparse.csr_array((np.ones(counts.nnz), (documents, np.arange(counts.nnz))))
+    for _ in range(3):
+        chances = dirichlet_rows(parameters, rng)[documents] * topics.T[terms] + 1e-100
+        parameters = alpha + totals @ rng.multinomial(counts.data, normalize_rows(chances))
+    return normalize_rows(parameters)
+
+
+SCORERS: tuple[Scorer, ...] = (mean_shares, _mean_field, _one_state)
 
 
 def _floor(shares: Array, lengths: Array, alpha: Array) -> Array:
@@ -103,30 +158,8 @@ def _without_prior(shares: Array, lengths: Array, alpha: Array) -> Array:
     return shares + (shares * alpha.sum() - alpha) / lengths[:, None]
 
 
-def _concentration(shares: Array, noise: float) -> float:
-    """That of the Dirichlet distribution which is as spread out as these, less their noise."""
-    spread = (shares.var(axis=0).sum() - noise) / (1 - np.square(shares.mean(axis=0)).sum())
-    return float(1 / np.clip(spread, 1e-3, 0.98) - 1)
-
-
-def _inverted(
-    shares: Array,
-    lengths: Array,
-    bands: Array,
-    scores: Array,
-    truth: Array,
-    words: Array,
-    simulated_bands: Array,
-) -> Unshrunk:
-    """The last four are of the simulated documents."""
-    unshrunk, moments = shares.copy(), []
-    for band in range(bands.max() + 1):
-        own = simulated_bands == band
-        response = np.linalg.lstsq(truth[own], scores[own] - truth[own], 1e-3)[0]
-        inverse = np.linalg.pinv(np.eye(len(response)) + response, 1e-3)
-        unshrunk[bands == band], estimates = shares[bands == band] @ inverse, scores[own] @ inverse
-        errors = estimates - truth[own]
-        products = (errors.T * (words[own] - 1)) @ errors + estimates.T @ estimates
-        moments.append(products / max(own.sum(), 1))
-    factors = 1 / np.where(lengths > 1, lengths - 1, np.nan)
-    return Unshrunk(unshrunk, factors, bands, np.array(moments))
+def _dirichlet_like(shares: Array, noise: float) -> Array:
+    """The parameters that give these shares' mean, and their spread less the ``noise``."""
+    mean = normalize_rows(shares.mean(axis=0, keepdims=True).clip(1e-4))[0]
+    spread = (shares.var(axis=0).sum() - noise) / (1 - mean @ mean)
+    return mean * (1 / np.clip(spread, 1e-3, 0.98) - 1)

@@ -200,12 +200,12 @@ class Narrator:
             columns = {"usual": [figure(each.usual.estimate) for each in listed]}
             if regression.coding:
                 columns["codes alone"] = [figure(each.codes_alone.estimate) for each in listed]
-            columns |= {
-                x: [figure(y.overall[at]) for y in listed] for at, x in enumerate(Span._fields)
-            }
-            if own[0].topic is not None:
+            refitted = self.stored.has_counts
+            spans = [x.overall if refitted or regression.coding else x.corrected for x in listed]
+            columns |= {x: [figure(y[at]) for y in spans] for at, x in enumerate(Span._fields)}
+            if own[0].topic is not None and refitted:
                 columns["Holm p"] = [p_value(each.p_holm) for each in listed]
-            if regression.named_topics:
+            if regression.named_topics and refitted:
                 columns["found"] = [f"{x.in_refits.found}/{x.in_refits.fits}" for x in listed]
             rows = [
                 Row(self.row_name(each, own), figures, [], "", short_verdict(each))
@@ -290,11 +290,13 @@ class Narrator:
             "Usual: shares plugged in. Estimate: corrected for document length, and averaged over "
             f"the refits.{found} A fragile verdict names the step that undoes the result."
         ] * (False in kinds)
+        if parts and not self.stored.has_counts:
+            parts = ["Usual: shares plugged in. Estimate: corrected for document length alone."]
         parts += [
             "With coded(), usual is for the nearest topic's share, and the estimate is from codes "
             "and predictions together."
         ] * (True in kinds)
-        level = f"Lower, upper: the overall {100 * self.findings[0].level:g}% interval."
+        level = f"Lower, upper: the {'overall ' * self.stored.has_counts}{100 * self.findings[0].level:g}% interval."
         return " ".join([*parts, level])
 
     def _choices(self) -> list[str]:

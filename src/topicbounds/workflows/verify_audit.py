@@ -118,9 +118,13 @@ def _check_estimates(
             list(map(stored.arrays, HALVES)), estimation.frames[1]
         )
     fits = stored.answer.fits
+    simulated_shares = np.concatenate(
+        [[x.lengths is not None and not x.coding] * len(x.targets) for x in exact]
+    )
     for at, fit in enumerate(fits):
         for name, values in estimation.at(Member.of(stored.arrays(f"refits/{fit.name}"))).items():
-            if not np.allclose(values, stored.estimates[name][at, rows], 1e-6, 1e-12, True):
+            slack = 1e-12 + simulated_shares * np.nan_to_num(stored.estimates["error"][at, rows])
+            if not np.allclose(values, stored.estimates[name][at, rows], 1e-6, slack, True):
                 yield f"{stored.path / 'estimates'}: fit {fit.name}'s {name} is not its topics' own"
         progress("Verifying the estimates", at + 1, len(fits))
     source = f"the counts and the topics of {len(fits)} fits" if stored.has_counts else "the model"
