@@ -71,6 +71,7 @@ def test_all_codes_and_the_codes_alone_are_least_squares(formula, theirs, name):
             assert found == pytest.approx((fit.params[name], fit.bse[name]), rel=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signal", [0.0, 3.0])
 def test_it_agrees_with_ppi_python_given_the_same_predictions(signal, monkeypatch):
     from ppi_py import ppi_ols_ci

@@ -12,7 +12,8 @@ from topicbounds.cli.main import main
 
 def published(corpus, truth, prior):
     """scikit-learn's shares under the true topics."""
-    fit = LatentDirichletAllocation(3, doc_topic_prior=prior, max_iter=0).fit(corpus.counts)
+    fit = LatentDirichletAllocation(3, max_iter=0).fit(corpus.counts)
+    fit.doc_topic_prior_ = prior
     fit.exp_dirichlet_component_ = np.exp(_dirichlet_expectation_2d(1e7 * truth.topics))
     table = truth.metadata.assign(words=corpus.counts.sum(axis=1))
     return tb.Factorization(

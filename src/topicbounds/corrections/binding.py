@@ -228,7 +228,7 @@ def _with_codes(
         if found := on_coded(design, coding):
             own, items = found[0], tuple(bound.items[at] for at in found[1])
             variance = _errors_alone(bound, regression, own, model)
-            alone = replace(usual, design=own, items=items, variance=variance, labels=None)
+            alone = replace(usual, design=own, items=items, variance=variance)
             coding = replace(coding, regression=alone)
     bound = replace(bound, coding=coding)
     unlike, solution = (

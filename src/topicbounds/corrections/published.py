@@ -75,13 +75,13 @@ class Published:
 
 
 class _Simulation:
-    """True shares are Dirichlet with the parameters ``truth``, and are scored under ``alpha``."""
+    """Each band's true shares are Dirichlet with a row of ``truth``. ``alpha`` scores them."""
 
     def __init__(self, shares: Array, topics: Array, lengths: Array, scorer: Scorer) -> None:
         self.shares, self.topics, self.lengths, self.scorer = shares, topics, lengths, scorer
         cuts = np.quantile(lengths, np.arange(1, BANDS) / BANDS, method="lower")
         self.bands = np.unique(np.searchsorted(cuts, lengths), return_inverse=True)[1]
-        self.alpha, self.truth = np.zeros(len(topics)), _dirichlet_like(shares, 0)
+        self.alpha, self.truth = np.zeros(len(topics)), self._like(shares, np.zeros(len(shares)))
         for _ in range(20):
             self.alpha = np.minimum(_floor(shares, lengths, self.alpha), LARGEST_PRIOR)
 
@@ -90,8 +90,7 @@ class _Simulation:
         lengths = self.lengths
         for _ in range(ROUNDS):
             found, scores, words = self.step(WORDS // 8, DOCUMENTS // 8)
-            noise = found.total_variance[lengths > 1].mean()
-            self.truth = _dirichlet_like(found.shares[lengths > 1], noise)
+            self.truth = self._like(found.shares, np.nan_to_num(found.total_variance))
             gaps = _floor(self.shares, lengths, self.alpha) / _floor(scores, words, self.alpha)
             used, self.alpha = self.alpha, (self.alpha * gaps.clip(0.5, 2)).clip(max=LARGEST_PRIOR)
         # Ways of scoring differ most in how many topics they give less than a word or two.
@@ -100,12 +99,16 @@ class _Simulation:
         first, second = (np.histogram(x.clip(0, 3), 15, (0, 3))[0] / x.size for x in uses)
         return float(np.abs(first - second).sum())
 
+    def _like(self, shares: Array, noise: Array) -> Array:
+        masks = (self.bands == band for band in range(self.bands.max() + 1))
+        return np.array([_dirichlet_like(shares[each], noise[each].mean()) for each in masks])
+
     def step(self, most_words: int, most_documents: int) -> tuple[Unshrunk, Array, Array]:
         """The published shares unshrunk, and the simulated documents' scores and lengths."""
         rng, lengths, size = np.random.default_rng(0), self.lengths, len(self.topics)
         count = min(most_documents, most_words / lengths.clip(max=LONGEST).mean())
         rows = np.resize(rng.permutation(len(lengths)), int(max(count, 10 * BANDS * size)))
-        truth = dirichlet_rows(np.tile(self.truth, (len(rows), 1)), rng)
+        truth = dirichlet_rows(self.truth[self.bands[rows]], rng)
         counts = draw_counts(truth, self.topics, words := lengths[rows].clip(max=LONGEST), rng)
         blocks = np.array_split(np.arange(len(rows)), 1 + counts.nnz * size // _BLOCK)
         scores = np.vstack([self.scorer(counts[x], self.topics, self.alpha) for x in blocks])

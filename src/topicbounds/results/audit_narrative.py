@@ -296,8 +296,8 @@ class Narrator:
             "With coded(), usual is for the nearest topic's share, and the estimate is from codes "
             "and predictions together."
         ] * (True in kinds)
-        level = f"Lower, upper: the {'overall ' * self.stored.has_counts}{100 * self.findings[0].level:g}% interval."
-        return " ".join([*parts, level])
+        level = "overall " * self.stored.has_counts + f"{100 * self.findings[0].level:g}%"
+        return " ".join([*parts, f"Lower, upper: the {level} interval."])
 
     def _choices(self) -> list[str]:
         """What was decided for the user."""
