@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import topicbounds as tb
 from topicbounds.cli.main import main
-from topicbounds.readers.models.raw_texts import align_texts
+from topicbounds.readers.models.raw_texts import align_counted
 
 THEMES = (
     "the tenants rents rent don't landlords' Housing rent-free evictions, other others flats",
@@ -22,6 +22,10 @@ THEMES = (
 _rng = np.random.default_rng(0)
 TEXTS = [" ".join(_rng.choice(THEMES[at].split(), 25)) for at in _rng.integers(0, 2, 60)]
 STEMS = Stemmer.Stemmer("english").stemWords
+
+
+def align_texts(texts, model, **options):
+    return align_counted(tb.count_texts(texts, model, **options), model)
 
 
 def like_stm(text):

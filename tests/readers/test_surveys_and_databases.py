@@ -15,6 +15,7 @@ import topicbounds as tb
 from topicbounds import InputError, Preparation, count_texts
 from topicbounds.cli.main import main
 from topicbounds.core.metadata.columns import column
+from topicbounds.store.inputs import StoredInputs
 
 WHOLE = Preparation(stem=False)
 CLEAN = pd.DataFrame(
@@ -159,23 +160,12 @@ def test_no_markup_breaks_the_counting(parts):
 
 def test_an_earlier_release_s_model_scores_as_it_did():
     shutil.unpack_archive(Path(__file__).parents[1] / "store/b817ef7.tar.xz", filter="data")
-    assert (
-        main(
-            [
-                "score",
-                "texts.csv",
-                "--text",
-                "text",
-                "--model",
-                "finished/fit-texts",
-                "--out",
-                "new",
-            ]
-        )
-        == 0
-    )
+    assert main(["score", "texts.csv", "--model", "finished/fit-texts", "--out", "new"]) == 0
+    new, old = (StoredInputs(Path(x)) for x in ("new", "finished/scoring"))
+    assert new.labels().terms == old.labels().terms and (new.counts != old.counts).nnz == 0
+    # Shares are found in single precision, and so differ a little between processors.
     new, old = (pd.read_csv(f"{x}/shares.csv", index_col=0) for x in ("new", "finished/scoring"))
-    pd.testing.assert_frame_equal(new, old, rtol=1e-6)
+    pd.testing.assert_frame_equal(new, old, rtol=0, atol=1e-5)
     assert "https" in tb.read_model("new").terms and "https" not in count_texts("texts.csv").terms
 
 

@@ -21,7 +21,7 @@ def test_each_topic_gets_the_regression_of_its_own_share(formula):
     shares, topics = other.shares[:, ::-1], other.topics[::-1]
     for topic in range(4):
         for alone in bind(tb.Regression(formula.format(f"share({topic})"), **options), MODEL)[:4]:
-            own = measures[find_measure(measures, alone.name, topic)]
+            own = measures[find_measure(measures, f"{alone.name}[{topic}]")]
             assert (own.items, own.focus, own.topic) == (alone.items, alone.focus, topic)
             assert own.named_topics[0].locate(MODEL.topics) == topic
             np.testing.assert_array_equal(own.values(shares, topics), alone.values(shares, topics))
@@ -55,6 +55,6 @@ def test_the_design_is_held_and_stored_once():
 def test_a_topic_is_found_and_focused_by_its_key():
     measures = bind(["shares ~ x + z", "shares ~ z"], MODEL, focus="coefficient[2]:z")
     assert [(each.key, each.focus) for each in measures if each.focus] == [("coefficient[2]", (1,))]
-    assert find_measure(measures, "coefficient_2[1]") == find_measure(measures, "coefficient_2", 1)
+    assert measures[find_measure(measures, "coefficient_2[1]")].topic == 1
     with pytest.raises(tb.InputError, match=r"a row for each topic.*coefficient\[0\]"):
         find_measure(measures, "coefficient")

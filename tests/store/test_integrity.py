@@ -1,8 +1,6 @@
 """Edits are caught, damage is repaired by repeating the command, and results are never lost."""
 
-import copy
 import json
-import pickle
 import re
 import shutil
 from pathlib import Path
@@ -17,7 +15,6 @@ import topicbounds as tb
 from tests.workflows.examples import (
     FORMULA,
     change_record,
-    small_corpus,
     small_posterior,
     write_inputs,
 )
@@ -25,7 +22,6 @@ from topicbounds.cli.main import main
 from topicbounds.store import folder as folder_module
 from topicbounds.store.delivery import LEDGER, delivering
 from topicbounds.store.files import DamagedError, read_arrays, write_arrays
-from topicbounds.workflows import parts
 
 
 @pytest.fixture(scope="module")
@@ -179,19 +175,16 @@ def test_an_altered_draw_is_made_again(command, finished, folder):
     assert (folder / "ranges.csv").read_bytes() == (finished / "ranges.csv").read_bytes()
 
 
-@pytest.mark.parametrize("has_copy", [True, False])
 @pytest.mark.parametrize("damage", [lambda path: path.write_text("{"), Path.unlink])
-def test_a_damaged_manifest_is_no_dead_end(command, finished, folder, has_copy, damage, capsys):
-    if not has_copy:
-        without_checksums(folder)
+def test_a_damaged_manifest_is_restored_from_its_copy(command, finished, folder, damage, capsys):
     damage(folder / "run.json")
     assert main(["report", str(folder)]) == 2
     assert main(command(folder)) == 0 and tb.verify(folder)
     assert (folder / "ranges.csv").read_bytes() == (finished / "ranges.csv").read_bytes()
-    aside = list(folder.glob("set-aside-*/draws/*.npz"))
-    assert (
-        len(aside) == 2 * (not has_copy) and ("began again" in capsys.readouterr().err) != has_copy
-    )
+    for name in "run.json", ".run.json":
+        damage(folder / name)
+    assert main(command(folder)) == 2 and "Choose another folder" in capsys.readouterr().err
+    assert (folder / "ranges.csv").read_bytes() == (finished / "ranges.csv").read_bytes()
 
 
 def test_a_damaged_manifest_does_not_let_another_question_use_the_draws(command, folder):
@@ -236,37 +229,6 @@ def test_a_result_keeps_its_witnesses_after_a_change_of_folder(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path.parent)
     for result in results:
         assert result.witness("coefficient", "treated", "lower").shares.shape == (40, 3)
-
-
-def test_a_copy_of_a_temporary_result_keeps_its_witnesses():
-    result = tb.bounds(small_posterior(draws=1), FORMULA)
-    expected, path = result.witness("coefficient", "treated", "upper").shares, result.run.path
-    sent, duplicate = pickle.dumps(result), copy.deepcopy(result)
-    result.run.keep_alive.cleanup()
-    assert not path.exists()
-    for each in pickle.loads(sent), duplicate:
-        np.testing.assert_array_equal(
-            each.witness("coefficient", "treated", "upper").shares, expected
-        )
-
-
-def test_every_item_at_one_fit_shows_progress_and_resumes(tmp_path, monkeypatch):
-    model = tb.fit_variational(small_corpus(documents=9), 3, draws=1).mean()
-    options = {"statistics": "herfindahl", "focus": "all", "workers": 1}
-    whole, seen = tb.bounds(model, **options), []
-    monkeypatch.setattr(parts, "GOALS_A_PART", 4)
-
-    def interrupt(stage, done, total):
-        if done >= 2:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        tb.bounds(model, **options, out=tmp_path, progress=interrupt)
-    resumed = tb.bounds(model, **options, out=tmp_path, progress=lambda *each: seen.append(each))
-    assert seen[0] == ("Searching", 2, 5) and not (tmp_path / "parts").exists()
-    pd.testing.assert_frame_equal(resumed.tidy(), whole.tidy(), check_exact=True)
-    pd.testing.assert_frame_equal(resumed.attempts(), whole.attempts())
-    assert tb.verify(tmp_path) and not tb.verify(tmp_path).not_checked
 
 
 def test_an_edited_folder_is_not_reused_as_a_model(folder):

@@ -3,11 +3,10 @@
 import argparse
 
 from topicbounds.cli.inputs import add_input_options, read_inputs
-from topicbounds.cli.modelling import ETA_HELP, FITS_HELP, prior
+from topicbounds.cli.modelling import add_prior_options, require_question
 from topicbounds.cli.question import add_question_options, read_statistics, words_in
 from topicbounds.cli.running import add_running_options, given, open_execution, show
 from topicbounds.cli.terminal import tell
-from topicbounds.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,20 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the share of an anchor that its topic must hold (default: 0.9)",
     )
-    add(
-        "--alpha",
-        type=prior,
-        metavar="A|learn",
-        help="the shares' prior (default: learn)",
-    )
-    add("--eta", type=prior, metavar="E|learn", help=ETA_HELP)
-    add("--draws", type=int, default=40, metavar="J", help="posterior draws (default: 40)")
-    add(
-        "--fits",
-        type=int,
-        metavar="N",
-        help=FITS_HELP,
-    )
+    add_prior_options(add, "40")
+    parser.set_defaults(draws=40)
     add_running_options(parser)
     add_question_options(parser)
     add_input_options(parser, model=False)
@@ -44,8 +31,7 @@ def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.workflows.anchored import compare_with_anchors
     from topicbounds.workflows.pipeline import FitPlan, Question
 
-    if not (arguments.regress or arguments.statistic or arguments.focus):
-        raise InputError("Say what to compare, with --regress, --statistic or --focus.")
+    require_question(arguments, "compare")
     statistics, corpus = read_statistics(arguments), read_inputs(arguments).corpus
     assert corpus is not None
     tell("Note", corpus.notes)

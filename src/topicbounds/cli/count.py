@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topicbounds.cli.inputs import add_table_options, add_text_options, read_texts
+from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating, require_new
 
@@ -41,7 +41,6 @@ def execute(arguments: argparse.Namespace) -> None:
     paths = [out, out.with_suffix(".settings.json"), out.with_suffix(".metadata.csv")]
     require_new(*paths, see="--out")
     corpus = read_texts(arguments)
-    out.parent.mkdir(parents=True, exist_ok=True)
     with creating(*paths) as (counts, settings, metadata):
         _write_counts(corpus, counts, arguments.long)
         corpus.preparation.save(settings)
@@ -50,8 +49,7 @@ def execute(arguments: argparse.Namespace) -> None:
     written = [path for path in paths if path.exists()]
     print("\n".join(_summary(corpus)))
     print(f"Wrote {', '.join(map(str, written))}")
-    for note in corpus.notes:
-        print(f"Note: {note}", file=sys.stderr)
+    tell("Note", corpus.notes)
 
 
 def _write_counts(corpus: CountedTexts, path: Path, long: bool) -> None:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from topicbounds.cli.question import words_in
 from topicbounds.cli.running import given
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError
@@ -19,37 +22,16 @@ _ONLY_FOR = {
     "variational": ("tolerance", "max_iterations", "online_steps", "batch_size"),
     "gibbs": ("burn_in", "thin"),
 }
-FIT_OPTIONS = (
-    "alpha",
-    "eta",
-    "sampler",
-    "fits",
-    "start",
-    *_ONLY_FOR["variational"],
-    *_ONLY_FOR["gibbs"],
-)
-ETA_HELP = "the topics' prior (default: learn, or 0.1 beside a stated alpha)"
-FITS_HELP = "Gibbs chains (default: 4), or for a stated alpha variational fits (8)"
+FIT_OPTIONS = ("alpha", "eta", "sampler", "fits", "start", *chain(*_ONLY_FOR.values()))
 RESTART_OPTIONS = ("restarts", "epsilon", "delta", "extrapolate", "restart_iterations")
 
 
 def add_fit_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the topic model").add_argument
     add("--topics", type=int, metavar="K", help="the number of topics")
-    add("--alpha", type=prior, metavar="A|learn", help="the shares' prior (default: learn)")
-    add(
-        "--eta",
-        type=prior,
-        metavar="E|learn",
-        help=ETA_HELP,
-    )
-    add("--draws", type=int, metavar="J", help="posterior draws (default: 200; with --model, none)")
-    add(
-        "--sampler",
-        choices=tuple(_ONLY_FOR),
-        help="(default: gibbs, or variational for a stated alpha)",
-    )
-    add("--fits", type=int, metavar="N", help=FITS_HELP)
+    add_prior_options(add, "200; with --model, none")
+    default = "(default: gibbs, or variational for a stated alpha)"
+    add("--sampler", choices=tuple(_ONLY_FOR), help=default)
     add("--tolerance", type=float, metavar="T", help="relative change of the bound (default: 1e-7)")
     add("--max-iterations", type=int, metavar="N", help="of a variational fit")
     add("--online-steps", type=int, metavar="N", help="take Hoffman's online steps instead")
@@ -61,6 +43,29 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--burn-in", type=int, metavar="N", help="Gibbs sweeps to discard")
     add("--thin", type=int, metavar="N", help="Gibbs sweeps between draws")
+
+
+def add_prior_options(add: Callable[..., object], draws: str, several: bool = False) -> None:
+    """With ``several``, each prior is a list."""
+    kind, more = (listed(prior), ",...") if several else (prior, "")
+    eta = "the topics' prior (default: learn, or 0.1 beside a stated alpha)"
+    fits = "Gibbs chains (default: 4), or for a stated alpha variational fits (8)"
+    add("--alpha", type=kind, metavar=f"A|learn{more}", help="the shares' prior (default: learn)")
+    add("--eta", type=kind, metavar=f"E|learn{more}", help=eta)
+    add("--draws", type=int, metavar="J", help=f"posterior draws (default: {draws})")
+    add("--fits", type=int, metavar="N", help=fits)
+
+
+def listed(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def numbers_with_commas(text: str) -> list[Any]:  # argparse quotes this name in its error
+        return [kind(word) for word in words_in(text)]
+
+    return numbers_with_commas
+
+
+def require_question(arguments: argparse.Namespace, verb: str) -> None:
+    if not (arguments.regress or arguments.statistic or arguments.focus):
+        raise InputError(f"Say what to {verb}, with --regress, --statistic or --focus.")
 
 
 def prior(text: str) -> float | str:

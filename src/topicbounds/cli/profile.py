@@ -10,6 +10,7 @@ from topicbounds.cli.modelling import (
     add_restart_options,
     note_ignored,
     read_restarts,
+    require_question,
     required_topics,
 )
 from topicbounds.cli.question import add_question_options, read_statistics
@@ -41,8 +42,7 @@ def execute(arguments: argparse.Namespace) -> None:
     statistics, inputs = read_statistics(arguments), read_inputs(arguments)
     if inputs.corpus is None:
         raise InputError("The profile measures the fit to the counts, so it needs them as INPUT.")
-    if not (arguments.regress or arguments.statistic or arguments.focus):
-        raise InputError("Say what to profile, with --regress, --statistic or --focus.")
+    require_question(arguments, "profile")
     tell("Note", inputs.corpus.notes)
     note_ignored(arguments, (*FIT_OPTIONS, "draws"), "The likelihood has no prior and no draws")
     search = read_restarts(arguments, restarts=1 if inputs.model else PROFILE_RESTARTS)

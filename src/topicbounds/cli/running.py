@@ -15,6 +15,7 @@ from topicbounds.core.errors import InputError
 if TYPE_CHECKING:
     from topicbounds.core.driver import Execution
     from topicbounds.results.bounds import Bounds
+    from topicbounds.results.summary import Summary
 
 _CONNECT_SECONDS = 10
 
@@ -62,17 +63,23 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def show(result: Bounds, out: Path, told: Collection[str] = ()) -> None:
     """Print the gist. Warnings, and notes that have not been ``told``, go to stderr, once."""
-    from topicbounds.results.text import as_text, wrapped
+    from topicbounds.results.text import wrapped
     from topicbounds.results.wording import counted
-    from topicbounds.workflows.integrity import stale_report
+    from topicbounds.store.delivery import stale_report
 
     summary = result.in_brief(told)
-    print(as_text(replace(summary, warnings=(), notes=())), flush=True)
-    tell("Warning", [*summary.warnings, *stale_report(out)])
-    tell("Note", summary.notes)
+    show_summary(replace(summary, warnings=[*summary.warnings, *stale_report(out)]))
     warned = f", with {counted(len(summary.warnings), 'warning')}," * bool(summary.warnings)
     print("", *wrapped(result.run.disclosure), sep="\n")
     print(f"The rest{warned} is in {out / 'summary.txt'}. Next: topicbounds report {out}")
+
+
+def show_summary(summary: Summary) -> None:
+    from topicbounds.results.text import as_text
+
+    print(as_text(replace(summary, warnings=(), notes=())), flush=True)
+    tell("Warning", summary.warnings)
+    tell("Note", summary.notes)
 
 
 def _connect(address: str) -> Any:

@@ -32,7 +32,6 @@ def execute(arguments: argparse.Namespace) -> None:
     statistic = arguments.statistic + ("" if arguments.topic is None else f"[{arguments.topic}]")
     by_likelihood = result.run.request.by_likelihood
     draw = result.draw_for(statistic, item, arguments.end, arguments.draw)
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
     result.witness(statistic, item, arguments.end, draw).save(arguments.out)
     values = result.by_draw(statistic, item)
     place = f"witness {draw}" if by_likelihood else f"the {arguments.end} end at draw {draw}"

@@ -139,26 +139,16 @@ class ShareBound:
 Restriction: TypeAlias = Keywords | DominantWords | ShareBound
 
 
-def restriction_list(restrictions: Restriction | Iterable[Restriction] | None) -> list[Restriction]:
-    """One restriction, several or none, as a list."""
-    if restrictions is None:
-        return []
-    found: list[Any] = [restrictions]
-    if isinstance(restrictions, Iterable) and not isinstance(restrictions, str):
-        found = list(restrictions)
+def bind_restrictions(restrictions: Any, model: Factorization) -> tuple[Rule, ...]:
+    """Bind one restriction or several, and refuse any that contradict each other on their face."""
+    several = isinstance(restrictions, Iterable | None) and not isinstance(restrictions, str)
+    found = list(restrictions or ()) if several else [restrictions]
     for each in (each for each in found if not hasattr(each, "rule") or isinstance(each, type)):
         raise InputError(
             f"{each!r} is not a restriction. Use Keywords(...), DominantWords(...) or "
             "ShareBound(...)."
         )
-    return found
-
-
-def bind_restrictions(
-    restrictions: Restriction | Iterable[Restriction] | None, model: Factorization
-) -> tuple[Rule, ...]:
-    """Bind restrictions to a model, and refuse any that contradict each other on their face."""
-    rules = tuple(dict.fromkeys(each.rule(model) for each in restriction_list(restrictions)))
+    rules = tuple(dict.fromkeys(each.rule(model) for each in found))
     _refuse_words_both_together_and_apart(rules, model)
     _refuse_impossible_shares([rule for rule in rules if rule.kind == "share"])
     return rules

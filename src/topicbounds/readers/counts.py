@@ -26,7 +26,6 @@ _MATRICES = {
     "ldac": matrices.read_ldac,
     "numpy": matrices.read_numpy,
 }
-_SPELLINGS = {"mtx": "matrix-market", "mm": "matrix-market", "lda-c": "ldac", "npz": "numpy"}
 FORMATS = ("wide", "long", *_MATRICES)
 _FEWEST_TERMS = 10  # with fewer, one word may well be most of the text
 
@@ -69,7 +68,6 @@ def read_counts(
     Corpus
         Its ``notes`` say what was left out or assumed.
     """
-    format = _SPELLINGS.get(format or "", format)
     if format is not None and format not in FORMATS:
         raise InputError(f"There is no format {format!r}. {suggestion(format, FORMATS)}")
     with decoding(encoding):

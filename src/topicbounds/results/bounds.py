@@ -114,9 +114,6 @@ class Bounds:
             columns[end] = named or {str(number): each for number, each in enumerate(words)}
         return pd.DataFrame(columns).rename_axis("topic").reset_index()
 
-    def __reduce__(self) -> tuple[type["Bounds"], tuple[StoredRun]]:
-        return Bounds, (self.run,)
-
     def __repr__(self) -> str:
         return as_text(self.in_brief())
 

@@ -38,7 +38,7 @@ def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> 
         said.append(Caution(fact, "Use more topics."))
     if isinstance(found, Likelihoods):
         said += _unconverged(attempts, "fits", advice="Raise the iteration limit.")
-        return _advising_once(said)
+        return advising_once(said)
     said += _rank(run)
     if run.request.method != "prior" and outcome.n_topics > 1:
         said += _pinned(rows, found)
@@ -50,7 +50,7 @@ def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> 
         said += _unconverged(accepted, "restarts", " Those tend to supply the extreme values.")
     elif not _movable(rows).empty:  # a search over a constant has nothing to converge to
         said += _unconverged(attempts, "searches", " The range may be well too narrow.")
-    return _advising_once(said)
+    return advising_once(said)
 
 
 def disproved(run: StoredRun, rows: pd.DataFrame) -> list[str]:
@@ -61,7 +61,7 @@ def disproved(run: StoredRun, rows: pd.DataFrame) -> list[str]:
     return list(dict.fromkeys(false_proofs(run.measures, run.outcome.n_topics, bounded)))
 
 
-def _advising_once(said: list[Caution]) -> list[Caution]:
+def advising_once(said: list[Caution]) -> list[Caution]:
     """Without repeats. Advice that several warnings share follows the last of them."""
     last = {each.advice: each for each in said}
     return [x if last[x.advice] == x else Caution(x.fact, kind=x.kind) for x in dict.fromkeys(said)]

@@ -175,10 +175,10 @@ def inference(run: StoredRun, rows: pd.DataFrame, trusted: bool) -> Iterator[str
     for row in spoken_of(rows).itertuples():
         parts: list[str] = []
         if np.isfinite(getattr(row, "outer_credible_lower", np.nan)) and not row.complete:
-            parts += _proved_credible(row, run.outcome.level, trusted)
+            parts += _credible(row, run.outcome.level, trusted, proved=True)
         elif np.isfinite(getattr(row, "credible_lower", np.nan)):
             optimistic |= not row.complete
-            parts += _credible(row, run.outcome.level, trusted)
+            parts += _credible(row, run.outcome.level, trusted, proved=False)
         if hasattr(row, "prior_lower"):
             ends = interval(row.prior_lower, row.prior_upper)
             parts.append(f"under the prior alone the range is {ends}")
@@ -195,24 +195,15 @@ def inference(run: StoredRun, rows: pd.DataFrame, trusted: bool) -> Iterator[str
         )
 
 
-def _credible(row: Any, level: float, trusted: bool) -> Iterator[str]:
-    ends = interval(row.credible_lower, row.credible_upper)
-    yield f"{100 * level:g}% robust credible interval {ends}"
+def _credible(row: Any, level: float, trusted: bool, proved: bool) -> Iterator[str]:
+    """From the outer ranges if it is ``proved``, and otherwise from those that were found."""
+    names = "credible_lower", "credible_upper", "lower_probability", "upper_probability"
+    lower, upper, least, most = (getattr(row, "outer_" * proved + name) for name in names)
+    ends = (outer_interval if proved else interval)(lower, upper)
+    yield f"{100 * level:g}% robust credible interval {ends}" + ", from the outer ranges" * proved
     if row.signed and trusted and max(abs(row.lower), abs(row.upper)) > row.rounding:
-        yield (
-            f"the probability of a positive sign is between {row.lower_probability:.2f} and "
-            f"{row.upper_probability:.2f}{'' if row.complete else ', or wider'}"
-        )
-
-
-def _proved_credible(row: Any, level: float, trusted: bool) -> Iterator[str]:
-    ends = outer_interval(row.outer_credible_lower, row.outer_credible_upper)
-    yield f"{100 * level:g}% robust credible interval {ends}, from the outer ranges"
-    if row.signed and trusted and max(abs(row.lower), abs(row.upper)) > row.rounding:
-        yield (
-            f"the probability of a positive sign is between {row.outer_lower_probability:.2f} and "
-            f"{row.outer_upper_probability:.2f}"
-        )
+        wider = ", or wider" * (not (proved or row.complete))
+        yield f"the probability of a positive sign is between {least:.2f} and {most:.2f}{wider}"
 
 
 def diagnostics(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> Iterator[str]:

@@ -54,11 +54,11 @@ def _naming(run: StoredRun, each_topic: bool) -> TopicWords:
 
 
 def outcome_words(run: StoredRun, estimate: Estimate, each_topic: bool = False) -> str:
-    return _variable_words(run, estimate, 0, each_topic) or "outcome"
+    return estimate.variable_words(0, _naming(run, each_topic)) or "outcome"
 
 
 def regressor_words(run: StoredRun, estimate: Estimate, item: int) -> str:
-    return _variable_words(run, estimate, 1 + item)
+    return estimate.variable_words(1 + item, _naming(run, each_topic=False))
 
 
 def regressor_of(run: StoredRun, row: Any) -> str:
@@ -87,10 +87,6 @@ def _many_words(labels: RegressionLabels, first: int) -> str:
         shared = [x for x in labels.titles[1 + first] if x in labels.titles[2 + first]]
         return TIMES.join([f"dummies for {dummies.column}", *shared])
     return ""
-
-
-def _variable_words(run: StoredRun, estimate: Estimate, at: int, each_topic: bool = False) -> str:
-    return estimate.variable_words(at, _naming(run, each_topic))
 
 
 def row_words(run: StoredRun, row: Any) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from topicbounds.core.errors import Caution
 from topicbounds.results.bounds import FEW_VERDICTS, Bounds
+from topicbounds.results.cautions import advising_once
 from topicbounds.results.narrative import notes
 from topicbounds.results.phrases import regression_number
 from topicbounds.results.summary import Summary
@@ -57,7 +58,7 @@ class Sweep:
             answer=[*self._verdicts(judged), *_best_fitting(self._named)],
             tables=list(self._tables()),
             legend=[*_numbered_regressions(self.results[0].run), *_LEGEND, *[_FLAT] * flat],
-            warnings=list(self._cautions()),
+            warnings=self._cautions(),
             notes=list(dict.fromkeys(note for each in self.results for note in notes(each.run))),
         )
 
@@ -105,7 +106,7 @@ class Sweep:
         headings = ["setting", "held-out", "coherence"]
         yield Table("All items", headings, lines, ["sweep.csv has each item's ranges."])
 
-    def _cautions(self) -> Iterator[Caution]:
+    def _cautions(self) -> list[Caution]:
         """A warning that several settings have is given once, with the first's figures."""
         alike: dict[str, dict[str, Caution]] = {}
         for name, result in zip(self._named["setting"], self.results, strict=True):
@@ -115,8 +116,7 @@ class Sweep:
             Caution(_once(x, len(self.results)), next(iter(x.values())).advice)
             for x in alike.values()
         ]
-        last = {each.advice: each for each in said}
-        return (each if last[each.advice] == each else Caution(each.fact) for each in said)
+        return advising_once(said)
 
     @cached_property
     def _named(self) -> pd.DataFrame:

@@ -112,18 +112,16 @@ def invariant_rows(measures: Sequence[Measure]) -> Array:
     return np.concatenate([np.isin(range(len(m.items)), m.invariant) for m in measures])
 
 
-def find_measure(measures: Sequence[Measure], statistic: str, topic: int | None = None) -> int:
-    """The place of the measure with this ``key``, or with this ``name`` and ``topic``."""
+def find_measure(measures: Sequence[Measure], statistic: str) -> int:
+    """The place of the measure with this ``key``, or of the only one with this ``name``."""
     named = [at for at, each in enumerate(measures) if statistic in (each.name, each.key)]
     if not named:
         known = dict.fromkeys(each.name for each in measures)
         raise InputError(f"This run has no statistic {statistic!r}. {suggestion(statistic, known)}")
-    if len(found := [at for at in named if topic in (None, measures[at].topic)]) == 1:
-        return found[0]
-    if measures[named[0]].topic is None:
-        raise InputError(f"{statistic!r} does not have a row for each topic. Give no topic.")
-    keys = listing((measures[at].key for at in named), 4)
-    raise InputError(f"{statistic!r} has a row for each topic. Choose one of {keys}.")
+    if len(named) > 1:
+        keys = listing((measures[at].key for at in named), 4)
+        raise InputError(f"{statistic!r} has a row for each topic. Choose one of {keys}.")
+    return named[0]
 
 
 class Statistic(ABC):

@@ -6,13 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from topicbounds.core.errors import InputError, listing
+import numpy as np
+import pandas as pd
+
+from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.store.files import checksum, is_unchanged, plain_lines, write_bytes, write_text
 from topicbounds.store.folder import locked
 from topicbounds.store.manifest import Manifest
 
 LEDGER = ".topicbounds-checksums"
-_RESULTS = ("ranges.csv", "audit.csv", "answer.json")
+REPORT = "report"
+RANGES = "ranges.csv"  # a run's report has a copy, which is all that ties one of format 1 to it
+_RESULTS = (RANGES, "audit.csv", "answer.json")
 _QUESTION, _ANSWER = "# question ", "# answer "  # sha256sum skips such lines
 
 
@@ -48,6 +53,28 @@ def made_from(folder: Path, part: str) -> tuple[bool, bool] | None:
     if not (any(each.startswith(_QUESTION) for each in entries) and (now := _origin(folder))):
         return None
     return now[0] in entries, now[1] in entries
+
+
+def stale_report(folder: Path) -> list[Caution]:
+    """A warning if the folder's report was made from other results than it holds now."""
+    tables, origin = (folder / RANGES, folder / REPORT / RANGES), made_from(folder, REPORT)
+    same = not all(path.is_file() for path in tables) or _same_figures(*tables)
+    if same and origin != (True, False):
+        return []
+    fact = f"{folder / 'report.html'} is older than the run, and shows other results."
+    return [Caution(fact, "Write the report again.")]
+
+
+def _same_figures(first: Path, second: Path) -> bool:
+    """Releases differ in their columns, and machines in their last digits."""
+    if checksum(first) == checksum(second):
+        return True
+    try:
+        one, other = (pd.read_csv(path).select_dtypes("number") for path in (first, second))
+    except ValueError:
+        return False
+    shared = one.columns.intersection(other.columns)
+    return len(one) == len(other) and np.allclose(one[shared], other[shared], 1e-8, 1e-13, True)
 
 
 def _origin(folder: Path) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Finished fits and chains, kept so that a run need not make them again."""
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -95,16 +95,13 @@ class FitsRecord:
 
     def keep(self, folder: RunFolder) -> None:
         stored = asdict(self) | {"warnings": [[each.fact, each.advice] for each in self.warnings]}
-        manifest = folder.manifest
-        folder.write(replace(manifest, sections={**manifest.sections, "fits": stored}))
+        folder.keep_section("fits", stored)
 
 
 def require_own_model(folder: RunFolder) -> None:
     """Before its first claim: refuse a folder whose model, shares or labels are the user's."""
     present = [name for name in (*MODEL_NAMES, LABELS) if (folder.path / name).exists()]
-    if folder.aside:
-        folder.set_aside(present)
-    elif present and not (folder.found and not folder.found.request.is_run):
+    if present and not (folder.found and not folder.found.request.is_run):
         raise InputError(
             f"{folder.path / present[0]} exists already. Choose another folder.", see="--out"
         )

@@ -16,12 +16,7 @@ from topicbounds.core.output import creating
 from topicbounds.core.spreadsheet import write_csv
 from topicbounds.identified_set.records import BULK, Record
 from topicbounds.store import format1
-from topicbounds.store.files import (
-    DamagedError,
-    checksum,
-    read_arrays,
-    write_arrays,
-)
+from topicbounds.store.files import DamagedError, checksum, read_arrays, write_arrays
 from topicbounds.store.manifest import (
     MANIFEST,
     ONE_MODEL,
@@ -31,30 +26,15 @@ from topicbounds.store.manifest import (
     Request,
 )
 
-WORK = (
-    "draws",
-    "parts",
-    "fits",
-    "paths",
-    "comparisons",
-    "refits",
-    "estimates",
-    "simulations",
-    "held-out",
-)
+WORK = ("draws", "fits", "paths", "comparisons", "refits", "estimates", "simulations", "held-out")
 OWN_NAMES = (
     *WORK,
     *("inputs.npz", "metadata.json", "summary.txt", "ranges.csv", "attempts.csv"),
     *("restrictions.csv", "anchored.csv", "profile.csv", "profile.png", "sweep.csv", "sweep.png"),
-    *(
-        "audit.csv",
-        "refits.csv",
-        "steps.npz",
-    ),
+    *("audit.csv", "refits.csv", "steps.npz"),
 )
 # Those of fits and audits. In the folder of a run, files of these names are the user's.
 MODEL_NAMES = ("model.npz", "shares.csv", "answer.json", "counterparts.csv", "predictions.csv")
-_OUR_TASKS = ("draws/000000.npz", "fits/000.npz", "refits/*0.npz", f"comparisons/*/{MANIFEST}")
 _COPY = ".run.json"  # from which a damaged manifest is restored
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
@@ -63,7 +43,6 @@ class RunFolder:
     def __init__(self, path: Path, keep_alive: object = None) -> None:
         self.path, self.keep_alive = path, keep_alive
         self.notes: tuple[str, ...] = ()
-        self.aside: Path | None = None
         self.found = found = self._held()
         if found and found.format == format1.FORMAT:
             raise format1.refusal(path, found.request.method, found.outcome is not None)
@@ -74,37 +53,21 @@ class RunFolder:
 
     def _held(self) -> Manifest | None:
         """The manifest that vouches for what is in the folder, if there is one."""
-        faults = []
         for name in (name for name in (MANIFEST, _COPY) if (self.path / name).exists()):
             try:
                 if not (held := Manifest.read(self.path, name)).edited:
                     return held
-            except InputError as error:
-                faults.append(error)
-        if newer := [each for each in faults if isinstance(each, NewerFormatError)]:
-            raise newer[0]
-        present = [name for name in (MANIFEST, *OWN_NAMES) if (self.path / name).exists()]
-        if any(any(self.path.glob(pattern)) for pattern in _OUR_TASKS):
-            self.set_aside(present)
-        elif present and not (self.path / _COPY).exists():
+            except NewerFormatError:
+                raise
+            except InputError:
+                continue
+        if present := [name for name in (MANIFEST, *OWN_NAMES) if (self.path / name).exists()]:
             raise InputError(
-                f"{self.path} is not a run folder, yet holds {listing(present)}, which a run would "
-                "overwrite. Choose another folder.",
+                f"{self.path} is not a run folder, or its record is damaged, yet it holds "
+                f"{listing(present)}, which a run would overwrite. Choose another folder.",
                 see="--out",
             )
         return None
-
-    def set_aside(self, names: Sequence[str]) -> None:
-        """Nothing says what this work was for, so it can be neither used nor thrown away."""
-        self.aside = aside = self.aside or Path(
-            tempfile.mkdtemp(prefix="set-aside-", dir=self.path)
-        )
-        for name in names:
-            (self.path / name).rename(aside / name)
-        self.notes = (
-            f"{MANIFEST} was damaged or missing, so the run began again. The earlier files are in "
-            f"{aside.name}.",
-        )
 
     def claim(self, identity: Identity) -> None:
         """Record what is being asked for, unless the folder holds work on something else."""
@@ -161,6 +124,9 @@ class RunFolder:
         write_manifest(self.path, manifest)
         self.manifest = manifest
 
+    def keep_section(self, name: str, content: Any) -> None:
+        self.write(replace(self.manifest, sections={**self.manifest.sections, name: content}))
+
     def record_checksums(self) -> None:
         """Of the files written since the folder was opened. The others keep theirs."""
         if self.manifest.request.identity and (stamps := self._own_files()) != self._stamps:
@@ -186,14 +152,11 @@ class RunFolder:
     def finished(self, task: str) -> Record | None:
         """A task's record, unless it is missing, damaged or altered and must be made again."""
         try:
-            record, name = self.record(task), f"{task}.npz"
+            record = Record(read_arrays(self.path / (name := f"{task}.npz")))
         except DamagedError:
             return None
         recorded = self.manifest.files.get(name) if self._is_as_found(name) else None
         return None if recorded and recorded != checksum(self.path / name) else record
-
-    def record(self, task: str) -> Record:
-        return Record(read_arrays(self.path / f"{task}.npz"))
 
     def summary(self, task: str) -> Record:
         return Record(read_arrays(self.path / f"{task}.npz", skip=BULK))

@@ -34,18 +34,11 @@ _REFERENCE = ("reference_shares", "reference_topics")
 _DETAILS = ("notes", "positional", "dropped", "language", "counting", "joined_on", "partial")
 
 
-def keep_inputs(
-    folder: RunFolder,
-    labels: Labels,
-    arrays: Mapping[str, Array] | None = None,
-    *,
-    counts: sparse.csr_array | None = None,
-    reference: Factorization | None = None,
-) -> None:
-    """``reference`` is the model that numbers the topics, and ``arrays`` any others to keep."""
+def keep_inputs(folder: RunFolder, labels: Labels, *arrays: Any, **parts: Any) -> None:
+    """As ``write_inputs``, in an open folder."""
     if folder.manifest.request.method in (FITTING, ONE_MODEL):
         _claim_columns(folder, labels)
-    write_inputs(folder.path, labels, arrays, counts=counts, reference=reference)
+    write_inputs(folder.path, labels, *arrays, **parts)
 
 
 def write_inputs(
@@ -56,6 +49,7 @@ def write_inputs(
     counts: sparse.csr_array | None = None,
     reference: Factorization | None = None,
 ) -> None:
+    """``reference`` is the model that numbers the topics, and ``arrays`` any others to keep."""
     details = {name: getattr(labels, name) for name in _DETAILS}
     details["sources"] = [vars(each) | {"path": None} for each in labels.sources]
     kept = {

@@ -1,12 +1,11 @@
 """A run's labels, statistics and records: writing its inputs, and reading it all back."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +20,7 @@ from topicbounds.statistics.columns import columns_used
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
 from topicbounds.store import format1
-from topicbounds.store.files import DamagedError, read_arrays, write_bytes
+from topicbounds.store.files import DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.inputs import StoredInputs, keep_inputs
 from topicbounds.store.manifest import (
@@ -90,14 +89,6 @@ class StoredRun:
         if not manifest.request.is_run:
             raise InputError(f"{path} holds no run, or its record is damaged. Give a run's folder.")
         return cls(path.absolute(), manifest, keep_alive)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A temporary folder will be gone when the copy is used, so the copy takes its files."""
-        if self.keep_alive is None:
-            return type(self), (self.path, self.manifest)
-        paths = (path for path in self.path.rglob("*") if path.is_file())
-        files = {x.relative_to(self.path): x.read_bytes() for x in paths}
-        return _unpacked, (type(self), files, self.labels)
 
     @property
     def request(self) -> Request:
@@ -194,10 +185,3 @@ class StoredRun:
         if any(run.outcome.comparisons for run in runs.values()):  # a link could make a loop
             raise DamagedError(f"{inner} holds a run with comparisons of its own, as none should.")
         return runs
-
-
-def _unpacked(kind: type[StoredRun], files: Mapping[Path, bytes], labels: Labels) -> StoredRun:
-    scratch = tempfile.TemporaryDirectory(prefix="topicbounds-")
-    for name, content in files.items():
-        write_bytes(Path(scratch.name, name), content)
-    return kind.open(Path(scratch.name), scratch).given(labels)

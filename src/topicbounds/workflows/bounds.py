@@ -40,7 +40,6 @@ from topicbounds.store.folder import RunFolder, draw_names, open_folder
 from topicbounds.store.manifest import Outcome, identify_search, identify_source
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.bias import bias_warnings
-from topicbounds.workflows.parts import discard_parts, is_long, search_in_parts
 from topicbounds.workflows.pipeline import (
     FitPlan,
     Out,
@@ -52,10 +51,6 @@ from topicbounds.workflows.pipeline import (
 )
 
 PRIOR_DRAWS = 50
-
-
-class ContradictionError(InputError):
-    """No factorization was found that meets the restrictions."""
 
 
 def bounds(
@@ -129,7 +124,7 @@ def run_posterior(
         folder.require_nothing_lost(question.level, others)
         outcome = search_in(folder, job, question, execution, "Searching", corpus)
         if job.problem.rules and not outcome.feasible:
-            raise ContradictionError(
+            raise InputError(
                 "No factorization was found that meets the restrictions: "
                 f"{listing(rule.description for rule in job.problem.rules)}. They contradict each "
                 "other or the fit. Try them one at a time, or weaken them."
@@ -204,22 +199,10 @@ def search_in(
         replace(FitsRecord.describing(job.posterior), states=job.count).keep(folder)
     folder.require_at_least_finished(job.count, "draws")
     if options := regression_options(question.statistics):
-        folder.write(
-            replace(folder.manifest, sections={**folder.manifest.sections, OPTIONS: options})
-        )
+        folder.keep_section(OPTIONS, options)
     store = folder.tasks(tasks, needing=TIGHTENED if job.tighten else None)
-    work = job.search_one
-    if is_long(job) and not store.has(0):
-        work = search_in_parts(folder, job, execution, stage).search_one
-        execution, stage = replace(execution, executor=None), "Gathering the ends"
-    complete(
-        store,
-        work,
-        execution,
-        stage,
-        require_room=partial(footprint.require_disk, folder.path),
-    )
-    discard_parts(folder)
+    room = partial(footprint.require_disk, folder.path)
+    complete(store, job.search_one, execution, stage, require_room=room)
     return _outcome(job, question, tasks, [folder.summary(task) for task in tasks])
 
 

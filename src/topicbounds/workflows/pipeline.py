@@ -210,7 +210,6 @@ def publish(
     folder: RunFolder, outcome: Outcome, more: Callable[[Bounds], dict[str, Any]] | None = None
 ) -> Bounds:
     """Finish a run. ``more`` gives further tables of the result, by their files' names."""
-    outcome = replace(outcome, notes=(*outcome.notes, *folder.notes))
     manifest = replace(folder.manifest, outcome=outcome)
     result = Bounds(StoredRun(folder.path.absolute(), manifest, folder.keep_alive))
     files = {f"{name}.csv": table for name, table in result.tables().items()}

@@ -27,10 +27,11 @@ from topicbounds.results.rows import Role, describe_rows, role_of
 from topicbounds.results.wording import counted
 from topicbounds.statistics.measure import invariant_rows
 from topicbounds.statistics.storage import encode
+from topicbounds.store import format1
+from topicbounds.store.delivery import RANGES, REPORT, edited_since, made_from, stale_report
 from topicbounds.store.files import DamagedError
 from topicbounds.store.manifest import FITTING, MANIFEST, ONE_MODEL, Manifest
 from topicbounds.store.stored_run import StoredRun
-from topicbounds.workflows.integrity import check_files, stale_report
 
 EXACT_WITHIN = 1e-8
 _VAST = 1e6
@@ -92,10 +93,24 @@ class Verification:
         return "\n".join([*lines, *(f"Warning: {each}" for each in self.warnings)])
 
     def add_files(self, folder: Path, manifest: Manifest) -> None:
-        found = check_files(folder, manifest)
-        self.files += found.matched
-        self.problems += found.problems
-        self.not_checked += found.not_checked
+        """Compare the files that cannot be recomputed with their recorded checksums."""
+        changed, edited = manifest.changed_files(folder), edited_since(folder, REPORT)
+        removed = [name for name in manifest.files if not (folder / name).is_file()]
+        page, origin = folder / "report.html", made_from(folder, REPORT)
+        untied = edited is not None and not (origin or (folder / REPORT / RANGES).exists())
+        skipped = {
+            format1.UNCHECKED: not manifest.files,
+            f"{listing(removed)}, which are no longer there": removed,
+            "report.html, which has no checksum in the folder report": edited is None
+            and page.exists(),
+            "that the report is of these results, since it does not say": untied,
+        }
+        self.not_checked += [what for what, applies in skipped.items() if applies]
+        self.files += len(manifest.files.keys() - {*removed, *changed})
+        for name in (*changed, *(edited or ())):
+            self.problems.append(f"{folder / name} has been changed since it was written.")
+        if origin and not origin[0]:
+            self.problems.append(f"{page} was written from other results. Write the report again.")
         self.warnings += stale_report(folder)
 
 

@@ -1,7 +1,6 @@
 """A fitted model with the raw texts behind it, which another program may have counted."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -13,18 +12,10 @@ from topicbounds.core.posterior import Posterior
 from topicbounds.core.subsets import of_documents
 from topicbounds.readers.models.alignment import Model, align, relabelled
 from topicbounds.readers.text.inference import OWN_TOKENS
-from topicbounds.readers.texts import CountedTexts, count_texts
+from topicbounds.readers.texts import CountedTexts
 
 _MOST_UNLIKE = 0.005  # of the words
 _MOST_UNPAIRED = 200  # documents, and a tenth of them all
-
-
-def align_texts(texts: Any, model: Model, **options: Any) -> tuple[Corpus, Model]:
-    """The counts that a model was fitted to, made again from its texts, and the model.
-
-    Both have the same documents, terms and metadata. ``options`` are those of `count_texts`.
-    """
-    return align_counted(count_texts(texts, model, **options), model)
 
 
 def align_counted(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:

@@ -217,16 +217,12 @@ def _chunked_rows(frames: Iterable[pd.DataFrame]) -> Rows:
         elif frame.index.name is not None or frame.index.dtype.kind not in "iu":
             name = frame.index.name or ""
             if name not in frame.columns:
-                frame = frame.rename_axis(name).reset_index() if name else _unnamed_index(frame)
+                frame = frame.reset_index().set_axis([name, *frame.columns], axis=1)
         if chunk == 0:
             yield 0, list(frame.columns)
         for cells in frame.itertuples(index=False, name=None):
             number += 1
             yield number, list(cells)
-
-
-def _unnamed_index(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.reset_index().set_axis(["", *frame.columns], axis=1)
 
 
 def _parquet_rows(path: str | Path) -> Rows:

@@ -18,38 +18,9 @@ _GROUPS = (
 )
 ENGLISH = frozenset(" ".join(_GROUPS).split())
 # Those that Snowball's list lacks, which R's tm, stm and quanteda use.
-NOT_SNOWBALL = frozenset(
-    [
-        "another",
-        "much",
-        "many",
-        "less",
-        "either",
-        "neither",
-        "every",
-        "mine",
-        "us",
-        "whose",
-        "will",
-        "shall",
-        "can",
-        "may",
-        "might",
-        "must",
-        "among",
-        "onto",
-        "toward",
-        "towards",
-        "upon",
-        "within",
-        "without",
-        "yet",
-        "whether",
-        "though",
-        "although",
-        "unless",
-        "since",
-        "also",
-        "just",
-    ]
+_FURTHER = (
+    "another much many less either neither every mine us whose will shall can may might must",
+    "among onto toward towards upon within without yet whether though although unless since",
+    "also just",
 )
+NOT_SNOWBALL = frozenset(" ".join(_FURTHER).split())

@@ -55,10 +55,10 @@ class StandIns:
         self._written: dict[str, str] = {}  # the user's words for each piece of our code
         self._quoted: list[str] = []
 
-    def lookup(self, name: str, categories: bool = False) -> Code:
+    def lookup(self, name: str) -> Code:
         stand_in = self.names.setdefault(name, f"_v{len(self.names)}_")
         self._written[stand_in] = name
-        return Code(Factor(stand_in, eval_method="lookup"), {name: categories}, words=(name,))
+        return Code(Factor(stand_in, eval_method="lookup"), {name: False}, words=(name,))
 
     def code(self, factor: Factor) -> Code:
         if factor.eval_method is Factor.EvalMethod.LITERAL:
