@@ -10,7 +10,7 @@ import topicbounds as tb
 from tests.statistics.catalogue import mixed, small_model, with_columns
 from tests.statistics.test_estimates import from_statsmodels, ours, smf, table
 from topicbounds.statistics.binding import bind
-from topicbounds.statistics.periods import period_numbers
+from topicbounds.statistics.panel import period_numbers
 
 MODEL = small_model()
 PANEL = {"time": "year", "unit": "firm", "errors": "hc1"}

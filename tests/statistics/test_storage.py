@@ -16,11 +16,10 @@ def test_every_kind_comes_back_from_json_and_an_npz(tmp_path):
     measures = bind(EVERY_KIND.values(), MODEL)
     value, arrays = encode(measures)
     text = json.dumps(value, allow_nan=False)
-    assert all(
-        f'"kind": "{kind}"' in text
-        for kind, holder in kinds().items()
-        if holder.__module__.startswith("topicbounds.statistics")
-    )
+    audits_own = ("adjusted", "combinations", "coded")  # verifying an audit reads these back
+    for kind, holder in kinds().items():
+        if ".statistics." in holder.__module__ and not holder.__module__.endswith(audits_own):
+            assert f'"kind": "{kind}"' in text
     assert '"d17"' not in text
     np.savez(tmp_path / "arrays.npz", **arrays)
     with np.load(tmp_path / "arrays.npz", allow_pickle=False) as stored:

@@ -16,8 +16,7 @@ from topicbounds.core.labels import Labels
 from topicbounds.readers.models.alignment import align
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.statistics.binding import bind
-from topicbounds.statistics.columns import columns_used
-from topicbounds.store.privacy import public_labels, requoted
+from topicbounds.store.privacy import columns_used, public_labels, requoted
 from topicbounds.store.sources import locate_texts
 
 QUICK = ["--workers", "1", "--quiet"]

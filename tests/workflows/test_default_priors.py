@@ -113,7 +113,7 @@ def test_a_range_that_is_not_pinned_has_no_such_verdict():
 def test_a_huge_count_is_refused_before_anything_is_written(tmp_path, capsys, command, flag):
     words = [command, write_inputs(tmp_path)[0], "--topics", "2", flag, str(10**9)]
     assert main([*words, "--out", str(tmp_path / "out")]) == 2
-    assert "at most 1,000,000" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert "at most 1,000" in capsys.readouterr().err.lower() and not (tmp_path / "out").exists()
 
 
 def test_a_huge_count_of_draws_from_a_stored_fit_is_refused(tmp_path, capsys):

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.workflows.anchored import compare_with_anchors
+    from topicbounds.workflows.anchors import compare_with_anchors
     from topicbounds.workflows.pipeline import FitPlan, Question
 
     require_question(arguments, "compare")

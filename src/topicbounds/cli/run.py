@@ -71,7 +71,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _suggest_audit(result: Bounds, out: Path) -> None:
     """The verdict is stored, so its command names no folder. This one can be pasted."""
-    from topicbounds.results.follow_up import audit_command
+    from topicbounds.results.cautions import audit_command
 
     places = (result.rows["measure"][at] for at, x in result.verdict_by_row.items() if x.advice)
     measures = [result.run.measures[at] for at in dict.fromkeys(places)]

@@ -78,7 +78,7 @@ def read_ldac(path: str | Path) -> sparse.csr_array:
     return sparse.csr_array((counts, terms.astype(np.int32), ends), shape=shape)
 
 
-def read_arrays(path: str | Path) -> dict[str, Array]:
+def load_arrays(path: str | Path) -> dict[str, Array]:
     """The arrays of a .npz file, or the one of a .npy file under the name ''."""
     with open_bytes(path) as file, parsing("a NumPy file"):
         try:
@@ -102,7 +102,7 @@ def _member(archive: Any, name: str) -> Any:
 
 
 def read_numpy(path: str | Path) -> Any:
-    arrays = read_arrays(path)
+    arrays = load_arrays(path)
     if "shares" in arrays:
         raise InputError("This is a fitted model, not counts. Read it as a model.", see="--model")
     if "format" in arrays and "data" in arrays:

@@ -1,6 +1,9 @@
-"""The reasons for which a range may look safer than it is."""
+"""Why a range may look safer than it is, and the ``audit`` command that would tell."""
 
-from collections.abc import Iterator
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +14,13 @@ from topicbounds.core.errors import AUDIT, Caution
 from topicbounds.fit.hyperparameters import is_learnt
 from topicbounds.identified_set.certificates.checking import false_proofs
 from topicbounds.identified_set.records import Coverage
-from topicbounds.results.draws import Draws
-from topicbounds.results.follow_up import audit_advice
-from topicbounds.results.inference import mean_over_draws
+from topicbounds.results.draws import Draws, mean_over_draws
 from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.rows import in_focus, largest
 from topicbounds.results.wording import counted, number, percent, some_of
+from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.regression.estimates import Coefficients
+from topicbounds.statistics.regression.specification import Regression
 from topicbounds.store.stored_run import StoredRun
 
 SPARSE = 0.02  # the fraction of shares near zero from which a fit counts as on the boundary
@@ -24,6 +28,8 @@ BARELY_MOVED = 0.02  # in total variation a document
 NARROW = 0.25  # a range's width, over its distance from zero plus its posterior spread
 PINNED = 1.5  # the most that one end of a pinned range is, as a multiple of the other
 DISAGREEING = 0.25  # the spread of an end between fits, over the range's width
+OPTIONS = "regression options"  # a section of run.json: each formula's flags
+_FLAGS = ("errors", "weights", "where", "time", "unit", "aggregate")
 
 
 def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> list[Caution]:
@@ -201,3 +207,44 @@ def _unconverged(
     if "converged" in attempts and (count := int((attempts["converged"] == 0).sum())):
         fact = f"{count:,} of {len(attempts):,} {what} stopped before converging.{consequence}"
         yield Caution(fact, advice)
+
+
+def regression_options(statistics: Any) -> dict[str, list[str]]:
+    """Measures hold a regression's data, but not the options that it was asked with."""
+    found = {}
+    for each in statistics if isinstance(statistics, Iterable) else [statistics]:
+        if isinstance(each, Regression):
+            pairs = [(name, getattr(each, name)) for name in _FLAGS]
+            pairs += [("level", each.level)] * (each.level != Regression.level)
+            for label, topic in (each.names or {}).items():
+                pairs.append(("name", f"{label}={','.join(map(str, np.ravel(topic)))}"))
+            words = [x for name, value in pairs if value for x in (f"--{name}", str(value))]
+            found[" ".join(each.formula.split())] = words
+    return found
+
+
+def audit_command(run: StoredRun, measure: Measure, model: str = "DIR", out: str = "NEW") -> str:
+    """By default it names no folder, so that it can be stored. Empty for other statistics."""
+    if not isinstance(measure, Coefficients):
+        return ""
+    labels = measure.labels
+    words = ["topicbounds", "audit", *["COUNTS"] * ("counts" not in run.inputs), "--model", model]
+    words += ["--regress", labels.formula]
+    words += run.manifest.sections.get(OPTIONS, {}).get(labels.formula, [])
+    first = tuple(at for at, term in enumerate(labels.terms) if term == labels.terms[0])
+    if measure.focus != first:
+        words += [x for at in measure.focus for x in ("--focus", measure.items[at])]
+    return " ".join(map(_quoted, [*words, "--out", out]))
+
+
+def audit_advice(run: StoredRun, measure: Measure) -> str:
+    if not (command := audit_command(run, measure)):
+        return ""
+    counts = " and COUNTS the counts or texts" * ("counts" not in run.inputs)
+    return f"To see whether it holds, run `{command}`, where DIR is this run's folder{counts}."
+
+
+def _quoted(word: str) -> str:
+    """Double quotes work in every shell, where nothing within them is expanded."""
+    plain = shlex.quote(word)
+    return plain if plain == word or re.search(r"""["$`!]|\\\\|\\$""", word) else f'"{word}"'

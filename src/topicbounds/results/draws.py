@@ -1,20 +1,89 @@
-"""The ranges at each draw, and the table that averages them."""
+"""The ranges at J draws, and inference from them. Arrays are draws x rows, NaN where undefined."""
 
-from dataclasses import dataclass
+import math
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.witness import Witness
-from topicbounds.results.inference import (
-    mean_over_draws,
-    monte_carlo_error,
-    robust_credible_interval,
-    share_of_draws,
-)
-from topicbounds.results.outer import OuterDraws
+from topicbounds.identified_set.certificates.certificate import Claims
+from topicbounds.identified_set.records import Record
+from topicbounds.results.outer import OUT_OF_FOCUS
 from topicbounds.store.stored_run import StoredRun
+
+NO_CERTIFICATE = "the run has no certificate"
+
+
+@dataclass(frozen=True, eq=False)
+class OuterDraws:
+    """What the draws' certificates prove together."""
+
+    lower: Array  # draws x rows, NaN where nothing is proved
+    upper: Array
+    reasons: list[Counter[str]]  # for each measure, at how many draws each reason applied
+    # By row and draw: the sign, the level and the fraction produced.
+    breakdowns: dict[int, dict[int, Array]] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, shape: tuple[int, int], measures: int) -> "OuterDraws":
+        reasons: list[Counter[str]] = [Counter() for _ in range(measures)]
+        return cls(np.full(shape, np.nan), np.full(shape, np.nan), reasons)
+
+    def add(self, draw: int, record: Record) -> None:
+        claims = Claims.read(record.arrays)
+        for place, tally in enumerate(self.reasons):
+            tally.update(filter(None, [claims.reasons[place] if claims else NO_CERTIFICATE]))
+        if claims:
+            self.lower[draw], self.upper[draw] = claims.ends
+            for row, *claim in claims.breakdowns:
+                self.breakdowns.setdefault(int(row), {})[draw] = np.array(claim)
+
+    def columns(self, rows: pd.DataFrame, defined: Array, level: float) -> pd.DataFrame:
+        """A row has outer figures only if it is ``defined`` and bounded at every draw."""
+        count, rounding = len(self.lower), rows["rounding"].to_numpy()
+        bounded = np.isfinite(self.lower).sum(axis=0)
+        whole = np.where((bounded == count) & defined, 1, np.nan)
+        positive, negative = (
+            (self.lower > rounding).sum(axis=0),
+            (self.upper < -rounding).sum(axis=0),
+        )
+        reasons = np.array(
+            [max(x, key=x.__getitem__, default=OUT_OF_FOCUS) for x in self.reasons], dtype=object
+        )
+        columns = {
+            "outer_lower": self.lower.mean(axis=0) * whole,
+            "outer_upper": self.upper.mean(axis=0) * whole,
+            "bounded_draws": bounded,
+            "proved_positive": positive,
+            "proved_negative": negative,
+            "unproved": np.where(bounded < count, reasons[rows["measure"]], ""),
+        }
+        if count > 1:
+            intervals = np.full((len(rows), 2), np.nan)
+            for row in np.flatnonzero((whole == 1) & (rows["optimised"] | ~rows["per_document"])):
+                ends = self.lower[:, row], self.upper[:, row]
+                intervals[row] = robust_credible_interval(*ends, level)
+            signed = np.where(rows["signed"], whole, np.nan)
+            columns |= {
+                "outer_credible_lower": intervals[:, 0],
+                "outer_credible_upper": intervals[:, 1],
+                "outer_lower_probability": positive / count * signed,
+                "outer_upper_probability": (1 - negative / count) * signed,
+            }
+        return pd.DataFrame(columns, rows.index).join(self._breakdown_columns())
+
+    def _breakdown_columns(self) -> pd.DataFrame:
+        """Where every draw has a level, for one sign: the highest, and the least produced."""
+        found = {}
+        for row, claims in self.breakdowns.items():
+            signs, levels, produced = np.transpose(list(claims.values()))
+            if len(claims) == len(self.lower) and np.ptp(signs) == 0:
+                found[row] = signs[0], levels.max(), produced.min()
+        names = ["breakdown_sign", "breakdown_level", "breakdown_produced"]
+        return pd.DataFrame(list(found.values()), list(found), names if found else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,3 +171,42 @@ class Draws:
             "positive_fits": (self.by_fit(lower) > least).sum(axis=0),
         }
         return pd.DataFrame(columns, rows.index)
+
+
+def mean_over_draws(values: Array) -> Array:
+    counts = np.isfinite(values).sum(axis=0)
+    return np.where(counts > 0, np.nansum(values, axis=0) / np.maximum(counts, 1), np.nan)
+
+
+def monte_carlo_error(values: Array, groups: Array) -> Array:
+    """The standard error of the mean. Draws from one fit are not independent, so it is clustered
+    by fit; with a single fit it is conditional on that fit."""
+    clusters = groups if len(np.unique(groups)) > 1 else np.arange(len(values))
+    centre, defined = mean_over_draws(values), np.isfinite(values)
+    squares, present = np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    for cluster in np.unique(clusters):
+        squares += np.nansum(values[clusters == cluster] - centre, axis=0) ** 2
+        present += defined[clusters == cluster].any(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt(squares * present / (present - 1)) / defined.sum(axis=0)
+    return np.where(present > 1, error, np.nan)
+
+
+def robust_credible_interval(lower: Array, upper: Array, level: float) -> tuple[float, float]:
+    """The shortest interval that contains ``ceil(level * J)`` of one row's J ranges."""
+    defined = np.isfinite(lower)
+    if not defined.any():
+        return math.nan, math.nan
+    order = np.argsort(lower[defined])
+    lower, upper = lower[defined][order], upper[defined][order]
+    needed = math.ceil(level * len(lower) - 1e-9)
+    candidates = [
+        (float(lower[first]), float(np.partition(upper[first:], needed - 1)[needed - 1]))
+        for first in range(len(lower) - needed + 1)
+    ]
+    return min(candidates, key=lambda ends: ends[1] - ends[0])
+
+
+def share_of_draws(condition: Array, values: Array) -> Array:
+    """The share that meets a condition, of the draws at which the values are defined."""
+    return mean_over_draws(np.where(np.isfinite(values), condition, np.nan))

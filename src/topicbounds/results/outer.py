@@ -1,8 +1,6 @@
-"""What the draws' certificates prove together, and the sentences that say so."""
+"""The sentences that say what the draws' certificates prove."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from math import ceil, floor, isnan
 from typing import Any
@@ -10,85 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.errors import listing
-from topicbounds.identified_set.certificates.certificate import Claims
-from topicbounds.identified_set.records import Record
-from topicbounds.results.inference import robust_credible_interval
 from topicbounds.results.wording import interval, some_of
 from topicbounds.store.stored_run import StoredRun
 
 OUTER = "outer"  # a column's heading
 LEGEND = f"{OUTER}: proved to hold every exact factorization of these word probabilities"
-_NO_CERTIFICATE = "the run has no certificate"
-_OUT_OF_FOCUS = "the row is undefined or out of focus"
-
-
-@dataclass(frozen=True, eq=False)
-class OuterDraws:
-    lower: Array  # draws x rows, NaN where nothing is proved
-    upper: Array
-    reasons: list[Counter[str]]  # for each measure, at how many draws each reason applied
-    # By row and draw: the sign, the level and the fraction produced.
-    breakdowns: dict[int, dict[int, Array]] = field(default_factory=dict)
-
-    @classmethod
-    def blank(cls, shape: tuple[int, int], measures: int) -> "OuterDraws":
-        reasons: list[Counter[str]] = [Counter() for _ in range(measures)]
-        return cls(np.full(shape, np.nan), np.full(shape, np.nan), reasons)
-
-    def add(self, draw: int, record: Record) -> None:
-        claims = Claims.read(record.arrays)
-        for place, tally in enumerate(self.reasons):
-            tally.update(filter(None, [claims.reasons[place] if claims else _NO_CERTIFICATE]))
-        if claims:
-            self.lower[draw], self.upper[draw] = claims.ends
-            for row, *claim in claims.breakdowns:
-                self.breakdowns.setdefault(int(row), {})[draw] = np.array(claim)
-
-    def columns(self, rows: pd.DataFrame, defined: Array, level: float) -> pd.DataFrame:
-        """A row has outer figures only if it is ``defined`` and bounded at every draw."""
-        count, rounding = len(self.lower), rows["rounding"].to_numpy()
-        bounded = np.isfinite(self.lower).sum(axis=0)
-        whole = np.where((bounded == count) & defined, 1, np.nan)
-        positive, negative = (
-            (self.lower > rounding).sum(axis=0),
-            (self.upper < -rounding).sum(axis=0),
-        )
-        reasons = np.array(
-            [max(x, key=x.__getitem__, default=_OUT_OF_FOCUS) for x in self.reasons], dtype=object
-        )
-        columns = {
-            "outer_lower": self.lower.mean(axis=0) * whole,
-            "outer_upper": self.upper.mean(axis=0) * whole,
-            "bounded_draws": bounded,
-            "proved_positive": positive,
-            "proved_negative": negative,
-            "unproved": np.where(bounded < count, reasons[rows["measure"]], ""),
-        }
-        if count > 1:
-            intervals = np.full((len(rows), 2), np.nan)
-            for row in np.flatnonzero((whole == 1) & (rows["optimised"] | ~rows["per_document"])):
-                ends = self.lower[:, row], self.upper[:, row]
-                intervals[row] = robust_credible_interval(*ends, level)
-            signed = np.where(rows["signed"], whole, np.nan)
-            columns |= {
-                "outer_credible_lower": intervals[:, 0],
-                "outer_credible_upper": intervals[:, 1],
-                "outer_lower_probability": positive / count * signed,
-                "outer_upper_probability": (1 - negative / count) * signed,
-            }
-        return pd.DataFrame(columns, rows.index).join(self._breakdown_columns())
-
-    def _breakdown_columns(self) -> pd.DataFrame:
-        """Where every draw has a level, for one sign: the highest, and the least produced."""
-        found = {}
-        for row, claims in self.breakdowns.items():
-            signs, levels, produced = np.transpose(list(claims.values()))
-            if len(claims) == len(self.lower) and np.ptp(signs) == 0:
-                found[row] = signs[0], levels.max(), produced.min()
-        names = ["breakdown_sign", "breakdown_level", "breakdown_produced"]
-        return pd.DataFrame(list(found.values()), list(found), names if found else None)
+OUT_OF_FOCUS = "the row is undefined or out of focus"
 
 
 def outer_interval(lower: float, upper: float, digits: int = 4) -> str:
@@ -147,7 +73,7 @@ def why_unproved(row: Any) -> str:
         return f"the outer range, {outer_interval(row.outer_lower, row.outer_upper)}, includes zero"
     still_open = count - row.proved_positive - row.proved_negative
     if not still_open:
-        return _OUT_OF_FOCUS
+        return OUT_OF_FOCUS
     return f"the outer range includes zero at {still_open:,} of {count:,} draws"
 
 

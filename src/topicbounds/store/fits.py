@@ -1,7 +1,8 @@
-"""Finished fits and chains, kept so that a run need not make them again."""
+"""Finished fits, chains and points on a profile's paths, kept so that none is made again."""
 
+import shutil
 from collections.abc import Iterator, Mapping, MutableMapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,15 @@ import numpy as np
 from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization, model_arrays
 from topicbounds.core.posterior import DirichletFit, Posterior
-from topicbounds.identified_set.records import Record
-from topicbounds.store.files import read_arrays, write_arrays
+from topicbounds.core.witness import Witness
+from topicbounds.identified_set.records import Record, attempt_arrays, stored_form, witness_arrays
+from topicbounds.store.files import DamagedError, read_arrays, write_arrays
 from topicbounds.store.folder import MODEL_NAMES, RunFolder
 from topicbounds.store.manifest import Manifest
 from topicbounds.store.topic_labels import LABELS, MODEL
 
 _DIAGNOSTIC = "diagnostic_"
+_FOLDER = "paths/unfinished"
 
 
 class StoredFits(MutableMapping[int, tuple[DirichletFit, ...]]):
@@ -109,3 +112,31 @@ def require_own_model(folder: RunFolder) -> None:
 
 def keep_model(folder: RunFolder, model: Factorization) -> None:
     write_arrays(folder.path / MODEL, model_arrays(model))
+
+
+@dataclass(frozen=True)
+class PathPoints:
+    """One file for each fit of one path, by its number in the order of making."""
+
+    folder: Path
+    task: str
+
+    def get(self, number: int) -> Witness | None:
+        try:
+            record = Record(read_arrays(self._file(number)))
+        except DamagedError:
+            return None
+        diagnostics = {name: float(values[0]) for name, values in record.attempts.items()}
+        return replace(record.witness(0), diagnostics=diagnostics)
+
+    def keep(self, number: int, witness: Witness) -> None:
+        arrays = witness_arrays([stored_form(witness)]) | attempt_arrays([witness.diagnostics])
+        write_arrays(self._file(number), arrays)
+
+    def _file(self, number: int) -> Path:
+        return self.folder / _FOLDER / f"{Path(self.task).name}-{number:03d}.npz"
+
+
+def discard_points(folder: Path) -> None:
+    """Once every path is kept whole."""
+    shutil.rmtree(folder / _FOLDER, ignore_errors=True)

@@ -16,7 +16,6 @@ from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.records import BULK, Record
 from topicbounds.identified_set.restrictions import Rule
-from topicbounds.statistics.columns import columns_used
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
 from topicbounds.store import format1
@@ -33,7 +32,7 @@ from topicbounds.store.manifest import (
     Request,
     identify_question,
 )
-from topicbounds.store.privacy import public_labels
+from topicbounds.store.privacy import columns_used, public_labels
 from topicbounds.store.topic_labels import LABELS, read_topic_names
 
 

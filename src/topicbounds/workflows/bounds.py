@@ -32,7 +32,7 @@ from topicbounds.identified_set.search.problem import (
 )
 from topicbounds.identified_set.search.tally import all_values, product_rank
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.follow_up import OPTIONS, regression_options
+from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import Measure
 from topicbounds.store.fits import FitsRecord

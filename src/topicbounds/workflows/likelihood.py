@@ -31,6 +31,7 @@ from topicbounds.identified_set.search.restarts import Restarts
 from topicbounds.identified_set.search.tally import all_values
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
+from topicbounds.store.fits import PathPoints, discard_points
 from topicbounds.store.folder import RunFolder, draw_names, open_folder
 from topicbounds.store.manifest import (
     Identity,
@@ -40,7 +41,6 @@ from topicbounds.store.manifest import (
     identify_search,
     identify_start,
 )
-from topicbounds.store.path_points import PathPoints, discard_points
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.pipeline import (
     FitPlan,

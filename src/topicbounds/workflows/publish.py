@@ -24,14 +24,13 @@ from topicbounds.results.audit import read_audit
 from topicbounds.results.bounds import read_run
 from topicbounds.results.sweeps import SETTING, Sweep
 from topicbounds.results.text import as_text as summary_text
-from topicbounds.statistics.columns import columns_used
 from topicbounds.statistics.storage import decode, with_texts_changed
 from topicbounds.store import format1
 from topicbounds.store.files import checksum, read_arrays, read_json, write_arrays, write_text
 from topicbounds.store.folder import own_files, write_manifest
 from topicbounds.store.inputs import StoredInputs, write_inputs
 from topicbounds.store.manifest import AUDIT, FITTING, ONE_MODEL, Manifest, identify_question
-from topicbounds.store.privacy import public_labels, requoted, reworded_notes
+from topicbounds.store.privacy import columns_used, public_labels, requoted, reworded_notes
 from topicbounds.store.stored_run import StoredRun
 from topicbounds.store.topic_labels import LABELS
 from topicbounds.workflows.verify import verify

@@ -8,10 +8,15 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
-from topicbounds.core.metadata.conversion import are_lists, merged_codes
 from topicbounds.core.metadata.dates import date_readings, from_numbers, is_date, with_first_day
 from topicbounds.core.metadata.expressions import backticked
-from topicbounds.core.metadata.parsing import as_text, is_missing_number, is_number
+from topicbounds.core.metadata.parsing import (
+    are_lists,
+    as_text,
+    is_missing_number,
+    is_number,
+    merged_codes,
+)
 
 ALIASES = "aliases"  # in the metadata's attrs: other names of columns, such as a survey's questions
 LEFT_OUT = "left out"  # there too: why a stored result may lack a column, and the remedy

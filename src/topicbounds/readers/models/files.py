@@ -10,8 +10,7 @@ from topicbounds.readers.files import decoding, first_bytes, reading
 from topicbounds.readers.matrices import NPY
 from topicbounds.readers.models import mallet, stm
 from topicbounds.readers.models.alignment import Model, relabelled
-from topicbounds.readers.models.archive import read_archive
-from topicbounds.readers.models.folders import read_folder, with_its_folder
+from topicbounds.readers.models.folders import read_archive, read_folder, with_its_folder
 from topicbounds.readers.models.two_tables import read_two_tables
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata

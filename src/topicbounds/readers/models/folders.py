@@ -1,15 +1,17 @@
-"""The model in one of our own folders: that of a fit, a run, an audit or a scoring."""
+"""Our own models: a model file, or the folder of a fit, a run, an audit or a scoring."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError
+from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import is_numbering
 from topicbounds.core.posterior import Component, Factors, PointFit, Posterior
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
+from topicbounds.readers.matrices import load_arrays
 from topicbounds.readers.models.alignment import Model
-from topicbounds.readers.models.archive import read_archive
 from topicbounds.store.files import DamagedError, read_arrays
 from topicbounds.store.fits import FitsRecord, read_fits
 from topicbounds.store.format1 import fits_section
@@ -116,3 +118,28 @@ def _most_likely(run: StoredRun, labels: Labels) -> Factorization:
     )
     best = run.record(task).witness(number)
     return Factorization.trusted(best.shares, best.topics, labels)
+
+
+def read_archive(path: str | Path) -> Factorization:
+    arrays = load_arrays(path)
+    if not {"shares", "topics"} <= set(arrays):
+        raise InputError(
+            "A model file needs the arrays 'shares' and 'topics', but this has "
+            f"{listing(filter(None, arrays)) or 'one unnamed array'}. Save it with "
+            "np.savez(path, shares=..., topics=...)."
+        )
+    for name in ("documents", "terms"):
+        if name in arrays and arrays[name].ndim != 1:
+            raise InputError(
+                f"The array {name!r} must be a list of strings, not Python objects, which are "
+                f"never unpickled. Save it as np.array({name}, dtype=str)."
+            )
+    documents, terms = (arrays[n].tolist() if n in arrays else None for n in ("documents", "terms"))
+    model = Factorization(arrays["shares"], arrays["topics"], documents, terms)
+    model.labels = replace(
+        model.labels,
+        positional=model.documents[0] == "0" and is_numbering(model.documents),
+        language=str(arrays.get("language", "")) or None,
+        counting=str(arrays.get("text_settings", "")) or None,
+    )
+    return model

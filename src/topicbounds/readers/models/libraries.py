@@ -1,26 +1,28 @@
-"""Take over another library's fitted object. None of those libraries is imported here."""
+"""Take over a fit of scikit-learn, gensim or tomotopy. None of those is imported here."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
-from topicbounds.core.errors import InputError
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from topicbounds.core.arrays import normalize_rows
+from topicbounds.core.corpus import Corpus, as_matrix, split_ids
+from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import Labels, make_labels, without_empty
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
 from topicbounds.readers.files import decoding
-from topicbounds.readers.models.alignment import Model, relabelled
-from topicbounds.readers.models.gensim import from_gensim
-from topicbounds.readers.models.scikit_learn import from_scikit_learn
-from topicbounds.readers.models.tomotopy import from_tomotopy
+from topicbounds.readers.models.alignment import Model, from_dirichlet, relabelled, with_terms
 from topicbounds.readers.tables.metadata import Keys, Metadata, attach
+from topicbounds.readers.vocabulary import name_terms, words_of
 
-_IMPORTERS = {  # by a class's package and name; its subclasses count too
-    ("sklearn", "LatentDirichletAllocation"): from_scikit_learn,
-    ("sklearn", "NMF"): from_scikit_learn,
-    ("sklearn", "MiniBatchNMF"): from_scikit_learn,
-    ("sklearn", "Pipeline"): from_scikit_learn,
-    ("gensim", "LdaModel"): from_gensim,
-    ("tomotopy", "LDAModel"): from_tomotopy,
-}
+_POINT_MODELS = ("CTModel", "DMRModel", "GDMRModel", "SLDAModel")
 
 
 def import_model(
@@ -73,3 +75,275 @@ def import_model(
         fit = importer(model, data, terms, documents)
         fit = relabelled(fit, attach(fit.labels, metadata, id_column, join))
     return replace(fit, draws=draws, seed=seed) if isinstance(fit, Posterior) else fit
+
+
+def from_scikit_learn(model: Any, data: Any, terms: Any, documents: Any) -> Model:
+    steps = [step for _, step in getattr(model, "steps", [("", model)]) if hasattr(step, "fit")]
+    fitters = [at for at, step in enumerate(steps) if _is(step, "LatentDirichletAllocation", "NMF")]
+    if len(fitters) != 1:
+        names = listing(type(step).__name__ for step in steps)
+        raise InputError(f"A Pipeline must have one LatentDirichletAllocation or NMF, not {names}.")
+    model, before = steps[fitters[0]], steps[: fitters[0]]
+    if not hasattr(model, "components_"):
+        raise InputError("The model has not been fitted. Call its fit method first.")
+    require_data(data)
+    own = getattr(model, "feature_names_in_", None)
+    if before:
+        data, own, documents = _through(before, data, documents)
+    terms = model_terms(own, terms, model.components_.shape[1])
+    model = copy.copy(model)
+    vars(model).pop("feature_names_in_", None)  # paired here; it would warn of bare counts
+    return (_from_nmf if _is(model, "NMF") else _from_lda)(model, data, terms, documents)
+
+
+def _from_lda(model: Any, data: Any, terms: Any, documents: Any) -> Posterior:
+    topics, eta = model.components_, model.topic_word_prior_
+    corpus = training_corpus(data, terms, documents, topics.shape[1])
+    shares = model.transform(corpus.counts, normalize=False)
+    fit = from_dirichlet(shares, topics, corpus.labels, "scikit-learn", model.doc_topic_prior_, eta)
+    return weighed(fit, corpus, (topics - eta).sum())
+
+
+def _from_nmf(model: Any, data: Any, terms: Any, documents: Any) -> Factorization:
+    """W H with rows scaled to sum to one: the scale of each row of H moves into W."""
+    components = model.components_
+    corpus, values = _weights(data, terms, documents, components.shape[1])
+    sizes = components.sum(axis=1, dtype=np.float64)
+    weights = model.transform(values.astype(components.dtype)) * sizes
+    used = weights.sum(axis=1) > 0
+    labels = corpus.labels
+    if not used.all():
+        kept = without_empty(replace(labels, notes=()), used)
+        lost = f"Left out because the fit gives them no weight: {listing(kept.dropped)}."
+        metadata = labels.metadata[used] if len(labels.metadata) else labels.metadata
+        dropped = (*labels.dropped, *kept.dropped)
+        labels = replace(kept, metadata=metadata, dropped=dropped, notes=(*labels.notes, lost))
+    if not sizes.all():
+        empty = listing(np.flatnonzero(sizes == 0))
+        labels = labels.noting(f"Empty components were left out, and the rest renumbered: {empty}.")
+    if (values.data != np.rint(values.data)).any():
+        labels = labels.noting(
+            "The NMF was fitted to weights such as tf-idf, so its shares and topics describe "
+            "those weights, not word probabilities."
+        )
+    shares, topics = weights[used][:, sizes > 0], components[sizes > 0]
+    return Factorization.trusted(normalize_rows(shares), normalize_rows(topics), labels)
+
+
+def _weights(data: Any, terms: Any, documents: Any, width: int) -> tuple[Corpus, Any]:
+    """The data's labels and values. The values need not be counts, which a Corpus requires."""
+    if isinstance(data, Corpus):
+        corpus = training_corpus(data, terms, documents, width)
+        return corpus, corpus.counts
+    columns = None
+    if isinstance(data, pd.DataFrame):
+        data, ids = split_ids(data)
+        documents, columns = ids if documents is None else documents, data.columns
+    values = sparse.csr_array(as_matrix(data), dtype=np.float64, copy=True)
+    if columns is None and values.shape[1] == width:
+        columns = terms
+    values.sum_duplicates()
+    if not (np.isfinite(values.data) & (values.data >= 0)).all():
+        raise InputError(
+            "The data has negative or missing values. Pass what the NMF was fitted to."
+        )
+    # Numbering the entries lets them follow the corpus's choice and order of rows and columns.
+    places = values.copy()
+    places.data = np.where(values.data > 0, np.arange(1, values.nnz + 1), 0)
+    corpus = training_corpus(Corpus(places, documents, columns), terms, None, width)
+    chosen = corpus.counts.astype(np.float64)
+    chosen.data = values.data[corpus.counts.data - 1]
+    return corpus, chosen
+
+
+def _through(steps: list[Any], data: Any, documents: Any) -> tuple[Any, Any, Any]:
+    """The data as the topic model saw it, the names of its columns, and the documents' ids."""
+    counted = isinstance(data, Corpus) or sparse.issparse(data)
+    if counted and any(hasattr(step, "build_analyzer") for step in steps):
+        raise InputError("This Pipeline counts the words itself. Pass its texts as data.")
+    if documents is None and isinstance(data, pd.Series | pd.DataFrame):
+        named = data.index.name is not None or data.index.dtype.kind not in "iu"
+        documents = data.index if named else None
+    names = None
+    try:
+        for step in steps:
+            data = step.transform(data)
+            names = (
+                step.get_feature_names_out(names)
+                if hasattr(step, "get_feature_names_out")
+                else None
+            )
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The Pipeline cannot transform the data ({error}). Pass what it was fitted to."
+        ) from None
+    return data, names, documents
+
+
+def _is(step: Any, *names: str) -> bool:
+    """MiniBatchNMF shares a base class with NMF."""
+    kinds = {kind.__name__.removeprefix("_Base") for kind in type(step).__mro__}
+    return bool(kinds & set(names))
+
+
+def from_gensim(model: Any, data: Any, terms: Any, documents: Any) -> Posterior:
+    topics, width = model.state.get_lambda(), model.num_terms
+    named = type(model.id2word).__name__ != "FakeDict"
+    own = [model.id2word[number] for number in range(width)] if named else None
+    if not (data is None or isinstance(data, Corpus) or hasattr(data, "shape")):
+        data = _from_bags(data, width)
+    corpus = training_corpus(data, model_terms(own, terms, width), documents, width)
+    counts = corpus.counts
+    bags = [
+        list(zip(counts.indices[start:end].tolist(), counts.data[start:end].tolist(), strict=True))
+        for start, end in pairwise(counts.indptr)
+    ]
+    # Inference starts from random values, and would advance the user's generator.
+    seeded = copy.copy(model)
+    seeded.random_state = np.random.RandomState(0)
+    shares = seeded.inference(bags)[0]
+    posterior = from_dirichlet(shares, topics, corpus.labels, "gensim", model.alpha, model.eta)
+    return weighed(posterior, corpus, model.state.sstats.sum(dtype=float))
+
+
+def _from_bags(bags: Any, width: int) -> sparse.csr_array:
+    try:
+        rows = [np.array(bag, dtype=float).reshape(-1, 2) for bag in bags]
+        numbers, counts = np.concatenate(rows).T
+        documents = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+        return sparse.csr_array((counts, (documents, numbers.astype(int))), (len(rows), width))
+    except (TypeError, ValueError):
+        raise InputError(
+            "The data must be the model's own corpus: a list of (term number, count) pairs for "
+            "each document, as from Dictionary.doc2bow."
+        ) from None
+
+
+def from_tomotopy(model: Any, data: Any, terms: Any, documents: Any) -> Model:
+    kind = type(model).__name__
+    if kind != "LDAModel" and kind not in _POINT_MODELS:
+        raise InputError(f"tomotopy's {kind} is not supported. Use LDAModel, or two matrices.")
+    if int(model.tw) != 0:
+        raise InputError("The model weights its terms. Fit it to counts, with tw=TermWeight.ONE.")
+    if not model.global_step:
+        raise InputError("The model has not been trained. Call its train method first.")
+    if terms is not None and not set(model.used_vocabs) <= set(words_of(terms, [])):
+        raise InputError(
+            f"tomotopy names its own terms ({listing(model.used_vocabs, 3)}), and others were "
+            "given. Leave them out."
+        )
+    docs = list(model.docs)
+    used = [bool((np.asarray(doc.topics) >= 0).any()) for doc in docs]
+    added = _added(data, len(docs))
+    labels = _labels(used, added, documents, list(model.used_vocabs))
+    raw = kind == "LDAModel"
+    shares = [
+        doc.get_topic_dist(normalize=not raw) for doc, keep in zip(docs, used, strict=True) if keep
+    ]
+    topics = [model.get_topic_word_dist(topic, normalize=not raw) for topic in range(model.k)]
+    if not raw:
+        return relabelled(Factorization(shares, topics), labels)
+    fit = from_dirichlet(shares, topics, labels, "tomotopy", model.alpha, model.eta)
+    corpus = Corpus(_counts(docs, len(labels.terms)))
+    corpus.labels = labels
+    corpus.input_rows = np.flatnonzero(added)[corpus.input_rows]
+    return replace(fit, corpus=corpus)
+
+
+def _counts(docs: list[Any], width: int) -> sparse.csr_array:
+    """Words that the model removed have the topic -1."""
+    words = [np.asarray(doc.words)[np.asarray(doc.topics) >= 0] for doc in docs]
+    rows = np.repeat(np.arange(len(docs)), list(map(len, words)))
+    return sparse.csr_array((np.ones(len(rows)), (rows, np.concatenate(words))), (len(docs), width))
+
+
+def _added(data: Any, held: int) -> list[bool]:
+    """Which of the user's documents, as token lists or counts, tomotopy took in."""
+    if isinstance(data, Corpus) or getattr(data, "ndim", 1) == 2:
+        corpus = data if isinstance(data, Corpus) else Corpus(data)
+        rows = len(corpus.documents) + len(corpus.labels.dropped)
+        return [True] * rows if rows == held else np.isin(range(rows), corpus.input_rows).tolist()
+    return [True] * held if data is None else [len(tokens) > 0 for tokens in data]
+
+
+def _labels(used: list[bool], added: list[bool], documents: Any, terms: list[str]) -> Labels:
+    names = None if documents is None else list(documents)
+    if sum(added) != len(used) or len(added if names is None else names) != len(added):
+        raise InputError(
+            f"The model holds {len(used):,} documents, not {len(names or added):,}. tomotopy drops "
+            "empty ones: pass every token list, the empty ones too, as data."
+        )
+    remaining = iter(used)
+    labels = make_labels((len(added), len(terms)), names, terms)
+    return without_empty(labels, [present and next(remaining) for present in added])
+
+
+def model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...] | None:
+    """The terms that were given, or else the model's own. They may rename, but not reorder."""
+    if given is None:
+        return None if own is None else make_labels((0, n_terms), (), own).terms
+    names = make_labels((0, n_terms), (), name_terms(None, given, (0, n_terms))[0]).terms
+    if own is not None and set(names) == set(own) and names != tuple(own):
+        raise InputError(
+            f"The terms given ({listing(names, 3)}) are the model's own ({listing(own, 3)}) in "
+            "another order. Leave them out."
+        )
+    return names
+
+
+def training_corpus(data: Any, terms: tuple[str, ...] | None, documents: Any, width: int) -> Corpus:
+    """The data as a corpus whose columns are the model's ``width`` terms, in its order."""
+    require_data(data)
+    corpus = data if isinstance(data, Corpus) else Corpus(data, documents)
+    if corpus is data and documents is not None:
+        corpus = _renamed(corpus, list(map(as_text, documents)))
+    paired = with_terms(corpus, terms or tuple(map(str, range(width))))
+    if corpus is not data and not hasattr(data, "columns"):  # its columns are the model's own
+        paired.labels = replace(paired.labels, notes=corpus.notes)
+    return paired
+
+
+def require_data(data: Any) -> None:
+    if data is None:
+        raise InputError(
+            "The model keeps no shares. Pass the counts that it was fitted to as data."
+        )
+
+
+def _renamed(corpus: Corpus, ids: list[str]) -> Corpus:
+    """Ids may be given for the rows of the original matrix, or for those that have words."""
+    labels = corpus.labels
+    if len(ids) == len(labels.documents) + len(labels.dropped):
+        ids = [ids[row] for row in corpus.input_rows]
+    if tuple(ids) == labels.documents:
+        return corpus
+    if not labels.positional:
+        raise InputError("The Corpus has ids of its own, and others were given. Leave those out.")
+    corpus = copy.copy(corpus)
+    names = make_labels((len(labels.documents), 0), ids, ()).documents
+    metadata = labels.metadata.set_axis(list(names)) if len(labels.metadata) else labels.metadata
+    corpus.labels = replace(labels, documents=names, metadata=metadata, positional=False)
+    return corpus
+
+
+def weighed(posterior: Posterior, corpus: Corpus, fitted_tokens: float) -> Posterior:
+    """With its counts. Topic parameters add up to the tokens, which exposes a fit to tf-idf."""
+    posterior, tokens = replace(posterior, corpus=corpus), corpus.lengths.sum()
+    if 0.8 < fitted_tokens / tokens < 1.25:
+        return posterior
+    warning = (
+        f"The topics carry the weight of {fitted_tokens:,.0f} tokens but the data has {tokens:,}. "
+        "If the model was fitted to tf-idf weights or other documents, or stopped early, its "
+        "posterior draws do not describe these counts."
+    )
+    return replace(posterior, warnings=(warning,))
+
+
+_IMPORTERS = {  # by a class's package and name; its subclasses count too
+    ("sklearn", "LatentDirichletAllocation"): from_scikit_learn,
+    ("sklearn", "NMF"): from_scikit_learn,
+    ("sklearn", "MiniBatchNMF"): from_scikit_learn,
+    ("sklearn", "Pipeline"): from_scikit_learn,
+    ("gensim", "LdaModel"): from_gensim,
+    ("tomotopy", "LDAModel"): from_tomotopy,
+}

@@ -1,1 +1,1 @@
-"""Tables in any file format. All guessing about their layout is here."""
+"""Tables in any file format: their rows, their header, and their numbers or metadata."""

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import re
 import warnings
 import zipfile
@@ -30,11 +31,9 @@ from topicbounds.readers.files import (
     parsing,
     suffix,
 )
-from topicbounds.readers.tables.references import read_references
 
 Row: TypeAlias = tuple[int, list[Any]]  # the line or row number that the user sees, and the cells
 Rows: TypeAlias = Generator[Row, None, None]
-
 DELIMITERS = "\t;,|"
 _SNIFFED_ROWS, _SNIFFED_CHARACTERS = 60, 1 << 19
 _NOT_WORKBOOKS = {  # other zip archives, known by a member
@@ -42,6 +41,8 @@ _NOT_WORKBOOKS = {  # other zip archives, known by a member
     "content.xml": "an OpenDocument file. Save it as .xlsx, CSV or plain text",
     "xl/workbook.bin": "a binary Excel workbook. Save it as .xlsx or CSV",
 }
+# The records, and other names of their fields.
+References: TypeAlias = tuple[list[dict[str, str]], dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -281,3 +282,53 @@ def _json_records(path: str | Path, encoding: str) -> Iterator[tuple[int, dict[s
                 if not isinstance(record, dict):
                     raise InputError(f'Line {number} must be a record such as {{"id": "a"}}.')
                 yield number + offset, record
+
+
+class _Tags(dict[str, str]):
+    """rispy would rename the tags, and set aside those that it does not know."""
+
+    def __missing__(self, tag: str) -> str:
+        return tag
+
+
+def read_references(text: str, kind: str) -> References:
+    import rispy
+
+    if kind == "BibTeX":
+        return _bibtex(text)
+    parser = rispy.RisParser if kind == "RIS" else rispy.WokParser
+    lists, lines = [*parser.DEFAULT_LIST_TAGS, "AB"], re.split(r"[\r\n]+", text)
+    records = parser(mapping=_Tags(), list_tags=lists).parse("\n".join(filter(str.strip, lines)))
+    if len(records) != sum(line.startswith(f"{parser.START_TAG} ") for line in lines):
+        raise InputError("A record has no line ER to end it. The file may be truncated.")
+    joined = [
+        {tag: value if isinstance(value, str) else "; ".join(value) for tag, value in each.items()}
+        for each in records
+    ]
+    return joined, {name: tag for tag, name in parser.DEFAULT_MAPPING.items()}
+
+
+def _bibtex(text: str) -> References:
+    import bibtexparser
+    from pylatexenc.latex2text import LatexNodes2Text
+
+    def plain(value: str) -> str:
+        if "\\" not in value:
+            return value.replace("{", "").replace("}", "")
+        return convert(re.sub(r"(?<!\\)[%$&]", r"\\\g<0>", value))  # databases leave these bare
+
+    convert, entries = LatexNodes2Text().latex_to_text, list[Any]()
+    logging.getLogger("bibtexparser").addHandler(logging.NullHandler())
+    for block in bibtexparser.parse_string(text).blocks:
+        entry = getattr(block, "ignore_error_block", block)  # databases repeat keys
+        if entry is None:
+            raise InputError(
+                f"The entry in line {(block.start_line or 0) + 1} is not closed properly. The file "
+                "may be truncated; otherwise balance its braces."
+            )
+        entries += [entry] * hasattr(entry, "fields")
+    records = [
+        {"id": each.key, **{field.key.lower(): plain(str(field.value)) for field in each.fields}}
+        for each in entries
+    ]
+    return records, {field.key: field.key.lower() for each in entries for field in each.fields}

@@ -12,15 +12,18 @@ from topicbounds.core import joining
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, require_distinct
 from topicbounds.core.metadata.columns import ALIASES
-from topicbounds.core.metadata.conversion import (
+from topicbounds.core.metadata.dates import date_readings
+from topicbounds.core.metadata.parsing import (
     are_lists,
+    as_text,
     column_marks,
+    is_blank,
+    is_id_name,
+    is_row_number_name,
     serial_dates,
     to_numbers,
     to_texts,
 )
-from topicbounds.core.metadata.dates import date_readings
-from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_row_number_name
 from topicbounds.core.pairing import find_ids, is_numbering, is_shuffled
 from topicbounds.readers.files import _STATED_ENCODING, reading
 from topicbounds.readers.tables.table import Table

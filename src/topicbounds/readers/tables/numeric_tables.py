@@ -12,7 +12,6 @@ import pandas as pd
 from scipy import sparse
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.conversion import near_twins
 from topicbounds.core.metadata.parsing import (
     as_number,
     as_text,
@@ -22,6 +21,7 @@ from topicbounds.core.metadata.parsing import (
     is_missing_number,
     is_number,
     is_row_number_name,
+    near_twins,
 )
 from topicbounds.core.pairing import is_numbering, numbering
 from topicbounds.readers.tables.table import Table

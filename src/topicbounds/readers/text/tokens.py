@@ -1,11 +1,14 @@
-"""From a text to the numbers of its terms."""
+"""From a text to the numbers of its terms, without what its author did not write."""
 
+import html
 import re
 import string
 import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from html.entities import html5
+from re import Match
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +18,14 @@ import Stemmer
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.metadata.parsing import as_text
-from topicbounds.readers.text.markup import ENTITIES, decoded, without_markup
+from topicbounds.readers.exports import ENTITY, MARKUP
 from topicbounds.readers.text.preparation import WORDS, Preparation
 from topicbounds.readers.text.stop_words import ENGLISH
 
+ENTITIES = "HTML codes"
 # Dropped words keep a place in the stream under a negative number, so that they can be tallied.
 DROPPED = {-1: "stop words", -2: "short words", -3: "words with digits", -4: ENTITIES}
 _STOP, _SHORT, _DIGITS, _ENTITY = DROPPED
-
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
 _WORD = regex.compile(rf"{_LETTERS}(?:['_]{_LETTERS})*")
 _ASCII_WORD = re.compile(r"[^\W_]+(?:['_][^\W_]+)*", re.ASCII)  # the same, but faster
@@ -34,6 +37,7 @@ _TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
 _ELIDING = ("french", "italian", "catalan")  # l'économie is two words
 _AROUND = string.punctuation.replace("&", "").replace(";", "")  # those two make HTML codes
 _MOST_CACHED = 1 << 18
+_ANY_SIGN = "|".join(each.sign for each in MARKUP)
 
 
 class Tokenizer(dict[str, bytes]):
@@ -143,3 +147,39 @@ class Tokenizer(dict[str, bytes]):
 def looks_unsegmented(term: str) -> bool:
     """Whether a term is a whole clause of a script that puts no spaces between words."""
     return not term.isascii() and _UNSPACED.search(term) is not None
+
+
+def without_markup(texts: pa.Array, dropped: Counter[str]) -> pa.Array:
+    """One quick pass finds the texts that may have any, and the patterns see only those."""
+    marked = pc.match_substring_regex(texts, _ANY_SIGN)
+    if not len(some := texts.filter(marked)):
+        return texts
+    for name, sign, pattern in MARKUP:
+        found = some.filter(signed := pc.match_substring_regex(some, sign))
+        if isinstance(pattern, str):
+            dropped[name] += pc.sum(pc.count_substring_regex(found, pattern), min_count=0).as_py()
+            found = pc.replace_substring_regex(found, pattern, " ")
+        else:
+            pairs = [regex.subn(pattern, " ", text) for text in found.to_pylist()]
+            dropped[name] += sum(count for _, count in pairs)
+            found = pa.array([text for text, _ in pairs], texts.type)
+        some = pc.replace_with_mask(some, signed, found)
+    return pc.replace_with_mask(texts, marked, some)
+
+
+def decoded(text: str) -> tuple[str, int]:
+    """With a character for each code such as &amp;, and how many there were."""
+
+    def character(entity: Match[str]) -> str:
+        known = entity[1].startswith("#") or f"{entity[1]};" in html5
+        return html.unescape(f"&{entity[1]};") if known else entity[0]
+
+    plain, count = ENTITY.subn(character, text)
+    return plain, count * (plain != text)
+
+
+def markup_notes(dropped: Counter[str]) -> list[str]:
+    names = (*(each.name for each in MARKUP), ENTITIES)
+    found = [f"{n:,} {name[: -1 if n == 1 else None]}" for name in names if (n := dropped[name])]
+    note = f"Not counted as words: {', '.join(found)}. To keep them, use --keep-markup."
+    return [note] * bool(found)

@@ -1,6 +1,6 @@
 """A linear regression with statistics or shares on either side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, require_fraction, suggestion
+from topicbounds.core.errors import InputError, listing, require_fraction, suggestion
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import document_statistic
 from topicbounds.statistics.measure import Measure, NamedTopic, Statistic
-from topicbounds.statistics.naming import Names, distinct_names
+from topicbounds.statistics.naming import Names, distinct_names, name_every_topic
 from topicbounds.statistics.per_document import DocumentMeasure
 from topicbounds.statistics.registry import spelled
 from topicbounds.statistics.regression.curves import curve_advice, curves_in_focus
-from topicbounds.statistics.regression.each_topic import for_each_topic, outcome_topics
 from topicbounds.statistics.regression.estimates import (
     Coefficients,
     Estimate,
@@ -27,8 +26,12 @@ from topicbounds.statistics.regression.estimates import (
 from topicbounds.statistics.regression.formula import Terms, has_shifts
 from topicbounds.statistics.regression.invariants import Invariants, find_invariants, spans_constant
 from topicbounds.statistics.regression.least_squares import Design
-from topicbounds.statistics.regression.observations import Grouping, Observations, observe
-from topicbounds.statistics.regression.sample import require_independent
+from topicbounds.statistics.regression.observations import (
+    Grouping,
+    Observations,
+    observe,
+    require_independent,
+)
 from topicbounds.statistics.regression.standard_errors import ErrorKind, parse_errors
 from topicbounds.statistics.regression.variables import Variables
 from topicbounds.statistics.transforms import measure_in, per_document, scaled_over
@@ -317,3 +320,49 @@ def _respelt(name: str, sources: dict[str, DocumentMeasure]) -> str:
         if spelling.startswith("share("):
             name = name.replace(spelling, source.name)
     return name
+
+
+def outcome_topics(
+    model: Factorization, regressors: Iterable[DocumentMeasure]
+) -> tuple[dict[int, NamedTopic], list[str]]:
+    """The topics that get a regression, by number, and notes on those that do not."""
+    named = name_every_topic(model)
+    taken = {topic.locate(model.topics) for each in regressors for topic in each.named_topics}
+    reasons = {
+        "no term is more probable in them than in every other topic, as when a topic is unused "
+        "or a duplicate": set(range(len(model.topics))) - named.keys(),
+        "their share is a regressor": taken,
+    }
+    notes = [
+        f"These topics have no regression, because {reason}: {listing(sorted(numbers), 20)}."
+        for reason, numbers in reasons.items()
+        if numbers
+    ]
+    if not (left := {number: topic for number, topic in named.items() if number not in taken}):
+        raise InputError(f"No topic is left to be the outcome. {' '.join(notes)}")
+    return left, notes
+
+
+def for_each_topic(
+    estimates: Sequence[Estimate],
+    outcomes: Mapping[int, tuple[DocumentMeasure, ...]],
+    notes: Sequence[str],
+) -> list[Estimate]:
+    """Each of one topic's estimates for every topic in turn. ``outcomes`` lead the sources."""
+    design = estimates[0].design
+    shared = design.sources[len(outcomes[min(outcomes)]) :]
+    designs = {
+        number: replace(design, sources=(*(scaled_over(x, design.rows) for x in own), *shared))
+        for number, own in outcomes.items()
+    }
+    return [
+        replace(
+            estimate,
+            topic=number,
+            design=designs[number],
+            named_topics=(own[0].named_topics[0], *estimate.named_topics[1:]),
+            notes=(*estimate.notes, *notes),
+        )
+        for estimate in estimates
+        for number, own in outcomes.items()
+    ]
