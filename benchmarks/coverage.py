@@ -33,7 +33,7 @@ def run(data, quick):
 
 
 def summarised(trials):
-    """Coverage is among the coefficients that have an interval. Widths are over the true shares'."""
+    """Coverage is among the coefficients with an interval. Widths are over the true shares'."""
     figures = {x: (x, "mean") for x in ("covers", "width", "cannot tell", "holds", "wrong")}
     groups = trials.groupby(["design", "regression", "method"], sort=False)
     return groups.agg(corpora=("seed", "nunique"), **figures).reset_index()

@@ -40,7 +40,7 @@ class Trial:
 
 
 def draw_trial(data: Path, design: str, seed: int) -> Trial:
-    """``design`` is in ``SIZES`` or ``GENERATED``, and may end in " bursty" for words that repeat."""
+    """``design`` is in ``SIZES`` or ``GENERATED``. With " bursty" at its end, words repeat."""
     rng, (name, _, bursty) = np.random.default_rng(seed), design.partition(" ")
     if name in GENERATED:
         return GENERATED[name](data, rng, bool(bursty))

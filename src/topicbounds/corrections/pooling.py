@@ -22,7 +22,9 @@ REACH, PULLED = 2.5, 0.1
 # The estimate is a mean over fits, and so moves less between two studies than one fit's does. This
 # weight on the variance between the fits was set by auditing random halves of real corpora.
 BETWEEN = 0.4
-DOUBT = 0.5  # the standard error of the simulated bias, over its size
+# Fitted topics are easier to find again than true ones were, so simulations show only part of the
+# bias. The real bias, and its standard error, over the simulated one in corpora with a known truth:
+GAIN, DOUBT = 1.5, 0.5
 # All fits share an error in the topics that neither draws nor simulations show. This floor on a
 # fit's standard error, over its sampling error, was set on corpora with a known truth.
 LEAST_INFLATION = 1.2
@@ -116,7 +118,7 @@ def pool(
     bias, size = (biases.mean(), np.square(biases).mean()) if len(biases) else (0.0, 0.0)
     shared = np.maximum(np.square(refits.error).mean(axis=-1), (LEAST_INFLATION * sampling) ** 2)
     shared = np.maximum(shared - sampling**2, 0) + DOUBT**2 * size
-    centre = estimates.mean(axis=-1) - bias
+    centre = estimates.mean(axis=-1) - GAIN * bias
     spread = ndtri((1 + level) / 2) * np.sqrt(between * (BETWEEN + 1 / count))
     below, above = np.nan_to_num(widening[1:])
     moved = [centre, *(centre + x - np.median(refits.estimate, axis=-1) for x in others)]
