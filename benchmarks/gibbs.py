@@ -10,6 +10,7 @@ from topicbounds.fit.hyperparameters import Priors
 
 ALPHA, ETA = 0.1, 0.01
 TURN = 5  # sweeps. The two take turns, so that a busy machine slows both alike.
+OPERATIONS = 5  # to weigh a topic for a token: two multiply-adds and an addition
 
 
 def run(data, quick):
@@ -34,9 +35,16 @@ def race(corpus, n_topics, turns):
         "million tokens/s": tokens * turns * TURN / seconds / 1e6,
         "tomotopy": tokens * turns * TURN / peer_seconds / 1e6,
         "ratio": peer_seconds / seconds,
+        "of the peak": OPERATIONS * n_topics * tokens * turns * TURN / seconds / peak_rate(),
         "log joint a token": log_joint(state) / tokens,
         "tomotopy's": log_joint(peer_state(peer)) / tokens,
     }
+
+
+def peak_rate(size=1536):
+    """A core's float32 operations a second in a large matrix product, which is about its limit."""
+    matrix = np.ones((size, size), np.float32)
+    return 2 * size**3 / cpu_seconds(lambda: matrix @ matrix.copy(), 3)[0]
 
 
 def peer_model(corpus, n_topics):

@@ -14,12 +14,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from topicbounds.kernels.simd import CACHE_LINE, broadcast, call, fetch, shuffle
+from topicbounds.kernels.simd import CACHE_LINE, broadcast, call, fetch, loop, shuffle
 
 LANES = 16
 BLANK = 2**16 - 1  # the topic of a lane without a token
 AHEAD = 1  # vectors of tokens whose terms' rows are on their way to the cache
-RUN = 8  # topics that are weighed, and searched, together
+RUN = 8  # topics that are weighed, and compared, together
 _PIECE = 16  # bytes of a term's row that are read at a time
 _INTEGERS, _FLOATS = (ir.VectorType(kind, LANES) for kind in (cgutils.int32_t, ir.FloatType()))
 _index = cgutils.intp_t
@@ -114,20 +114,13 @@ def choose(typing: Any, sums: Any, n_topics: Any, uniforms: Any, out: Any, place
         sum_at = partial(_load, builder, sums)
         whole = sum_at(builder.sub(size, _index(1)))
         target = builder.fmul(_load(builder, uniforms, _index(0)), whole)
-        # First the run of topics is found and its sums are kept, and then the topic within it.
-        starts = _INTEGERS(0), *(sum_at(_index(k)) for k in range(RUN - 1))
-        kept = [cgutils.alloca_once_value(builder, start) for start in starts]
-        with cgutils.for_range_slice(builder, _index(RUN), size, _index(RUN)) as (first, _):
-            passed = builder.fcmp_ordered("<=", sum_at(builder.sub(first, _index(1))), target)
-            later = [builder.add(builder.load(kept[0]), _INTEGERS(RUN))]
-            later += [sum_at(builder.add(first, _index(k))) for k in range(RUN - 1)]
-            for value, slot in zip(later, kept, strict=True):
-                builder.store(builder.select(passed, value, builder.load(slot)), slot)
-        topic, *run = map(builder.load, kept)
-        for running in run:
-            passed = builder.fcmp_ordered("<=", running, target)
-            topic = builder.add(topic, builder.zext(passed, _INTEGERS))
-        _store(builder, out, place, topic)
+        topic = cgutils.alloca_once_value(builder, _INTEGERS(0))
+        with loop(builder, size, RUN) as first:
+            for k in range(RUN):
+                passed = builder.fcmp_ordered("<=", sum_at(builder.add(first, _index(k))), target)
+                step = builder.zext(passed, _INTEGERS)
+                builder.store(builder.add(builder.load(topic), step), topic)
+        _store(builder, out, place, builder.load(topic))
 
     return types.void(sums, types.intp, uniforms, out, types.intp), emit
 
