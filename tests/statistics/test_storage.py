@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -16,10 +17,11 @@ def test_every_kind_comes_back_from_json_and_an_npz(tmp_path):
     measures = bind(EVERY_KIND.values(), MODEL)
     value, arrays = encode(measures)
     text = json.dumps(value, allow_nan=False)
-    audits_own = ("adjusted", "combinations", "coded")  # verifying an audit reads these back
-    for kind, holder in kinds().items():
-        if ".statistics." in holder.__module__ and not holder.__module__.endswith(audits_own):
-            assert f'"kind": "{kind}"' in text
+    absent = {x for x, y in kinds().items() if ".statistics." in y.__module__}
+    absent -= set(re.findall(r'"kind": "(\w+)"', text))
+    # Only an audit makes these, and verifying one reads them back.
+    of_errors = {"adjusted_variance", "dependence", "two_way_or_jackknife"}
+    assert absent <= {*of_errors, "coded", "combinations", "fixed_scale"}
     assert '"d17"' not in text
     np.savez(tmp_path / "arrays.npz", **arrays)
     with np.load(tmp_path / "arrays.npz", allow_pickle=False) as stored:

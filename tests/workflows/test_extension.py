@@ -6,11 +6,13 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
 import topicbounds as tb
-from tests.workflows.examples import small_posterior
+from tests.workflows.examples import small_corpus, small_posterior
 from tests.workflows.largest_share import largest_share
 from tests.workflows.pair_search import PairSearch
+from topicbounds.statistics.regression import standard_errors
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +84,20 @@ def test_a_list_of_fits_is_a_posterior(tmp_path):
         tb.bounds([fits[0], posterior.draw(2)], "herfindahl ~ x", search=PairSearch(), out=tmp_path)
     with pytest.raises(tb.InputError, match="Fit 2 differs"):
         tb.bounds([fits[0], tb.Factorization(fits[0].shares, fits[0].topics)], "herfindahl")
+
+
+def test_a_new_statistic_with_a_new_kind_of_error_is_audited(monkeypatch, tmp_path):
+    class HC0(standard_errors.ErrorKind):
+        name = "HC0"
+
+        def _factor(self, count, k, groups):
+            return "1", 1.0, count - k
+
+    monkeypatch.setitem(standard_errors.KINDS, "hc0", HC0)
+    options = {"topics": 2, "refits": 1, "nearby": [], "exact": False, "workers": 1}
+    result = tb.audit(small_corpus(), "largest ~ treated", errors="hc0", out=tmp_path, **options)
+    table = result.model.metadata.assign(y=result.model.shares.max(axis=1))
+    expected = smf.ols("y ~ treated", table).fit(cov_type="HC0", use_t=True).conf_int()
+    steps = result.tidy().set_index("step")[["lower", "upper"]]
+    np.testing.assert_allclose(steps.loc["usual"], expected.loc["treated"], rtol=1e-5)
+    assert np.isfinite(steps.loc["overall"]).all() and tb.verify(tmp_path)
