@@ -1,4 +1,4 @@
-"""The jobs of docs/examples.md run as written, and agree with statsmodels."""
+"""The jobs of docs/examples.md run as written, alike in both forms, and agree with statsmodels."""
 
 import re
 import shlex
@@ -7,77 +7,70 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
 import topicbounds as tb
 from topicbounds.cli.main import main
 
 pytestmark = pytest.mark.slow
 PAGE = Path(__file__).parents[1] / "docs/examples.md"
-BLOGS, SPEAKERS, PREDICTION = re.findall(r"^```sh\n(.*?)^```", PAGE.read_text("utf-8"), re.M | re.S)
+SURVEY, CONGRESS, NEWS = PAGE.read_text("utf-8").split("\n## ")[1:]
 
 
 @pytest.fixture
-def do(shared, tmp_path, monkeypatch, capsys):
+def do(shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("data").symlink_to(shared / "data")
 
-    def commands(block):
-        for line in block.replace("\\\n", " ").splitlines():
-            program, *words = shlex.split(line)
-            assert (program, main(words)) == ("topicbounds", 0)
-            assert capsys.readouterr().out.count("\n") <= (60 if "shares ~" in line else 30), line
+    def job(section):
+        blocks, names = dict(re.findall(r"^```(py|sh)\n(.*?)^```", section, re.M | re.S)), {}
+        assert len(blocks["py"].splitlines()) <= 10
+        exec(blocks["py"], names)
+        program, *words = shlex.split(blocks["sh"].replace("\\\n", " "))
+        assert (program, main(words)) == ("topicbounds", 0)
+        assert tb.verify(words[-1])
+        pd.testing.assert_frame_equal(tb.read_audit(words[-1]).confint(), names["result"].confint())
+        return names
 
-    return commands
-
-
-def estimates(folder, statistic):
-    assert tb.verify(folder)
-    return pd.read_csv(f"{folder}/ranges.csv").query("statistic == @statistic")["estimate"]
-
-
-def share_of(model, word):
-    return model.shares[:, model.topics[:, model.terms.index(word)].argmax()]
+    return job
 
 
-def test_topics_by_rating_and_over_time(do):
-    import statsmodels.formula.api as smf
-
-    do(BLOGS)
-    model, posts = tb.read_model("blogs/model.npz"), pd.read_csv("data/poliblog5k/meta.csv.gz")
-    means = pd.DataFrame(model.shares).groupby(posts["rating"]).mean()
-    gaps = means.loc["Liberal"] - means.loc["Conservative"]
-    np.testing.assert_allclose(estimates("by-rating", "coefficient"), gaps)
-    fit = smf.ols("y ~ rating + bs(day, df=5)", posts.assign(y=share_of(model, "iraq"))).fit()
-    np.testing.assert_allclose(estimates("over-time", "coefficient"), fit.params[1:], rtol=1e-6)
-
-
-def test_a_difference_in_differences_with_driscoll_kraay_errors(do):
-    import statsmodels.formula.api as smf
-
-    do(SPEAKERS)
-    model = tb.read_model("speakers/model.npz")
-    table = model.metadata.assign(y=tb.Similarity(by="meeting")(model)).dropna(subset="y")
-    table = table[table.groupby("speaker")["y"].transform("size") > 1]
-    table["treated"] = table["transparency"] * (table["speaker"] == "GREENSPAN")
-    options = {"time": pd.factorize(table["meeting"], sort=True)[0], "maxlags": 4}
-    fit = smf.ols("y ~ treated + speaker + meeting", table).fit(
-        cov_type="hac-groupsum", cov_kwds=options | {"use_correction": False}
-    )
-    assert estimates("chairman", "coefficient").item() == pytest.approx(fit.params["treated"])
-    # The two differ by a small-sample factor.
-    assert estimates("chairman", "t").item() == pytest.approx(fit.tvalues["treated"], rel=0.05)
+def test_a_treatment_by_party_with_stms_fit_and_the_raw_texts(do):
+    names = do(SURVEY)
+    result, survey = names["result"], pd.read_csv(names["texts"])
+    formula = "y ~ treatment * pid_rep"
+    fit = smf.ols(formula, survey.assign(y=result.model.shares[:, 1])).fit()
+    np.testing.assert_allclose(result.coef("usual")[:, 1][:3], fit.params[1:])
+    fit = smf.ols(formula, survey.assign(y=result.shares["topic_1"].to_numpy())).fit()
+    np.testing.assert_allclose(result.coef("corrected")[:, 1][:3], fit.params[1:], atol=1e-6)
+    contrast = result.confint().loc[("treatment + treatment:pid_rep", 1)]
+    assert contrast["lower"] > 0
+    ends = pd.read_csv("worry/predictions.csv").query("topic == 1 and pid_rep == 1")["estimate"]
+    assert contrast["lower"] < ends.diff().iloc[-1] < contrast["upper"]
+    assert Path("worry/report/predictions.pdf").is_file()
 
 
-def test_an_earlier_model_scores_later_meetings(do):
-    import statsmodels.formula.api as smf
+def test_topics_by_party_in_three_specifications_with_a_scikit_learn_fit(do):
+    names = do(CONGRESS)
+    shares = names["lda"].transform(names["X"])
+    members = names["data"].assign(y=shares[:, 2])
+    terms = "party", "party + chamber", "party + chamber + state"
+    slopes = [smf.ols(f"y ~ {x}", members).fit().params["party[T.R]"] for x in terms]
+    table = pd.read_csv("parties/report/table.csv", keep_default_na=False)
+    usual = table[table["panel"].str.startswith("Panel B") & table["topic"].str.startswith("2:")]
+    np.testing.assert_allclose(usual.iloc[0, -3:].astype(float), slopes)
+    sizes = table.query("regressor == 'Observations'").iloc[0, -3:]
+    assert sizes.tolist() == ["527", "527", "526"]  # one member is alone in a state
 
-    do(PREDICTION)
-    early, scored = tb.read_model("early/model.npz"), tb.read_model("scored")
-    assert max(early.documents) < "2001" and len(scored.documents) == 148
-    np.testing.assert_allclose(scored.topics, early.topics)
-    np.testing.assert_allclose(scored.shares[: len(early.shares)], early.shares, atol=0.05)
-    table = pd.read_csv("data/fomc/covariates.csv").assign(weak=share_of(scored, "weak"))
-    table = table.assign(x=table["weak"].shift(), before=table["epu"].shift())
-    later = table.query("meeting >= '2001'")
-    fit = smf.ols("epu ~ I(x / x.std()) + before", later).fit()
-    np.testing.assert_allclose(estimates("uncertainty", "coefficient"), fit.params[1:], rtol=1e-6)
+
+def test_a_months_uncertainty_on_lagged_shares(do):
+    names = do(NEWS)
+    result, model = names["result"], names["result"].model
+    share = model.shares[:, model.topics[:, model.terms.index("deficit")].argmax()]
+    months = names["news"].assign(x=share).groupby("month")[["epu", "x"]].mean()
+    months = months.set_axis(pd.PeriodIndex(months.index, freq="M")).resample("M").asfreq()
+    fit = smf.ols(
+        "epu ~ x + epu_before",
+        months.assign(x=months["x"].shift(), epu_before=months["epu"].shift()),
+    ).fit()
+    np.testing.assert_allclose(result.coef("usual")[1], fit.params[1:], rtol=1e-6)

@@ -101,17 +101,23 @@ class JournalTable:
         return pd.DataFrame(rows, columns=[*Place._fields, "figure", *(x.number for x in columns)])
 
     def __repr__(self) -> str:
-        lines = self._lines()
+        room = max(20, 60 // max(len(self.columns), 1))
+        lines = [
+            x._replace(cells=[_folded(x.cells[0], 36), *(_folded(y, room) for y in x.cells[1:])])
+            if x.cells[1:]
+            else x
+            for x in self._lines()
+        ]
         size = max(len(each.cells) for each in lines)
         widths = [
             max(len(x) for own in lines if size == len(own.cells) for x in ["", *own.cells[at]])
             for at in range(size)
         ]
-        widths[0] = max(len(x.cells[0][0]) for x in lines if x.cells[1:]) + 2
+        widths[0] = max((len(y) for x in lines if x.cells[1:] for y in x.cells[0]), default=0) + 4
         rule, text = "-" * (sum(widths) + 2 * size - 2), []
         for kind, (name, *cells), ruled in lines:
             text += [rule] * ruled
-            name = ["  " * (kind == ROW) + name[0]]
+            name = ["  " * ((kind == ROW) + bool(at)) + x for at, x in enumerate(name)]
             for parts in zip_longest(name, *cells, fillvalue=""):
                 text.append("  ".join(map(str.ljust, parts, widths)).rstrip())
         return "\n".join([self.caption, *text, rule, *wrapped(self.notes)])
@@ -216,7 +222,7 @@ class JournalTable:
         for _, cells, _ in lines:
             rooms = [*widths[: len(cells) - 1], sum(widths[len(cells) - 1 :])]
             height += 0.2 + max(
-                sum(len(textwrap.wrap(x, int(PAGE_LETTERS * room))) for x in parts)
+                len(_folded(parts, int(PAGE_LETTERS * room)))
                 for parts, room in zip(cells, rooms, strict=True)
             )
         return height
@@ -257,6 +263,10 @@ class JournalTable:
             r"\end{table}",
         ]
         return "\n".join(parts) + "\n"
+
+
+def _folded(parts: Sequence[str], width: int) -> list[str]:
+    return [each for part in parts for each in textwrap.wrap(part, width)]
 
 
 def _is_seam(before: Place, after: Place) -> bool:
