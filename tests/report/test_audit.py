@@ -104,6 +104,41 @@ def test_a_row_that_cannot_tell_has_no_figure_and_missing_steps_are_drawn(severa
         assert result.plot()._repr_png_() and tb.plot_predictions(result)._repr_png_()
 
 
+def test_codes_and_published_fits_get_their_own_rows_and_sources(simulate, tmp_path):
+    corpus, truth = simulate(400, 0)
+    table = corpus.metadata.assign(n=corpus.lengths, oil=(truth.shares[:, 0] > 0.4) * 1.0)
+    table["oil"] = table["oil"].where(np.random.default_rng(0).permutation(400) < 150)
+    shrunk = (corpus.counts.toarray().reshape(-1, 3, 10).sum(axis=2) + 0.4) / (
+        corpus.lengths[:, None] + 1.2
+    )
+    model = tb.Factorization(shrunk, truth.topics, terms=truth.terms, metadata=table)
+    formulas = ["coded(oil) ~ x", "share(oil0) ~ x"]
+    result = tb.audit(model, formulas, lengths="n", exact=False, workers=1)
+    rows = rows_of(result.table())
+    assert rows["", "Coded documents"] == [150, ""]
+    assert rows["A", "x", "estimate"][0] == result.coef()[1, "x"]
+    assert np.isnan(rows["A", "x", "estimate"][1])
+    assert rows["C", "x", "estimate"][1] == result.coef("corrected")[2, "x"]
+    assert "Panel A in (1) is from the codes" in result.table().notes
+    bibliography = tb.write_report(result, tmp_path).with_suffix("") / "references.bib"
+    keys = re.findall(r"@\w+{(\w+)", bibliography.read_text("utf-8"))
+    assert keys == ["angelopoulos2023", "bell2002", "egami2023", "fuller1987"]
+
+
+def test_a_topic_that_is_not_found_is_followed_by_those_that_make_it_up(simulate):
+    corpus, truth = simulate(400, 0)
+    halves = np.tile([1, 0], 15)  # the third topic is a mixture of parts of all three
+    topics = truth.topics * (1 - 0.9 * halves)
+    topics[2] = truth.topics.sum(axis=0) * halves
+    model = tb.Factorization(truth.shares, topics / topics.sum(axis=1)[:, None], terms=truth.terms)
+    result = tb.audit(corpus, "shares ~ x", model=model, **QUICK)
+    rows, parts = rows_of(result.table()), result.counterparts().query("weight >= 0.2")
+    assert len(parts) > 1
+    for part in parts.itertuples():
+        name = f"recurring: {part.words}"
+        assert rows["A", "x", name, "lower"] == [part.lower]
+
+
 def test_labels_reach_terms_interactions_topics_and_fixed_effects(several):
     labels = {"x": "Treated", "z": "x", "oil0": "Oil", "year": "Wave", "herfindahl": "Focus"}
     rows = rows_of(several.table(labels))

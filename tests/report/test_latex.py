@@ -20,7 +20,7 @@ def compiled(files, folder):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "preview.tex"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout[-2000:]
-    assert "Overfull" not in done.stdout
+    assert "Overfull" not in done.stdout and "too large" not in done.stdout
     with pypdfium2.PdfDocument(folder / "preview.pdf") as pdf:
         return "".join(page.get_textpage().get_text_range() for page in pdf)
 

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import topicbounds as tb
 from tests.report.chromium import open_tab
 
 PHONE, DESKTOP = 360, 1280
@@ -33,6 +34,19 @@ def test_the_page_fits_its_window_and_fetches_nothing(tab, page_of, kind, width)
     assert pictures and all(pictures)
     assert {"Verdict", "Ranges", "Diagnostics", "For the paper"} <= set(texts(tab, "h2"))
     assert not {"nan", "None", "inf"} & set(tab.evaluate("document.body.innerText").split())
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_an_audits_page_fits_its_window_and_its_labels_stay_text(
+    tab, audited, odd, tmp_path, width
+):
+    labels = {"x": odd[1], 0: odd[3], 1: odd[4]}
+    page = tb.write_report(audited[2], tmp_path, labels=labels, excerpts=["<i>A</i>"] * 400)
+    for each in page, tmp_path / "report" / "table.html":
+        assert [x for x in tab.load(each, width) if not x.startswith("data:")] == [each.as_uri()]
+        assert each != page or tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert texts(tab, "b, i, script") == []
+        assert {f"Coefficient on {odd[1]}", odd[3], odd[4]} <= set(texts(tab, ".journal th"))
 
 
 def test_the_page_shows_the_verdict_and_the_numbers(tab, run_of, page_of):

@@ -41,6 +41,8 @@ _STEP_LABELS = {
     "corrected": "Corrected\nfor document length",
     "refits": "Refits\nsame number of topics",
     "topics": "Topics\nnearby numbers",
+    "shares": "Usual\nnearest topic's share",
+    "codes": "Codes alone",
     "overall": "Overall",
 }
 
@@ -85,11 +87,20 @@ def plot_audit(result: Audit, *, labels: VariableLabels = None) -> Figure:
 
 
 def _steps(axes: Axes, finding: AuditedCoefficient) -> list[str]:
-    steps = finding.steps | {"overall": overall_of(finding)}
+    coded = {"shares": finding.usual, "codes": finding.codes_alone}
+    steps = (coded if finding.codes.coded else finding.steps) | {"overall": overall_of(finding)}
     for row, (step, span) in enumerate(steps.items()):
         if not span.known:
             place = axes.get_yaxis_transform()
-            axes.text(0.02, row, "not available", color=MUTED, va="center", transform=place)
+            axes.text(
+                0.02,
+                row,
+                "not available",
+                color=MUTED,
+                va="center",
+                transform=place,
+                backgroundcolor="white",
+            )
         elif step in ("refits", "topics"):
             axes.hlines(row, span.lower, span.upper, color=MUTED, lw=1)
             axes.plot(span, [row] * 3, "o", color=INK, mfc="white", ms=5, label="Span of the fits")

@@ -9,7 +9,13 @@ from math import nan
 
 import pandas as pd
 
-from topicbounds.corrections.findings import AuditedCoefficient, Conclusion
+from topicbounds.corrections.findings import (
+    NO_REFITS,
+    AuditedCoefficient,
+    Conclusion,
+    Counterpart,
+    Span,
+)
 from topicbounds.corrections.regressions import CONTROL, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.report.names import Names, VariableLabels
 from topicbounds.report.table import Cell, Column, JournalTable, Place
@@ -23,16 +29,25 @@ from topicbounds.statistics.regression.estimates import Coefficients
 
 MOST_ROWS = 400  # of one regression, in a panel
 MOST_LEVELS = 3  # in a run, a control with more dummies than this is only said to be included
+LEAST_WEIGHT = 0.2  # of a recurring topic in one that does not recur, for it to get a row
 NOT_OPTIMISED = "\N{DAGGER}"
 CORRECTED, USUAL = "Panel A: Corrected estimates", "Panel B: Usual estimates"
+ONE_FIT = "Panel C: Corrected for document length at this one fit"
+_CODED = "Coded documents"
 _SAMPLE = ("Observations", "Observations, panel B", "Clusters", "Clusters, panel B")
-_LAST = (*_SAMPLE, "Standard errors", "Verdict")  # rows of the foot, after all the others
+_LAST = (*_SAMPLE, _CODED, "Standard errors", "Verdict")  # rows of the foot, after all the others
+_PANELS = (  # without and with coded()
+    "is corrected for error in the topic shares, and its intervals allow for sampling and for the "
+    "topic model; panel B takes the fitted shares as given",
+    "is from the codes and from predictions of the uncoded documents; panel B puts the share of the "
+    "nearest topic in the codes' place",
+)
 _MEANINGS = {
     Conclusion.HOLDS: "A result holds if its interval excludes zero and no check undoes it.",
     Conclusion.REVERSED: "A reversed result is clear, but the usual estimate has the other sign.",
     Conclusion.FRAGILE: "A fragile result seems clear until the step named is allowed for.",
     Conclusion.NOT_IDENTIFIED: "A sign is not identified if equivalent topic models give both.",
-    Conclusion.CANNOT_TELL: "Where we cannot tell, no corrected estimate is valid.",
+    Conclusion.CANNOT_TELL: "Where we cannot tell, no overall interval is valid.",
 }
 
 
@@ -80,27 +95,43 @@ def _of_audit(
     called, cells, verdicts = _regressors(names, first, (x.item for x in own)), {}, {}
     for each in own:
         row = called[each.item], names.topic(regressions[each.regression])
-        cells[Place(CORRECTED, *row)] = _overall(each)
+        cells[Place(CORRECTED, *row)] = _overall(each, each.topic is not None)
         if each.usual.known:
             cells[Place(USUAL, *row)] = Cell(each.usual.estimate, each.usual_error)
+        if at_one_fit(each).known:
+            cells[Place(ONE_FIT, *row)] = Cell(**each.corrected._asdict())
         if each.role in JUDGED and each.topic is None:
             verdicts[f"Verdict on {row[0]}"] = capital(short_verdict(each))
+    answer = result.stored.answer
+    for part in _counterparts(result):
+        if (whole := answer.coefficients[part.of]).statistic == first.name:
+            place = Place(CORRECTED, called[whole.item], f"recurring: {part.words}")
+            cells[place] = _overall(answer.coefficients[part.finding], True)
     pair = first.corrected, first
     sizes = [len(each.design.rows) for each in pair]
     clusters = [_clusters(each.variance.clusters) for each in pair]
     foot = _foot(names, first, called) | dict(zip(_SAMPLE, [*sizes, *clusters], strict=True))
+    foot[_CODED] = own[0].codes.coded or ""
     foot |= {"Standard errors": capital(names(first.errors))} | verdicts
     return Column(names.number(first), names.outcome(first), cells, foot)
 
 
-def _overall(found: AuditedCoefficient) -> Cell:
+def _overall(found: AuditedCoefficient, of_topic: bool) -> Cell:
     """A topic's verdict stands in its cell, and a regressor's in the foot."""
-    if not overall_of(found).known:
-        why = short_verdict(found) if found.role in JUDGED else str(Conclusion.CANNOT_TELL)
-        return Cell(verdict=why * (found.topic is not None))
-    judged = found.role in JUDGED and found.topic is not None
-    verdict = short_verdict(found) * judged
-    return Cell(**found.overall._asdict(), p_holm=found.p_holm, verdict=verdict)
+    overall = overall_of(found)
+    unjudged = "" if overall.known else str(Conclusion.CANNOT_TELL)
+    verdict = short_verdict(found) if found.role in JUDGED else unjudged
+    p_holm = found.p_holm if overall.known else nan
+    return Cell(**overall._asdict(), p_holm=p_holm, verdict=verdict * of_topic)
+
+
+def at_one_fit(found: AuditedCoefficient) -> Span:
+    """The corrected estimate, where there are no counts to take it further."""
+    return found.corrected if found.obstacle.brief == NO_REFITS.brief else Span()
+
+
+def _counterparts(result: Audit) -> list[Counterpart]:
+    return [each for each in result.stored.answer.counterparts if each.weight >= LEAST_WEIGHT]
 
 
 def _clusters(counts: Sequence[int]) -> str | int:
@@ -183,15 +214,24 @@ def _audit_notes(result: Audit, names: Names) -> Iterator[str]:
     findings = result.findings
     yield "Each topic has its own regression." * any(x.topic is not None for x in findings)
     yield (
-        "Panel A is corrected for error in the topic shares. Brackets hold "
-        f"{100 * findings[0].level:g}% intervals, which allow for sampling and for the topic "
-        "model. Panel B takes the fitted shares as given, with standard errors in parentheses."
+        f"Brackets hold {100 * findings[0].level:g}% intervals, and parentheses standard errors."
     )
+    yield from by_column(
+        names, "Panel A{} {}.", lambda x: _PANELS[bool(getattr(x, "coding", None))]
+    )
+    if any(at_one_fit(each).known for each in findings):
+        yield "Panel C allows neither for other fits nor for error in the topics."
     yield from sample_notes(names)
-    yield from (said for x, said in _MEANINGS.items() if any(y.verdict is x for y in findings))
+    shown = findings + [result.stored.answer.coefficients[x.finding] for x in _counterparts(result)]
+    yield from (said for x, said in _MEANINGS.items() if any(y.verdict is x for y in shown))
+    if _counterparts(result):
+        yield (
+            "A topic that most refits lack is not found. A row marked recurring has, in its place, "
+            "a topic of the refits that is a large part of it."
+        )
     if any(pd.notna(each.p_holm) for each in findings):
         yield "The verdicts allow for testing every topic, by Holm's method; the intervals do not."
-    if any(each.borderline for each in findings):
+    if any(each.borderline for each in shown):
         yield "A borderline verdict could well change with another seed."
     for words in filter(None, (each.followed for each in findings)):
         yield f"Panel A is for the recurring topic that the keywords lead to: {words}."

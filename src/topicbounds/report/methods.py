@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.labels import Labels
-from topicbounds.corrections.findings import Conclusion
+from topicbounds.corrections.findings import Conclusion, Span
 from topicbounds.readers.text.preparation import from_json
-from topicbounds.report.journal import sample_notes
+from topicbounds.report.journal import at_one_fit, sample_notes
 from topicbounds.report.names import Names, VariableLabels
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import ends, figure
@@ -119,7 +119,12 @@ def _of_audit(result: Audit, names: Names) -> Iterator[str]:
         if count := sum(bool(each.borderline) for each in findings):
             yield f"Another seed could well change {count:,} of these verdicts."
     for each in findings * (len(findings) <= MOST_RESULTS):
-        spans = {"after correction": overall_of(each), "by the usual method": each.usual}
+        spans = {
+            "after correction": overall_of(each),
+            "once corrected at this one fit": at_one_fit(each),
+            "from the codes alone": each.codes_alone,
+            "by the usual method": Span() if each.codes.coded else each.usual,
+        }
         sizes = [f"{figure(x.estimate)} {ends(x)} {how}" for how, x in spans.items() if x.known]
         yield (
             f"The coefficient on {names.coefficient(each)} is "

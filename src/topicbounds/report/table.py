@@ -190,7 +190,7 @@ class JournalTable:
         return [at for at, parts in enumerate(zip(*rows, strict=True)) if any(parts)]
 
     def _pages(self) -> Iterator["JournalTable"]:
-        """A page ends after a regressor's topics where it can, and the last has the foot."""
+        """The last page of some columns has their foot."""
         for first in range(0, len(self.columns), MOST_COLUMNS):
             columns = self.columns[first : first + MOST_COLUMNS]
             left = [x for x in self.places if any(x in each.cells for each in columns)]
@@ -202,8 +202,7 @@ class JournalTable:
                     if (longer := replace(part, places=left[:count]))._height() > PAGE_LINES:
                         break
                     part = longer
-                ends = [x for x in range(1, len(part.places) + 1) if _is_seam(*left[x - 1 : x + 1])]
-                count = max(ends, default=len(part.places))
+                count = _last_seam(left[: len(part.places) + 1])
                 yield replace(part, places=left[:count])
                 page, left = replace(page, continued=True), left[count:]
             yield replace(page, places=left)
@@ -269,8 +268,11 @@ def _folded(parts: Sequence[str], width: int) -> list[str]:
     return [each for part in parts for each in textwrap.wrap(part, width)]
 
 
-def _is_seam(before: Place, after: Place) -> bool:
-    return before.panel != after.panel or bool(after.topic and before.regressor != after.regressor)
+def _last_seam(places: Sequence[Place]) -> int:
+    """Before the last panel that starts among these, or else before the last regressor."""
+    keys = ([x.panel for x in places], [x.regressor for x in places], range(len(places)))
+    starts = ([at for at in range(1, len(places)) if x[at] != x[at - 1]] for x in keys)
+    return next(filter(None, starts))[-1]
 
 
 def _html(text: str, in_row: bool) -> str:
