@@ -187,10 +187,12 @@ def _predictions(
     line = timeline.of_names(list(map(str, values)))
     line = line or (timeline.Timeline(values.to_numpy(), "") if values.dtype.kind in "if" else None)
     lines, kinds = pd.factorize(points[others[0]] if others else pd.Series(0, points.index))
-    palette = [BLUE, ORANGE] if len(kinds) < 3 else colormaps["tab10"](range(len(kinds)))
+    many = colormaps["tab10" if len(kinds) <= 10 else "tab20"](range(len(kinds)))
+    palette = [BLUE, ORANGE] if len(kinds) < 3 else many
     for at, kind in enumerate(kinds):
         (estimate, lower, upper), colour = spans[own := lines == at].T, palette[at]
-        label = short(f"{names(others[0])} = {kind}", 36).replace("$", r"\$") if others else ""
+        value = f"{kind:.4g}" if isinstance(kind, float) else kind
+        label = short(f"{names(others[0])} = {value}", 36).replace("$", r"\$") if others else ""
         look: dict[str, Any] = {"color": colour, "label": label.lstrip("_")}
         if line and len(levels) > 2:
             axes.plot(line.positions[own], estimate, "-" if told else ":", **look)
@@ -202,7 +204,7 @@ def _predictions(
     if line and len(levels) > 2:
         time_axis(axes, line, ticks)
     else:
-        texts = [short(each, 14) for each in levels]
+        texts = [short(each, 20) for each in levels]
         crowded = sum(map(len, texts)) > 6 * ticks
         axes.set_xticks(range(len(texts)), texts, rotation=90 * crowded, **literal())
         axes.set_xlim(-0.5, len(texts) - 0.5)

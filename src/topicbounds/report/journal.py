@@ -20,7 +20,7 @@ from topicbounds.corrections.regressions import CONTROL, JUDGED, PREDICTION, Aud
 from topicbounds.report.names import Names, VariableLabels
 from topicbounds.report.table import Cell, Column, JournalTable, Place
 from topicbounds.results.audit import Audit, overall_of
-from topicbounds.results.audit_narrative import short_verdict
+from topicbounds.results.audit_narrative import FEW, short_verdict
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.phrases import capital, joined
 from topicbounds.results.rows import Role
@@ -39,8 +39,8 @@ _LAST = (*_SAMPLE, _CODED, "Standard errors", "Verdict")  # rows of the foot, af
 _PANELS = (  # without and with coded()
     "is corrected for error in the topic shares, and its intervals allow for sampling and for the "
     "topic model; panel B takes the fitted shares as given",
-    "is from the codes and from predictions of the uncoded documents; panel B puts the share of the "
-    "nearest topic in the codes' place",
+    "is from the codes and from predictions of the uncoded documents; panel B puts the share of "
+    "the nearest topic in the codes' place",
 )
 _MEANINGS = {
     Conclusion.HOLDS: "A result holds if its interval excludes zero and no check undoes it.",
@@ -93,14 +93,15 @@ def _of_audit(
     if first.topic is not None:
         own.sort(key=lambda each: each.role == CONTROL)
     called, cells, verdicts = _regressors(names, first, (x.item for x in own)), {}, {}
+    in_cells = first.topic is not None or sum(each.role in JUDGED for each in own) > FEW
     for each in own:
         row = called[each.item], names.topic(regressions[each.regression])
-        cells[Place(CORRECTED, *row)] = _overall(each, each.topic is not None)
+        cells[Place(CORRECTED, *row)] = _overall(each, in_cells)
         if each.usual.known:
             cells[Place(USUAL, *row)] = Cell(each.usual.estimate, each.usual_error)
         if at_one_fit(each).known:
             cells[Place(ONE_FIT, *row)] = Cell(**each.corrected._asdict())
-        if each.role in JUDGED and each.topic is None:
+        if each.role in JUDGED and not in_cells:
             verdicts[f"Verdict on {row[0]}"] = capital(short_verdict(each))
     answer = result.stored.answer
     for part in _counterparts(result):
@@ -116,13 +117,13 @@ def _of_audit(
     return Column(names.number(first), names.outcome(first), cells, foot)
 
 
-def _overall(found: AuditedCoefficient, of_topic: bool) -> Cell:
-    """A topic's verdict stands in its cell, and a regressor's in the foot."""
+def _overall(found: AuditedCoefficient, in_cell: bool) -> Cell:
+    """A few regressors' verdicts stand in the foot, and any others in their cells."""
     overall = overall_of(found)
     unjudged = "" if overall.known else str(Conclusion.CANNOT_TELL)
     verdict = short_verdict(found) if found.role in JUDGED else unjudged
     p_holm = found.p_holm if overall.known else nan
-    return Cell(**overall._asdict(), p_holm=p_holm, verdict=verdict * of_topic)
+    return Cell(**overall._asdict(), p_holm=p_holm, verdict=verdict * in_cell)
 
 
 def at_one_fit(found: AuditedCoefficient) -> Span:
