@@ -46,6 +46,12 @@ class Coding:
     def coded(self) -> Array:
         return np.flatnonzero(self.weights)
 
+    @property
+    def uncoded(self) -> Array:
+        """Each observation's chance of not being coded, as far as it is known."""
+        own = 1 - 1 / np.maximum(self.weights, 1)
+        return np.where(self.weights > 0, own, np.mean(self.weights == 0))
+
     def alone(self, weights: Mapping[str, float], rows: Array) -> Alone | None:
         """For these ``weights`` on the coefficients. ``rows`` are the whole sample's documents."""
         if not self.regression or weights.keys() - set(self.regression.items):
@@ -56,11 +62,14 @@ class Coding:
             return None
         outcome, scores, count = design.variable(0, []), np.zeros(len(rows)), len(design.rows)
         residuals = design.partial(outcome)
-        critical = stdtrit(variance.degrees(influence), (1 + variance.level) / 2)
-        span = Span.around(influence @ outcome, critical * variance.error(influence, residuals))
         left = count - len(design.data) - sum(int(each.max()) for each in design.effects)
         inflation = math.sqrt(count / max(left, 1))
         scores[np.searchsorted(rows, design.rows)] = influence * residuals * inflation
+        # Few clusters can give by chance a variance below that of drawing the documents alone.
+        least = self.uncoded @ np.square(scores) / inflation**2
+        error = np.sqrt(np.maximum(variance.of(influence, residuals), least))
+        critical = stdtrit(variance.degrees(influence), (1 + variance.level) / 2)
+        span = Span.around(influence @ outcome, critical * error if error > 0 else math.nan)
         return Alone(span, scores) if span.known else None
 
 

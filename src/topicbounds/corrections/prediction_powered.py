@@ -28,7 +28,6 @@ from topicbounds.corrections.findings import (
     Conclusion,
     Obstacle,
     Span,
-    Step,
 )
 from topicbounds.corrections.measurement_error import _noise_factors
 from topicbounds.corrections.predicting import Features, predict
@@ -49,9 +48,9 @@ class PredictionPowered(Correction):
     sentence = (
         "We predicted each document's code from its words, its topic shares and the regression's "
         "other variables, leaving out its own code, and corrected the regression by the errors of "
-        "prediction in the random sample that was coded (Angelopoulos et al., 2023; Egami et al., "
-        "2023). The interval allows for sampling error and for which documents were coded, and is "
-        "valid whatever the quality of the topics."
+        "prediction in the random sample that was coded (Angelopoulos et al., 2023). The interval "
+        "allows for sampling error and for which documents were coded, and does not assume that "
+        "the topics or the predictions are right."
     )
 
     def applies(self, design: Design) -> bool:
@@ -106,6 +105,7 @@ class _Completed:
 
     def __init__(self, design: Design, coding: Coding, features: list[Features]) -> None:
         self.design, self.weights, coded = design, coding.weights, coding.coded
+        self.uncoded = coding.uncoded
         variables, size = [0, *(item + 1 for item in design.moving)], len(design.rows)
         factors = [design.factors[at] for at in variables]
         found: dict[tuple[int, ...], Array] = {
@@ -157,8 +157,7 @@ def _mixed(
     """The estimate, and two errors whose root sum of squares, times z, is the interval's margin."""
     estimate, scores, predicted, influence = completed.target(weights)
     variance, margin = regression.corrected.variance, math.nan
-    quantile, chances = (1 + variance.level) / 2, 1 / np.maximum(completed.weights, 1)
-    uncoded = np.where(completed.weights > 0, 1 - chances, 1 - np.mean(completed.weights > 0))
+    quantile, uncoded = (1 + variance.level) / 2, completed.uncoded
     if np.isfinite(estimate):
         if alone and (gap := scores - alone.scores).any():
             share = float(np.clip(-(alone.scores @ gap) / (gap @ gap), 0, 1))
@@ -233,8 +232,6 @@ class CodedFigures(Figures):
             verdict=verdict,
             borderline=bool(borderline) and self.identity["role"] in JUDGED,
             obstacle=self.obstacle or Obstacle(),
-            matters=None if self.obstacle else Step.SAMPLING,
-            movement=overall.upper - overall.estimate,
             codes=codes,
             codes_alone=self.alone,
         )
