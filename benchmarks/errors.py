@@ -1,8 +1,8 @@
 """On real text: false findings, and real ones, under the errors that an audit chooses.
 
-Regressors are drawn at random, so every true coefficient is zero. For power, a multiple of a topic's
-share is added to them. Each audit has one fit and no identified set, which makes its interval
-narrower than the default's, and so a false finding easier.
+Regressors are drawn at random, so every true coefficient is zero. For power, a multiple of a
+topic's share is added to them. Each audit has one fit and no identified set, which makes its
+interval narrower than the default's, and so a false finding easier.
 """
 
 from functools import cache
@@ -129,7 +129,13 @@ DESIGNS = {
     "copies": ("copies", "original", half, {}, "cluster(original)"),
     "a unit": ("passages", "manifesto", half, {"unit": "manifesto"}, None),
     "a joined table": ("passages", "manifesto", half, {"joined": "manifesto"}, None),
-    "stationary, by article": ("news", "month", series(0.5), {"time": "month"}, "driscoll_kraay(4)"),
+    "stationary, by article": (
+        "news",
+        "month",
+        series(0.5),
+        {"time": "month"},
+        "driscoll_kraay(4)",
+    ),
     "stationary, by month": ("news", "month", series(0.5), MONTHS, "newey_west(4)"),
     "differences": ("news", "month", series(0), MONTHS | {"diff": True}, None),
     "random walk, by article": ("news", "month", series(1), {"time": "month"}, None),

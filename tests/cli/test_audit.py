@@ -1,10 +1,13 @@
 import re
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import topicbounds as tb
 from topicbounds.cli.main import main
+from topicbounds.fit.ensemble import Fitter
 
 
 @pytest.fixture(scope="module")
@@ -61,3 +64,45 @@ def test_an_earlier_audit_serves_as_the_model_and_report_rewrites_the_page(files
 def test_a_missing_regression_is_one_message(files, tmp_path, capsys):
     assert audit(files, "--topics", 2, "--out", tmp_path) == 2
     assert "--regress" in capsys.readouterr().err
+
+
+def test_each_flag_has_its_effect(files, tmp_path):
+    quick = ["--topics", 2, "--refits", 1, "--nearby", "none", "--no-exact", "--seed"]
+    first, out = tmp_path / "a", tmp_path / "b"
+    assert audit(files, "--regress", "shares ~ x", *quick, 1, "--out", first) == 0
+    flags = [
+        "--add-fit",
+        first / "model.npz",
+        "--sample",
+        50,
+        "--aggregate",
+        "firm",
+        "--level",
+        0.9,
+    ]
+    flags += ["--regress", "share(gas) ~ x", "--contrast", "2 * x", "--predict", "x"]
+    assert audit(files, *flags, *quick, 2, "--out", out) == 0
+    assert pd.read_csv(out / "refits.csv")["start"][:3].tolist() == ["refit", "consensus", "added"]
+    assert len(np.load(out / "refits/000.npz")["gains"]) == 50
+    summary = " ".join((out / "summary.txt").read_text().split())
+    assert "N = 40" in summary and "90% interval" in summary and "a random 50 documents" in summary
+    rows = pd.read_csv(out / "audit.csv").query("step == 'overall'").set_index("item")["estimate"]
+    assert rows["2 * x"] == pytest.approx(2 * rows["x"])
+    predicted = pd.read_csv(out / "predictions.csv")
+    assert predicted["x"].tolist() == [0.4, 0.6]
+    assert np.ptp(predicted["estimate"]) == pytest.approx(0.2 * abs(rows["x"]))
+
+
+def test_without_a_number_of_topics_one_is_chosen_and_a_fit_lends_its_refits(
+    files, tmp_path, capsys
+):
+    inputs = [files / "counts.csv", "--metadata", files / "meta.csv", "--quiet", "--fits", 3]
+    assert main(["fit", *map(str, inputs), "--out", str(fit := tmp_path / "fit")]) == 0
+    assert "The number of topics, 2," in " ".join(capsys.readouterr().out.split())
+    assert main(["topics", str(fit)]) == 0
+    assert "recurs" in capsys.readouterr().out
+    question = ["--regress", "shares ~ x", "--refits", "3", "--nearby", "none", "--no-exact"]
+    with mock.patch.object(Fitter, "refit", side_effect=AssertionError("refitted")):
+        assert main(["audit", "--model", str(fit), *question, "--out", str(tmp_path / "a")]) == 0
+    topics = [tb.read_model(tmp_path / each / "model.npz").topics for each in ("fit", "a")]
+    np.testing.assert_array_equal(*topics)

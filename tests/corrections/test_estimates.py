@@ -1,6 +1,5 @@
 """The corrected estimators at known topics, against plain NumPy, statsmodels and the truth."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -11,29 +10,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.stats import multinomial
-from topicbounds.auditing.equal_lengths import subsample
-from topicbounds.auditing.equations import (
-    Correction,
-    as_regressions,
-    bind_equations,
-    correction_for,
-)
-from topicbounds.auditing.estimates import Estimation, rubin
-from topicbounds.auditing.refits import Fit
-from topicbounds.auditing.unbiased import UnbiasedShares, Words, word_scores
 
 import topicbounds as tb
+from topicbounds.corrections.binding import AuditSpec, as_regressions, bind_regressions
+from topicbounds.corrections.equal_lengths import subsample
+from topicbounds.corrections.estimation import Estimation
+from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts, word_scores
+from topicbounds.fit.ensemble import Member
+from topicbounds.fit.generative import draw_bursts
 from topicbounds.statistics.per_document import HerfindahlMeasure
 from topicbounds.statistics.regression import standard_errors
+from topicbounds.statistics.regression.groupings import Known
 
 
-def corrected(corpus, truth, regression, order=slice(None)):
-    """The equation, and its estimates and errors at the true topics."""
-    equations = bind_equations(as_regressions(regression, None), truth, None, corpus.lengths)
-    topics = truth.topics[order]
-    fit = Fit(topics, topics[None], np.full(3, 0.4), np.empty(0))
-    found = Estimation(equations, Words(corpus.counts), truth.topics, [fit], 0).at(0)
-    return equations[0], found["estimate"], found["error"]
+def corrected(corpus, truth, regression, order=slice(None), **asked):
+    """The regression, and the estimates and errors of what is judged, at the true topics."""
+    spec = AuditSpec(as_regressions(regression), **asked)
+    (bound,) = bind_regressions(spec, Known(truth, corpus.counts), corpus.lengths)
+    estimation = Estimation([bound], [truth.topics], WordCounts(corpus.counts), 0)
+    found = estimation.at(Member.given(truth.topics[order], np.full(3, 0.4)))
+    judged = [each.role != "control" for each in bound.targets]
+    return bound, found["estimate"][judged], found["error"][judged]
+
+
+@pytest.fixture
+def no_bursts(monkeypatch):
+    """The noise of independent words, which ``plain`` has."""
+    monkeypatch.setattr(NoisyShares, "_uses", property(lambda self: self.words.counts))
 
 
 def plain(corpus, topics):
@@ -46,12 +49,12 @@ def plain(corpus, topics):
     return shares, (second - np.einsum("dj,dk->djk", shares, shares)) / (n[:, :, None] - 1)
 
 
-def test_the_mean_over_every_possible_document_is_the_truth():
+def test_the_mean_over_every_possible_document_is_the_truth(no_bursts):
     topics, shares = np.array([[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]]), np.array([0.25, 0.75])
     counts = np.array([each for each in product(range(4), repeat=3) if sum(each) == 3])
     chances = multinomial.pmf(counts, 3, shares @ topics)
-    unbiased = UnbiasedShares.under(Words(sparse.csr_array(counts)), topics)
-    index = unbiased.values(HerfindahlMeasure(name="", items=()), topics)
+    unbiased = NoisyShares(WordCounts(sparse.csr_array(counts)), topics)
+    index = HerfindahlMeasure(name="", items=()).unbiased(unbiased, topics)
     assert chances @ unbiased.shares == pytest.approx(shares)
     assert chances @ index == pytest.approx(shares @ shares)
     noise = unbiased.shares - shares
@@ -77,7 +80,7 @@ def test_copies_of_a_topic_disturb_no_other():
     ],
 )
 @pytest.mark.parametrize("outcome", ["share(oil0)", "herfindahl", "similarity(dot, by=firm)"])
-def test_unbiased_outcomes_match_statsmodels(simulate, outcome, errors, oracle):
+def test_unbiased_outcomes_match_statsmodels(simulate, outcome, errors, oracle, no_bursts):
     corpus, truth = simulate(400, 1)
     shares, noise = plain(corpus, truth.topics)
     data, trace = corpus.metadata.copy(), np.einsum("dkk->d", noise)
@@ -103,7 +106,9 @@ def test_unbiased_outcomes_match_statsmodels(simulate, outcome, errors, oracle):
         ("share(war0) ~ share(oil0) + x", [(0, None)], "x", 1e-9),
     ],
 )
-def test_shares_as_regressors_match_plain_numpy(simulate, formula, loadings, fixed, tolerance):
+def test_shares_as_regressors_match_plain_numpy(
+    simulate, formula, loadings, fixed, tolerance, no_bursts
+):
     corpus, truth = simulate(400, 2)
     (shares, noise), data = plain(corpus, truth.topics), corpus.metadata
     root = np.sqrt(data["w"].to_numpy())
@@ -130,7 +135,9 @@ def test_shares_as_regressors_match_plain_numpy(simulate, formula, loadings, fix
     scale = 400 / (400 - controls.shape[1] - len(loadings))
     for focus, slope, score in zip(("share(oil0)", "x"), slopes, scores, strict=True):
         if focus in formula:
-            _, *found = corrected(corpus, truth, tb.Regression(formula, weights="w", focus=focus))
+            _, *found = corrected(
+                corpus, truth, tb.Regression(formula, weights="w", focus=focus, errors="hc1")
+            )
             assert np.ravel(found) == pytest.approx(
                 [slope, (scale * score @ score) ** 0.5], tolerance
             )
@@ -139,16 +146,16 @@ def test_shares_as_regressors_match_plain_numpy(simulate, formula, loadings, fix
 @pytest.mark.parametrize(
     ("formula", "options", "expected"),
     [
-        ("y ~ share(oil0) + x | firm", {"errors": "crv3(firm)"}, Correction.MEASUREMENT_ERROR),
+        ("y ~ share(oil0) + x | firm", {"errors": "crv3(firm)"}, "measurement error"),
         ("y ~ scale(share(oil0)) + x", {"errors": "cluster(firm, year)"}, "measurement error"),
         (
             "diff(y) ~ diff(share(oil0)) + diff(x)",
             {"time": "year", "unit": "firm"},
             "measurement error",
         ),
-        ("y ~ share(oil0) + x", {"aggregate": "pair"}, Correction.MEASUREMENT_ERROR),
-        ("herfindahl ~ x", {"errors": "driscoll_kraay(2)", "time": "year"}, Correction.UNBIASED),
-        ("entropy ~ x", {}, Correction.EQUAL_LENGTHS),
+        ("y ~ share(oil0) + x", {"aggregate": "pair"}, "measurement error"),
+        ("herfindahl ~ x", {"errors": "driscoll_kraay(2)", "time": "year"}, "unbiased"),
+        ("entropy ~ x", {}, "equal lengths"),
     ],
 )
 def test_a_large_corpus_gives_the_true_shares_coefficient(simulate, formula, options, expected):
@@ -168,23 +175,13 @@ def test_a_large_corpus_gives_the_true_shares_coefficient(simulate, formula, opt
         assert abs(regression(noisy).iloc[0] - true) > 3 * error[0]
 
 
-def test_a_kind_of_measure_that_is_not_known_gets_no_correction(simulate):
-    class Peak(HerfindahlMeasure):
-        def values(self, shares, topics):
-            return shares.max(axis=1)
-
-    design = tb.Regression("herfindahl ~ x").measures(simulate(80, 4)[1])[0].design
-    assert correction_for(design) is Correction.UNBIASED
-    assert correction_for(replace(design, sources=(Peak(name="", items=()),))) is Correction.NONE
-
-
 @pytest.mark.parametrize(
     "formula",
     ["y ~ herfindahl", "y ~ log(share(oil0))", "entropy ~ share(oil0)", "y ~ share(0):share(1)"],
 )
 def test_a_regression_with_no_valid_correction_gets_no_estimate(simulate, formula):
     equation, estimate, _ = corrected(*simulate(80, 4), formula)
-    assert equation.correction == Correction.NONE
+    assert equation.correction == "none"
     assert np.isnan(estimate).all()
 
 
@@ -196,12 +193,72 @@ def test_noise_that_is_most_of_a_regressor_is_refused(simulate):
     assert np.isfinite(corrected(corpus, truth, "y ~ share(oil0)")[1]).all()
 
 
+def test_noisy_shares_that_are_controls_are_refused_where_the_coefficient_rests_on_them(simulate):
+    truth, rng = simulate(2000, 5)[1], np.random.default_rng(0)
+    truth.metadata["near"] = truth.shares[:, 0] + 0.1 * rng.standard_normal(2000)
+    flat = tb.Factorization.trusted(truth.shares / 3 + 2 / 9, truth.topics, truth.labels)
+    corpus = tb.Corpus(rng.multinomial(8, flat.shares @ flat.topics))
+    assert np.isnan(corrected(corpus, flat, "y ~ near + shares")[1]).all()
+    assert np.isfinite(corrected(corpus, flat, "y ~ z + shares")[1]).all()
+
+
+def test_rows_whose_lag_needs_a_one_word_document_are_left_out(simulate):
+    corpus, truth = simulate(200, 6)
+    counts = corpus.counts.toarray()
+    counts[47] = np.eye(30)[3]
+    regression = tb.Regression("y ~ lag(share(oil0))", time="year", unit="firm")
+    bound, estimate, _ = corrected(tb.Corpus(counts), truth, regression)
+    assert set(bound.design.rows) - set(bound.corrected.design.rows) == {47, 87}
+    assert np.isfinite(estimate).all()
+
+
+@pytest.mark.parametrize("burstiness", [0, 0.02])
+def test_the_estimated_noise_is_the_real_noise_with_or_without_bursts(burstiness):
+    rng, size = np.random.default_rng(0), 12_000
+    shares, topics = rng.dirichlet([0.4] * 3, size), rng.dirichlet(np.full(400, 0.1), 3)
+    counts = draw_bursts(shares, topics, np.full(size, 40), np.full(size, burstiness), rng)
+    noisy = NoisyShares(WordCounts(counts), topics)
+    real = np.square(noisy.shares - shares).sum(axis=1).mean()
+    assert noisy.total_variance.mean() == pytest.approx(real, rel=0.04)
+    assert noisy.burstiness.mean() == pytest.approx(burstiness, abs=0.002)
+
+
+def test_bursts_have_the_variance_of_the_dirichlet_multinomial():
+    size, chances = 20_000, np.array([[0.5, 0.3, 0.2]])
+    lengths, rng = np.full(size, 21), np.random.default_rng(0)
+    counts = draw_bursts(np.ones((size, 1)), chances, lengths, np.full(size, 0.1), rng).toarray()
+    assert (counts.sum(axis=1) == 21).all()
+    assert counts.var(axis=0) == pytest.approx((21 * chances * (1 - chances) * 3)[0], rel=0.04)
+
+
+def test_contrasts_and_predictions_match_statsmodels(simulate):
+    corpus, truth = simulate(400, 8)
+    data = corpus.metadata.assign(value=plain(corpus, truth.topics)[0][:, 0])
+    fit = smf.ols("value ~ x * z + w", data).fit(cov_type="HC1")
+    tests = ["x", "x + 2 * x:z"]
+    tests += [
+        f"Intercept + {x} * x + {data.z.mean()} * (z + {x} * x:z) + {data.w.mean()} * w"
+        for x in (0, 1)
+    ]
+    expected = fit.t_test(", ".join(tests))
+    regression = tb.Regression("share(oil0) ~ x * z + w", errors="hc1")
+    _, estimates, errors = corrected(corpus, truth, regression, contrasts=[tests[1]], predict=["x"])
+    assert estimates == pytest.approx(expected.effect)
+    assert errors == pytest.approx(expected.sd)
+
+
+@pytest.mark.parametrize("contrast", ["x * z", "x + 1", "x - x", "x +", "x + nothing", "x / 0"])
+def test_a_contrast_that_is_no_sum_of_coefficients_is_refused(simulate, contrast):
+    with pytest.raises(tb.InputError, match="contrast"):
+        corrected(*simulate(80, 8), "share(oil0) ~ x * z", contrasts=[contrast])
+
+
 def test_one_word_documents_are_named_and_left_out_only_where_noise_is_needed(simulate):
     corpus, truth = simulate(200, 6)
     counts = corpus.counts.toarray()
     counts[7] = np.eye(30)[3]
     equation, estimate, _ = corrected(tb.Corpus(counts), truth, "herfindahl ~ x")
-    assert len(equation.corrected[0].rows) == 199
+    assert len(equation.corrected.design.rows) == 199
     assert np.isfinite(estimate).all()
     assert "fewer than 2 words: '7'" in equation.notes[-1]
     assert corrected(tb.Corpus(counts), truth, "share(oil0) ~ x")[0].adjusted is None
@@ -224,7 +281,7 @@ def test_two_way_errors_are_at_least_the_jackknife_over_the_few_clusters(simulat
         for errors in ("cluster(firm, year)", "crv3(year)")
     )
     assert both[0] >= years[0] * (1 - 1e-12) > 0
-    assert "therefore use the cluster jackknife" in equation.warnings[0][1]
+    assert "use the cluster jackknife" in equation.warnings[0][1]
 
 
 def test_where_the_jackknife_is_too_slow_the_errors_and_their_warning_stay(simulate, monkeypatch):
@@ -234,11 +291,6 @@ def test_where_the_jackknife_is_too_slow_the_errors_and_their_warning_stay(simul
     assert error[0] > 0
     assert equation.adjusted is None
     assert "tend to be too small" in equation.warnings[0][0]
-
-
-def test_rubins_rule():
-    draws = np.array([[[1.0], [4.0]], [[3.0], [2.0]]])
-    assert rubin(draws).ravel() == pytest.approx([2, (3 + 1.5 * 2) ** 0.5, 3**0.5])
 
 
 @given(st.integers(0, 99), st.integers(1, 12))

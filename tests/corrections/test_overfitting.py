@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from topicbounds.auditing import pipeline
-from topicbounds.auditing.equations import as_regressions, bind_equations
-from topicbounds.auditing.overfitting import Overfitting
-from topicbounds.auditing.unbiased import Words
 
 import topicbounds as tb
+from topicbounds.corrections.binding import AuditSpec, bind_regressions
+from topicbounds.corrections.correction import Case
+from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
+from topicbounds.corrections.overfitting import Overfitting
+from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.statistics.regression.groupings import Known
 
 QUICK = {"topics": 3, "refits": 1, "nearby": (), "exact": False}
 
@@ -22,21 +24,25 @@ def herfindahl(counts, topics):
     return pairs / (n * (n - 1))
 
 
-def test_the_correction_matches_plain_numpy(simulate):
+def test_the_correction_matches_plain_numpy(simulate, monkeypatch):
+    monkeypatch.setattr(NoisyShares, "_uses", property(lambda self: self.words.counts))
     corpus, truth = simulate(90, 0)
     rng, counts, data = np.random.default_rng(0), corpus.counts.toarray(), corpus.metadata
     sides = rng.integers(3, size=90)  # the third part is outside the refits' sample
     topics = [0.9 * truth.topics + 0.1 * rng.dirichlet(np.ones(30), 3) for _ in range(2)]
-    halves = [{"topics": topics[x], "documents": np.flatnonzero(sides == x)} for x in range(2)]
+    halves = [
+        {"topics": topics[x], "alpha": np.ones(3), "documents": np.flatnonzero(sides == x)}
+        for x in range(2)
+    ]
     first, second = (herfindahl(counts, each) for each in topics)
     gap = np.choose(sides, [first - second, second - first, 0]) / 2
     mean = np.where(sides == 2, first, (first + second) / 2)
     slope = sm.WLS(gap, np.c_[mean, np.ones(90), data["x"]], data["w"]).fit().params[0]
     expected = gap - slope * mean - np.average(gap - slope * mean, weights=data["w"])
-    regressions = as_regressions(tb.Regression("herfindahl ~ x", weights="w"), None)
-    (equation,) = bind_equations(regressions, truth, None, corpus.lengths)
-    found = Overfitting(Words(corpus.counts), halves, np.ones(3), 0).of(equation, truth.topics)
-    assert found / equation.design.root == pytest.approx(expected)
+    spec = AuditSpec([tb.Regression("herfindahl ~ x", weights="w")])
+    (bound,) = bind_regressions(spec, Known(truth, None), corpus.lengths)
+    found = Overfitting(WordCounts(corpus.counts), halves, 0).of(Case(bound, truth.topics))
+    assert found / bound.design.root == pytest.approx(expected)
 
 
 def repeated_words(seed, size=600, terms=1500):
@@ -60,7 +66,7 @@ def test_shortening_texts_gives_no_effect_although_the_topics_overfit(monkeypatc
         return np.mean([1.96 * x["estimate"] / (x["upper"] - x["estimate"]) for x in rows], axis=0)
 
     corrected = mean_t()
-    monkeypatch.setattr(pipeline, "is_prone", lambda equation: False)
+    monkeypatch.setattr(AuditedRegression, "needs_jackknife", False)
     uncorrected = mean_t()
     assert (np.abs(uncorrected) > 3).all()
     assert (np.abs(corrected) < 1.2).all()

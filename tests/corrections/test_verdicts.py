@@ -1,88 +1,123 @@
-"""Matching, the choice of refits, the overall interval and the order of the verdicts."""
-
-from types import SimpleNamespace
+"""The overall interval, the order of the verdicts, and when one is borderline."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
-from topicbounds.auditing.equations import Correction
-from topicbounds.auditing.matching import match_topics, recurring_topics
-from topicbounds.auditing.narrative import explanation
-from topicbounds.auditing.refits import held_out_losses
-from topicbounds.auditing.verdicts import AtFits, Finding, Span, Step, holm
 
-TOPICS = np.kron(np.eye(6), np.ones(5)) * 0.18 + 0.1 / 30
-TOTALS = np.full(30, 100)
+from topicbounds.corrections.findings import NO_COUNTS, Span, Step
+from topicbounds.corrections.pooling import FitEstimates
+from topicbounds.corrections.verdicts import Figures, holm, judge
 
 
 def at_fits(*estimates, error=0.1):
     """None stands for a fit that lacks the topic."""
-    values = np.array(estimates, dtype=float)
-    errors = np.full(len(values), error)
-    return AtFits(values, errors, errors / 2, np.where([x is None for x in estimates], 0.2, 0.9))
+    values, errors = np.array(estimates, dtype=float), np.full(len(estimates), error)
+    return FitEstimates(
+        values, errors / 2, errors, np.where([x is None for x in estimates], 0.2, 0.9)
+    )
 
 
-def finding(refits=(1.0, 1.1, 0.9), nearby=(1.0, 0.8), usual=(0.8, 0.6, 1.0), **changes):
-    equation = SimpleNamespace(length=1, topic=None, variance=SimpleNamespace(level=0.95))
+def figures(refits=(1.0, 1.1, 0.9), nearby=(1.0, 0.8), as_good=False, topic=None, **changes):
+    identity = {"regression": 0, "column": 0, "statistic": "coefficient", "item": "x"}
+    identity |= {"role": "focus", "topic": topic, "usual_error": 0.1, "outer": Span()}
     content = {
-        "equation": equation,
-        "item": "x",
-        "label": "",
-        "correction": Correction.UNBIASED,
-        "critical": 1.959964,
-        "freedom": 10**9,
+        "level": 0.95,
+        "degrees": 1e9,
         "rounding": 1e-12,
-        "usual": Span(*usual),
-        "equivalent": Span(usual[0], usual[0], usual[0]),
-        "outer": Span(),
+        "usual": Span(0.8, 0.6, 1.0),
+        "equivalent": Span(0.8, 0.8, 0.8),
         "widening": Span(0, 0, 0),
-        "reference": at_fits(*refits[:1]),
+        "reference": at_fits(1.0),
         "refits": at_fits(*refits),
-        "nearby": at_fits(*nearby),
+        "nearby": [(at_fits(*nearby), as_good)] * bool(nearby),
     }
-    return Finding(**content | changes)
+    return Figures(identity=identity, **content | changes)
+
+
+def finding(*arguments, **changes):
+    return judge([figures(*arguments, **changes)])[0]
 
 
 @pytest.mark.parametrize(
-    ("changes", "verdict", "step", "phrase"),
+    ("changes", "verdict", "step", "obstacle"),
     [
-        ({}, "holds", None, "positive"),
-        ({"equivalent": Span(0.8, -0.1, 1)}, "not identified", None, "both signs"),
-        ({"equivalent": Span(0.8, -1e-13, 1)}, "holds", None, "positive"),
-        ({"outer": Span(0.8, -1, 2)}, "holds", None, "positive"),
-        ({"equivalent": Span(0, -1, 1), "correction": None}, "not identified", None, "counts"),
-        ({"correction": None, "refits": ()}, "cannot tell", None, "Supply"),
-        ({"correction": Correction.NONE}, "cannot tell", None, "No correction"),
-        ({"refits": (1, None, None, 1)}, "cannot tell", None, "2 of the 3 other fits"),
-        ({"refits": (1, None, 1)}, "holds", None, "positive"),
-        ({"refits": (1, np.nan, 1)}, "cannot tell", None, "noise"),
-        ({"usual": (-0.1, -0.3, 0.1)}, "reversed", None, "though the usual estimate is -0.1"),
-        ({"refits": (0.1, 1, 1)}, "fragile", Step.CORRECTION, "sign survives"),
-        ({"refits": (1, -0.1, 1)}, "fragile", Step.REFITS, "does not survive"),
-        ({"widening": Span(0, -0.9, 0)}, "fragile", Step.EXACT_RANGE, "exact range"),
-        ({"nearby": (1, -0.1)}, "fragile", Step.NEARBY, "[-0.1, 1]"),
-        ({"nearby": (None, None)}, "fragile", Step.NEARBY, "no fit"),
-        ({"nearby": (None, 0.01)}, "holds", None, "positive"),
-        ({"adjusted_p": 0.06}, "fragile", Step.MULTIPLE_TESTING, "0.06"),
-        ({"refits": (0.1, 0), "usual": (0.1, -0.1, 0.3)}, "no clear effect", None, "include zero"),
+        ({}, "holds", None, ""),
+        ({"equivalent": Span(0.8, -0.1, 1)}, "not identified", None, ""),
+        ({"equivalent": Span(0.8, -1e-13, 1)}, "holds", None, ""),
+        (
+            {"equivalent": Span(0, -1, 1), "known_obstacle": NO_COUNTS},
+            "not identified",
+            None,
+            "no counts",
+        ),
+        ({"known_obstacle": NO_COUNTS, "refits": ()}, "cannot tell", None, "no counts"),
+        ({"refits": (1, None, None)}, "cannot tell", None, "topic not found"),
+        ({"refits": (1, None, 1)}, "holds", None, ""),
+        ({"refits": (1, np.nan, 1)}, "cannot tell", None, "too noisy"),
+        ({"usual": Span(-0.1, -0.3, 0.1)}, "reversed", None, ""),
+        ({"refits": (0.05,), "reference": at_fits(0.05)}, "fragile", Step.CORRECTION, ""),
+        ({"refits": (2, -0.5, 1)}, "fragile", Step.REFITS, ""),
+        ({"refits": (0.15,)}, "fragile", Step.TOPIC_ERROR, ""),
+        ({"biases": np.array([0.6])}, "fragile", Step.TOPIC_ERROR, ""),
+        ({"widening": Span(0, -0.9, 0)}, "fragile", Step.IDENTIFIED_SET, ""),
+        ({"nearby": (-0.1,)}, "fragile", Step.NEARBY, ""),
+        ({"nearby": (None, None)}, "fragile", Step.NEARBY, ""),
+        ({"nearby": (0.1,)}, "holds", None, ""),
+        ({"nearby": (0.1,), "as_good": True}, "fragile", Step.NEARBY, ""),
+        ({"refits": (0.1, 0), "usual": Span(0.1, -0.1, 0.3)}, "no clear effect", Step.REFITS, ""),
     ],
 )
-def test_the_first_verdict_that_applies(changes, verdict, step, phrase):
+def test_the_first_verdict_that_applies(changes, verdict, step, obstacle):
     found = finding(**changes)
-    assert found.verdict == verdict
-    assert step in (None, found.undone_by)
-    assert phrase in explanation(found)
+    assert (found.verdict, found.undone_by, found.obstacle.brief) == (verdict, step, obstacle)
+    assert found.overall.known == np.isfinite(found.p_value) == (not obstacle)
 
 
-@given(st.lists(st.floats(-1, 1), min_size=1, max_size=6), st.floats(0, 1), st.floats(0, 1))
-def test_the_overall_interval_holds_every_fits_and_agrees_with_its_p_value(estimates, down, up):
+def test_a_result_among_many_topics_must_survive_holms_rule():
+    found = judge([figures((0.22 * (not topic),), topic=topic) for topic in range(5)])[0]
+    assert (found.verdict, found.undone_by) == ("fragile", Step.MULTIPLE_TESTING)
+    assert found.p_holm == pytest.approx(5 * 0.0278, abs=1e-3)
+
+
+@given(st.lists(st.floats(-1, 1), min_size=1, max_size=9), st.floats(0, 1), st.floats(0, 1))
+def test_the_interval_holds_the_identified_set_and_agrees_with_its_p_value(estimates, down, up):
     found = finding(estimates, widening=Span(0, -down, up))
-    _, lower, upper = found.overall
-    assert lower <= min(*estimates, np.mean(estimates) - down) - 0.1959
-    assert upper >= max(*estimates, np.mean(estimates) + up) + 0.1959
+    estimate, lower, upper = found.overall
+    assert estimate == pytest.approx(np.mean(estimates))
+    assert lower <= estimate - down - 0.1959
+    assert upper >= estimate + up + 0.1959
     assert (found.p_value < 0.05) == (lower * upper > 0)
+
+
+def test_the_interval_converges_as_refits_are_added_and_ignores_a_stray_one():
+    estimates = np.random.default_rng(0).normal(1, 0.2, 800)
+    few, many = (np.ptp(finding(estimates[:count]).overall) for count in (100, 800))
+    assert many == pytest.approx(few, rel=0.05)
+    assert np.ptp(finding([50, *estimates[:99]]).overall) == pytest.approx(few, rel=0.05)
+    assert many > 1.4 * np.ptp(finding([1.0]).overall)
+
+
+def test_the_users_own_fit_is_not_averaged_in():
+    assert finding(reference=at_fits(9.0)).overall == finding().overall
+
+
+def test_verdicts_that_two_seeds_disagree_on_are_flagged():
+    rng, flagged, differing, unflagged = np.random.default_rng(0), [], 0, 0
+    for size in np.linspace(0, 1.5, 150):
+        a, b = (finding(rng.normal(size, 0.3, 24)) for _ in range(2))
+        flagged.append(a.borderline)
+        differing += a.verdict != b.verdict
+        unflagged += a.verdict != b.verdict and not (a.borderline or b.borderline)
+    assert differing >= 5
+    assert unflagged <= 1
+    assert np.mean(flagged) < 0.2
+
+
+def test_a_topic_that_half_the_refits_have_is_borderline():
+    assert finding([1.0] * 11 + [None] * 13).borderline
+    assert not finding([1.0] * 3 + [None] * 21).borderline
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
@@ -92,45 +127,3 @@ def test_holm_matches_statsmodels(values):
 
 def test_a_missing_p_value_still_counts_as_a_test():
     assert holm(np.array([np.nan, 0.01])) == pytest.approx([np.nan, 0.02], nan_ok=True)
-
-
-def test_a_topic_that_a_fit_lacks_is_not_found_and_takes_no_other():
-    matching = match_topics(TOPICS[:4], TOPICS[[5, 2, 0, 1]], TOTALS)
-    assert matching.found.tolist() == [True, True, True, False]
-    assert matching.partners[:3].tolist() == [2, 3, 1]
-    assert not matching.names(TOPICS[:4])[0].any()
-
-
-def test_a_merged_topic_is_the_partner_of_one_only():
-    merged = np.array([0.6 * TOPICS[0] + 0.4 * TOPICS[1], TOPICS[2]])
-    assert match_topics(TOPICS[:3], merged, TOTALS).partners.tolist() == [0, -1, 1]
-
-
-def test_the_consensus_keeps_the_topics_that_recur():
-    fits = [TOPICS[rows] for rows in ([0, 1, 3], [2, 0, 4], [5, 2, 1])]
-    assert sorted(recurring_topics(fits, TOTALS, 3).argmax(axis=1) // 5) == [0, 1, 2]
-    assert recurring_topics(fits, TOTALS, 7)[-1] == pytest.approx(np.full(30, 1 / 30))
-
-
-def test_a_refit_is_dropped_only_if_clearly_and_materially_worse():
-    best, noise = np.ones(400), np.resize([1.0, -1.0], 400)
-    gains = [best, best - 0.01, best - 0.05, best - 0.05 + noise, best + 0.1]
-    losses, retained = held_out_losses(gains, independent=4)
-    assert losses == pytest.approx([0, 0.01, 0.05, 0.05, -0.1])
-    assert retained.tolist() == [True, True, False, True, True]
-
-
-def test_the_half_of_a_split_topic_that_lacks_its_keywords_is_not_that_topic():
-    whole = np.vstack([0.4 * TOPICS[0] + 0.6 * TOPICS[1], TOPICS[2]])
-    matching = match_topics(whole, TOPICS[:3], TOTALS)
-    assert matching.partners.tolist() == [1, 2]
-    assert matching.following(0, by_keywords=1).found.all()
-    assert matching.following(0, by_keywords=0).found.tolist() == [False, True]
-    assert matching.following(0, by_keywords=2).found.tolist() == [False, True]  # it is taken
-    assert matching.following(1, by_keywords=0).partners[1] == 2  # a close match stands
-
-
-def test_keywords_choose_between_equal_halves():
-    matching = match_topics((TOPICS[:1] + TOPICS[1:2]) / 2, TOPICS[:2], TOTALS)
-    for half in range(2):
-        assert matching.following(0, half).names(TOPICS[:1]).any(axis=1).argmax() == half

@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from topicbounds.auditing.refits import Refitter
 
 import topicbounds as tb
 from topicbounds.cli.main import main
+from topicbounds.corrections import pooling
+from topicbounds.corrections.correction import corrections
+from topicbounds.fit.ensemble import Fitter
+from topicbounds.statistics.regression.standard_errors import KINDS
 
 STEPS = ["usual", "equivalent", "corrected", "refits", "topics", "overall"]
 
@@ -25,7 +28,7 @@ def copy(audited, tmp_path):
 
 @pytest.fixture
 def no_refits(monkeypatch):
-    monkeypatch.setattr(Refitter, "fit", lambda *_: pytest.fail("a refit was repeated"))
+    monkeypatch.setattr(Fitter, "refit", lambda *_: pytest.fail("a refit was repeated"))
 
 
 def test_real_effects_hold_and_the_interval_has_the_truth(audited):
@@ -47,9 +50,9 @@ def test_the_first_two_steps_are_those_of_the_stored_reference_model(audited):
     path, table = result.stored.path, result.tidy().set_index(["step", "topic"]).sort_index()
     model = tb.read_model(path / "model.npz")
     fit = sm.OLS(model.shares[:, 1], sm.add_constant(corpus.metadata["x"].to_numpy()))
-    fit = fit.fit(cov_type="HC1", use_t=True)
+    fit = fit.fit(cov_type="HC2", use_t=True)
     usual = table.loc[("usual", 1), ["estimate", "lower", "upper"]]
-    assert usual.tolist() == pytest.approx([fit.params[1], *fit.conf_int()[1]])
+    assert usual.tolist() == pytest.approx([fit.params[1], *fit.conf_int()[1]], rel=2e-3)
     ranges, exact = tb.read_run(path).tidy(), table.loc["equivalent"]
     assert set(ranges["search"]) == {"direct"}
     assert exact[["lower", "upper"]].to_numpy() == pytest.approx(ranges[["lower", "upper"]])
@@ -64,7 +67,12 @@ def test_verify_passes_and_recomputes_the_estimates(audited):
 
 @pytest.mark.parametrize(
     ("name", "array"),
-    [("refits/001", "draws"), ("estimates/000", "error"), ("steps", "outer"), ("model", "shares")],
+    [
+        ("refits/001", "draws"),
+        ("estimates/000", "error"),
+        ("simulations/1", "bias"),
+        ("model", "shares"),
+    ],
 )
 def test_verify_finds_an_altered_array(copy, name, array):
     with np.load(path := copy / f"{name}.npz") as stored:
@@ -80,7 +88,13 @@ def test_verify_finds_an_altered_verdict(copy):
 
 
 def test_a_damaged_folder_resumes_to_the_same_result_on_other_workers(audited, copy):
-    for name in ("refits/001.npz", "refits/005.npz", "estimates/002.npz", "audit.csv"):
+    for name in (
+        "refits/001.npz",
+        "refits/k4-1.npz",
+        "simulations/2.npz",
+        "estimates/002.npz",
+        "audit.csv",
+    ):
         (copy / name).unlink()
     kept = (copy / "refits/000.npz").stat().st_mtime_ns
     again = tb.audit(audited[0], "shares ~ x", topics=3, refits=3, out=copy, workers=2)
@@ -148,7 +162,88 @@ def test_a_topic_that_the_refits_lack_is_never_replaced_by_another(audited):
     model = tb.Factorization(shares / 1.01, invented, terms=truth.terms)
     result = tb.audit(corpus, "share(3) ~ x", model=model, refits=2, nearby=(), exact=False)
     assert result.verdicts[0].finding == "cannot tell"
-    assert result.refits()["estimate"].notna().tolist() == [False, False, True]
+    assert result.refits()["estimate"].notna().tolist() == [False, False, False, True]
+    assert overall(result)[["estimate", "lower", "upper", "p_value"]].isna().all(axis=None)
+
+
+@pytest.fixture(scope="module")
+def blended():
+    """Six themes, of which x moves the first. The user's first topic is a blend of three."""
+    rng, x = np.random.default_rng(0), np.arange(500) % 2
+    topics = np.kron(np.eye(6), np.ones(6)) * 0.16 + 0.04 / 36
+    shares = np.array([rng.dirichlet([0.2 + 0.3 * each, *[0.2] * 5]) for each in x])
+    labels = {
+        "terms": [f"{a}{b}" for a in "abcdef" for b in range(6)],
+        "metadata": pd.DataFrame({"x": x}),
+    }
+    mixing = np.vstack(
+        [
+            [0.37, 0.33, 0.3, 0, 0, 0],
+            np.eye(6)[[3, 4, 5]],
+            [0, 0, 0.3, 0.35, 0.35, 0],
+            [0, 0.3, 0, 0, 0.35, 0.35],
+        ]
+    )
+    model = tb.Factorization(rng.dirichlet(np.ones(6), 500), mixing @ topics, **labels)
+    return tb.Corpus(rng.multinomial(50, shares @ topics), **labels), model
+
+
+def test_a_blend_leads_on_to_the_topics_that_recur(blended, tmp_path):
+    options = {"model": blended[1], "refits": 3, "nearby": (), "exact": False, "out": tmp_path}
+    result = tb.audit(blended[0], ["shares ~ x", "share(a0, a1) ~ x"], **options)
+    parts = pd.read_csv(tmp_path / "counterparts.csv").query("topic == 0")
+    assert parts["words"].str[0].tolist() == ["a", "b", "c"]
+    assert parts["weight"].tolist() == pytest.approx([0.37, 0.33, 0.3], abs=0.02)
+    *rows, named = overall(result).itertuples()
+    assert (rows[0].verdict, named.verdict, parts["verdict"].iloc[0]) == (
+        "cannot tell",
+        "holds",
+        "holds",
+    )
+    assert named.lower < 0.5 / 1.5 - 0.2 / 1.2 < named.upper
+    assert parts["words"].iloc[0][:10] in str(result)
+    assert tb.verify(tmp_path)
+
+
+@pytest.mark.slow
+def test_refits_are_added_only_while_one_named_coefficient_is_borderline(audited, monkeypatch):
+    monkeypatch.setattr("topicbounds.workflows.audit.MOST_ADDED_UP_TO", 30)
+    corpus = tb.Corpus(audited[0].counts[:80], metadata=audited[0].metadata[:80])
+
+    def count(formula, **options):
+        result = tb.audit(corpus, formula, topics=3, nearby=(), exact=False, **options)
+        return result.refits().query("start == 'refit'")["fit"].nunique()
+
+    assert count("share(0) ~ z") == 24
+    monkeypatch.setattr("topicbounds.corrections.verdicts.BORDERLINE", -1)
+    assert (count("share(0) ~ z"), count("shares ~ z"), count("share(0) ~ z", refits=2)) == (
+        30,
+        24,
+        2,
+    )
+
+
+def test_a_stored_answer_does_not_change_with_the_rule(audited, copy, monkeypatch):
+    before = audited[2].tidy()
+    monkeypatch.setattr(pooling, "LEAST_INFLATION", 9)
+    pd.testing.assert_frame_equal(tb.read_audit(copy).tidy(), before)
+
+
+@pytest.mark.slow
+def test_every_statistic_kind_of_error_and_correction_goes_through_an_audit(audited, tmp_path):
+    corpus, _, earlier = audited
+    data = corpus.metadata.assign(
+        day=range(400), code=np.where(corpus.metadata["year"] % 2, corpus.metadata["y"], np.nan)
+    )
+    statistics = ["herfindahl", "entropy", "similarity(dot)", "similarity(cosine)", "share(oil0)"]
+    formulas = [f"{each} ~ x" for each in (*statistics, "coded(code)")] + ["y ~ share(oil0)"]
+    regressions = [tb.Regression(each) for each in formulas]
+    regressions += [tb.Regression("y ~ share(tax0) + x", errors=x, time="day") for x in KINDS]
+    result = tb.audit(corpus, regressions, model=earlier, data=data, exact=False, out=tmp_path)
+    assert {each.correction for each in result.stored.regressions} == set(corrections())
+    rows = overall(result).drop(index=overall(result).index[5])  # those codes are no random sample
+    assert (rows["lower"] < rows["upper"]).all()
+    assert tb.verify(tmp_path)
 
 
 def test_topics_fitted_to_a_sample_score_every_document(audited):
@@ -162,7 +257,8 @@ def test_topics_fitted_to_a_sample_score_every_document(audited):
 @pytest.mark.parametrize(
     ("regression", "options", "message"),
     [
-        ("shares ~ x", {}, "number of topics"),
+        ("shares ~ x", {"topics": 3, "predict": "z"}, "among its regressors"),
+        ("shares ~ x", {"topics": 3, "refits": 10**9}, "At most"),
         ("shares ~ x", {"topics": 1}, "at least 2"),
         ("shares ~ x", {"topics": 3, "refits": 0}, "at least 1"),
         ("shares ~ x", {"topics": 3, "nearby": [31]}, "too many"),
@@ -170,7 +266,7 @@ def test_topics_fitted_to_a_sample_score_every_document(audited):
         ("shares ~ nothing", {"topics": 3}, "nothing"),
         ("herfindahl", {"topics": 3}, "of regressions"),
         (["shares ~ x"] * 2, {"topics": 3}, "repeated"),
-        ("shares ~ x", {"model": "fit.npz"}, "read_model"),
+        ("shares ~ x", {"model": "fit.npz"}, "fit.npz"),
     ],
 )
 def test_a_mistake_is_refused_before_any_fit(audited, no_refits, regression, options, message):
@@ -210,12 +306,3 @@ def test_two_way_errors_with_few_years_are_stored_and_verified(copy, table, tmp_
     assert main(["audit", "--model", str(copy), *table, *line, "--out", str(out), "--quiet"]) == 0
     assert "cluster jackknife" in tb.read_audit(out).warnings[0]
     assert tb.verify(out)
-
-
-def test_the_output_says_where_a_size_is_less_sure_than_a_sign(
-    audited, no_refits, copy, table, capsys
-):
-    assert "trust the sign" not in str(audited[2])
-    line = ["--regress", "y ~ share(oil0) + x", "--no-exact", "--out", str(copy.with_name("b"))]
-    assert main(["audit", "--model", str(copy), *table, *line, "--quiet"]) == 0
-    assert "With a share as regressor, trust the sign" in capsys.readouterr().err

@@ -23,6 +23,7 @@ LEAST_CLUSTERS = 10
 # A dependence that is not known beforehand must raise the variance so much, and be so significant.
 MATERIAL, SIGNIFICANT = 1.15, 0.01
 NEGLIGIBLE = 1.02  # a rise in the variance, as from a few copies among thousands
+UNEXPECTED = 2 * CLEAR  # the evidence that a file's order needs, since it is seldom that of time
 CONTRADICTED = 1.2  # the design's own interval over a stated one's
 
 
@@ -153,7 +154,7 @@ class _Chooser:
             )
         if runs[-1] < 2 * LEAST_CLUSTERS:
             return
-        if not self._is_serial(found := self._persistence(periods := merged(runs))):
+        if not self._is_serial(found := self._persistence(periods := merged(runs)), UNEXPECTED):
             return
         remedy = (
             "If the rows are in the order of time, name that column with --time and regress the "
@@ -258,8 +259,8 @@ class _Chooser:
             for each in self._scores()
         }
 
-    def _is_serial(self, found: dict[tuple[int, int], Persistence]) -> bool:
-        least = CLEAR + 2 * np.log(len(self.designs))
+    def _is_serial(self, found: dict[tuple[int, int], Persistence], least: float = CLEAR) -> bool:
+        least += 2 * np.log(len(self.designs))
         return any(x.evidence > least and x.inflation > MATERIAL for x in found.values())
 
     def _coarsened(self, periods: Array) -> Array:
@@ -299,6 +300,7 @@ class _Chooser:
         found = self._persistence(periods := merged(runs))
         worst = max(found, key=lambda place: found[place].inflation)
         _, influence, residuals, _ = next(x for x in self._scores() if x.place == worst)
+        table = table.drop(columns=[x for x in table.select_dtypes(float) if (table[x] % 1).any()])
         sizes = {name: pd.factorize(values)[0] + 1 for name, values in table.items()}
         for name in sorted(sizes, key=lambda name: sizes[name].max()):
             codes = overlap([sizes[name]])
