@@ -144,7 +144,7 @@ def part_of(corpus, rows):
 
 
 def one_fit(corpus, size, seed):
-    fit = tb.fit_gibbs(corpus, size, chains=1, seed=seed)
+    fit = tb.fit_gibbs(corpus, size, chains=1, burn_in=400, draws=10, seed=seed)
     return tb.audit(corpus, QUESTION, model=fit.mean(), refits=0, exact=False)
 
 

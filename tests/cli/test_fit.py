@@ -17,7 +17,7 @@ from topicbounds.cli.main import main
 COUNTS = "counts.csv --metadata metadata.csv"
 SLOPE = f"--regress '{FORMULA}'"
 SETTINGS = {
-    "variational": "--topics 3 --fits 3 --draws 4 --seed 2",
+    "variational": "--topics 3 --fits 3 --draws 4 --seed 2 --sampler variational",
     "gibbs": "--topics 3 --fits 2 --draws 3 --seed 2 --sampler gibbs --burn-in 30 --thin 2",
 }
 

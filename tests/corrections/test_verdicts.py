@@ -1,5 +1,7 @@
 """The overall interval, the order of the verdicts, and when one is borderline."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -97,6 +99,14 @@ def test_the_interval_converges_as_refits_are_added_and_ignores_a_stray_one():
     assert many == pytest.approx(few, rel=0.05)
     assert np.ptp(finding([50, *estimates[:99]]).overall) == pytest.approx(few, rel=0.05)
     assert many > 1.4 * np.ptp(finding([1.0]).overall)
+
+
+@given(st.floats(0, 0.19), st.floats(-2, 2))
+def test_removing_the_simulated_bias_never_makes_a_finding(estimate, bias):
+    fits = FitEstimates(*np.array([[estimate], [0.1], [0.1], [1]]))
+    found = judge([replace(figures(nearby=(), biases=np.array([bias])), refits=fits)])[0]
+    assert found.overall.estimate == pytest.approx(estimate - 1.5 * bias)
+    assert not found.overall.sign()
 
 
 def test_the_users_own_fit_is_not_averaged_in():

@@ -145,3 +145,16 @@ def test_stated_errors_are_obeyed_with_a_warning():
     result = audited("share(0) ~ x", noise(0, 40, 3), {"x": groups % 2}, groups, errors="hc1")
     assert rows_of(result)["errors"].item() == "HC1"
     assert any("times as wide as stated" in each for each in result.warnings)
+
+
+@pytest.mark.parametrize(("more", "errors"), [({}, "HC2"), ({"year": range(200)}, "serial")])
+def test_a_cross_section_that_is_sorted_by_a_measurement_is_no_time_series(more, errors):
+    vote = np.sort(noise(1, 200))
+    columns = {"x": (vote > 0) * 1, "vote": vote, **more}
+    ids = [f"m{at}" for at in np.random.default_rng(0).permutation(200)]
+    logits = np.outer(vote, [1, 0, 0]) + noise(0, 200, 3) / 4
+    assert (
+        rows_of(audited("share(0) ~ x", logits, columns, ids=ids))["errors"]
+        .item()
+        .startswith(errors)
+    )

@@ -191,7 +191,9 @@ def blended():
 def test_a_blend_leads_on_to_the_topics_that_recur(blended, tmp_path):
     options = {"model": blended[1], "refits": 3, "nearby": (), "exact": False, "out": tmp_path}
     result = tb.audit(blended[0], ["shares ~ x", "share(a0, a1) ~ x"], **options)
-    parts = pd.read_csv(tmp_path / "counterparts.csv").query("topic == 0")
+    parts = pd.read_csv(tmp_path / "counterparts.csv").query(
+        "topic == 0 and statistic == 'coefficient'"
+    )
     assert parts["words"].str[0].tolist() == ["a", "b", "c"]
     assert parts["weight"].tolist() == pytest.approx([0.37, 0.33, 0.3], abs=0.02)
     *rows, named = overall(result).itertuples()

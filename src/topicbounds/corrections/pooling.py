@@ -116,10 +116,13 @@ def pool(
     sampling = np.sqrt(np.square(refits.sampling_error).mean(axis=-1))
     between = estimates.var(axis=-1, ddof=1) if count > 1 else 0.0
     bias, size = (biases.mean(), np.square(biases).mean()) if len(biases) else (0.0, 0.0)
-    shared = np.maximum(np.square(refits.error).mean(axis=-1), (LEAST_INFLATION * sampling) ** 2)
-    shared = np.maximum(shared - sampling**2, 0) + DOUBT**2 * size
-    centre = estimates.mean(axis=-1) - GAIN * bias
-    spread = ndtri((1 + level) / 2) * np.sqrt(between * (BETWEEN + 1 / count))
+    mean, errors = estimates.mean(axis=-1), np.square(refits.error).mean(axis=-1)
+    centre = mean - GAIN * bias
+    # What attenuates an estimate attenuates its error, so undoing that must not make a finding.
+    stretch = 1 + np.maximum(abs(centre) - abs(mean), 0) / np.maximum(abs(mean), 2 * sampling)
+    total = np.maximum(errors, (LEAST_INFLATION * sampling) ** 2) + DOUBT**2 * size
+    shared = np.maximum(total, stretch**2 * errors) - sampling**2
+    spread = ndtri((1 + level) / 2) * stretch * np.sqrt(between * (BETWEEN + 1 / count))
     below, above = np.nan_to_num(widening[1:])
     moved = [centre, *(centre + x - np.median(refits.estimate, axis=-1) for x in others)]
     parts = {

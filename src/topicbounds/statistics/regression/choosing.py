@@ -68,7 +68,8 @@ def contradiction(
     """A fact and an advice, where the design calls for a clearly wider interval than is stated."""
     advice = "Leave the errors unstated, and they are chosen from the design."
     if found := [each for own in choice.untestable for each in own if each]:
-        return f"The stated errors are not valid here. {found[0].reason}", ""
+        fact, _, remedy = found[0].reason.partition(". ")
+        return f"The stated errors may not be valid. {fact}.", remedy
     ratios = []
     for design, chosen in zip(designs, choice.variances, strict=True):
         solution = Solution(design, known.model.shares, known.model.topics)
@@ -156,9 +157,16 @@ class _Chooser:
             return
         if not self._is_serial(found := self._persistence(periods := merged(runs)), UNEXPECTED):
             return
+        if key := self.known.sort_key:
+            self.notes.append(
+                f"Neighbouring rows are alike because the file is sorted by {key}, which needs no "
+                "allowance. If that is also the order of time, give --time."
+            )
+            return
         remedy = (
             "If the rows are in the order of time, name that column with --time and regress the "
-            "changes, with diff(). If they are grouped, cluster the errors by the groups."
+            "changes, with diff(). If they are grouped, cluster the errors by the groups. If they "
+            "are independent and merely sorted, state --errors hc1."
         )
         if names := list(self._explaining(runs)):
             remedy = (

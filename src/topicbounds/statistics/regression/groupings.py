@@ -18,6 +18,7 @@ from topicbounds.statistics.regression.formula import Terms
 from topicbounds.statistics.regression.specification import Regression
 
 LEAST_COPIED = 4  # words; people give the same shorter answers without copying
+SORTED = 0.95  # the share of a column's steps that go one way, less that of the others
 _COMPARED = 200  # documents, under whose shares a text's chance is found
 
 
@@ -65,6 +66,24 @@ class Known:
             raise
         codes = np.where(codes < 0, codes.max() + 1, codes)
         return Grouping(name, codes, f"{name} orders the observations", (name,))
+
+    @cached_property
+    def sort_key(self) -> str | None:
+        """A measurement by which the rows are sorted, if nothing suggests the order of time.
+
+        They may be sorted within a few groups. Ids, dates, integers and even steps can be time.
+        """
+        metadata, ids, keys = self.model.metadata, pd.Series(self.model.documents), []
+        numbers = metadata.select_dtypes("number").astype(float)
+        if any(dates(metadata[x][:20]) is not None for x in metadata if x not in numbers):
+            return None
+        order = ids.str.extract(r"(\d+)")[0].astype(float).rename(None)
+        for values in (order, *(numbers[name] for name in numbers)):
+            steps = values.diff().dropna().loc[lambda x: x != 0]
+            if len(steps) > 10 and abs(np.sign(steps).mean()) > SORTED:
+                even = np.isclose(steps, steps.median(), 0.2, 0).mean() > 0.5
+                keys.append(None if even or not (steps % 1).any() else str(values.name))
+        return keys[0] if keys and all(keys) else None
 
     def _codes(self, names: Iterable[str]) -> Array:
         """A document with a missing value is in a group of its own."""
