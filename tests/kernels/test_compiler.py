@@ -1,17 +1,20 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 SCRIPT = """
+import numpy as np
+import pandas as pd
 import topicbounds as tb
-from tests.workflows.examples import FORMULA
-from tests.statistics.catalogue import small_model
+
+rng = np.random.default_rng(0)
+shares, topics = rng.dirichlet([1] * 12, 40), rng.dirichlet([1] * 60, 12)
+model = tb.Factorization(shares, topics, metadata=pd.DataFrame({"x": rng.normal(size=40)}))
 
 for search in tb.Direct(starts=1), tb.Restarts(restarts=2):
-    print(tb.bounds(small_model(topics=12, terms=60), FORMULA, search=search).tidy().to_csv())
+    print(tb.bounds(model, "herfindahl ~ x", search=search).tidy().to_csv())
 """
 
 
@@ -20,7 +23,6 @@ def test_the_run_that_compiles_gives_the_results_of_later_runs(tmp_path):
     first, later = (
         subprocess.check_output(
             [sys.executable, "-c", SCRIPT],
-            cwd=Path(__file__).parents[2],
             env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
         )
         for _ in range(2)
