@@ -90,6 +90,9 @@ def test_the_file_serves_as_metadata(table, capsys):
         )
         assert (finding.verdict, finding.equivalent.known) == ("holds", False)
     assert result.findings[2].equivalent.known
+    alone = pd.read_csv("a/audit.csv").query("step == 'codes alone'")["estimate"].iloc[0]
+    coded = table.loc[codes["id"][:150]]
+    assert alone == pytest.approx(np.polyfit(coded["x"], coded["oil"] * 1, 1)[0])
     assert not tb.verify("a").problems
     assert not any(b"caf\xc3\xa9, " in x.read_bytes() for x in Path("a").rglob("*") if x.is_file())
 
@@ -104,13 +107,13 @@ def test_the_file_serves_as_metadata(table, capsys):
     [
         (lambda x: pd.concat([x, x[:1]]), "must appear once"),
         (lambda x: x.replace({x["id"][0]: "1-Mar"}), "These ids are of no document: '1-Mar'"),
-        (lambda x: x.replace({"no": ""}), "A blank means not coded|are needed"),
+        (lambda x: x.replace({"no": ""}), "A blank means not coded"),
         (lambda x: x.assign(code=""), "Only 0 of"),
+        (lambda x: x.rename(columns={"code": "coded"}), "Did you mean 'coded'"),
     ],
 )
 def test_a_spoilt_file_gets_one_message(table, capsys, change, said):
-    run("topics fit --to-code 100 --out codes.csv")
+    run("topics fit --to-code 200 --out codes.csv")
     change(filled(table)).to_csv("codes.csv", index=False)
     assert run(f'{AUDIT} --metadata codes.csv --regress "coded(code) ~ x" --out a') == 2
-    message = " ".join(capsys.readouterr().err.split())
-    assert any(each in message for each in said.split("|"))
+    assert said in " ".join(capsys.readouterr().err.split())

@@ -80,9 +80,11 @@ def _inputs_with_codes(arguments: argparse.Namespace) -> Inputs:
         rest = vars(arguments) | {"metadata": others or None}
         corpus, model = vars(read_inputs(argparse.Namespace(**rest))).values()
         labels = with_codes((corpus or model).labels, tables, coded, arguments.id)
+    if model and labels.folder is None:
+        labels = replace(labels, folder=model.labels.folder)  # whose refits may serve again
     if corpus:
         corpus.labels = labels
-    return Inputs(corpus, model and relabelled(model, replace(labels, folder=model.labels.folder)))
+    return Inputs(corpus, model and relabelled(model, labels))
 
 
 def show(result: Audit, out: Path) -> None:

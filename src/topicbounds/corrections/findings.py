@@ -1,6 +1,7 @@
 """An audit's answer, as its folder stores it. Opening a folder computes none of this again."""
 
 import math
+from collections import defaultdict
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -158,9 +159,11 @@ class AuditedCoefficient:
 
     @property
     def steps(self) -> dict[str, Span]:
-        """By their names in audit.csv."""
+        """By their names in audit.csv. One that only other findings have is blank."""
         names = ("usual", "equivalent", "corrected", "refits", "topics", "overall")
-        return {x: getattr(self, "nearby" if x == "topics" else x) for x in names}
+        steps = {x: getattr(self, "nearby" if x == "topics" else x) for x in names}
+        alone = {"codes alone": self.codes_alone} if self.codes.coded else {}
+        return defaultdict(Span, alone | steps)
 
 
 class Counterpart(NamedTuple):

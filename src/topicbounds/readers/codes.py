@@ -27,15 +27,19 @@ Columns = Sequence[Sequence[str]]  # of each coded(), with that of the codes fir
 
 def set_apart(tables: Any, coded: Columns, id_column: str | None = None) -> tuple[list, list]:
     """The other tables, and those that have ids and a column of codes."""
-    others, found = list[Any](), list[Any]()
-    for each in tables if isinstance(tables, list | tuple) else [tables] * (tables is not None):
+    others, found, keys = list[Any](), list[Any](), set[str]()
+    given = tables if isinstance(tables, list | tuple) else [tables] * (tables is not None)
+    for each in reversed(given):
         is_codes = False
         if coded and isinstance(each, str | Path | pd.DataFrame):
             with reading(each):
                 table = _table(each)
-            has_ids = _id_at(table, id_column) is not None
-            is_codes = has_ids and any(names[0] in table.header for names in coded)
-        (found if is_codes else others).append(each)
+            if (at := _id_at(table, id_column)) is not None:
+                # One that we wrote is known by its texts, should the formula misname its codes.
+                names = set(table.header) - {table.header[at]}
+                is_codes = bool(names & {TEXT, *(x[0] for x in coded)}) and not names & keys
+            keys |= set() if is_codes else set(table.header)  # a later table may join on these
+        (found if is_codes else others).insert(0, each)
     return others, found
 
 

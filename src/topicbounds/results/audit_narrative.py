@@ -169,11 +169,7 @@ class Narrator:
         }
         steps = finding.steps
         if regression.coding:
-            steps = {
-                "usual": finding.usual,
-                "codes alone": finding.codes_alone,
-                "overall": finding.overall,
-            }
+            steps = {x: steps[x] for x in ("usual", "codes alone", "overall")}
             meanings |= {
                 "codes alone": f"the {finding.codes.coded:,} coded documents",
                 "usual": f"nearest topic's share: {self._nearest(regression)}",
