@@ -88,8 +88,8 @@ class Obstacle(NamedTuple):
 NO_COUNTS = Obstacle(
     "no counts",
     "Correcting the estimate and refitting need the word counts that the model was fitted to. Give "
-    "those first, and the model beside them. If only the documents' lengths are known, --lengths "
-    "corrects the estimate.",
+    "those first, and the model beside them. With only the documents' lengths, --lengths corrects "
+    "a regression on shares, or of a share or the Herfindahl index.",
 )
 NO_REFITS = Obstacle(
     "no refits",

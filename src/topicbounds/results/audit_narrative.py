@@ -12,6 +12,7 @@ from topicbounds.corrections.coding import coded_sources
 from topicbounds.corrections.findings import (
     LACKING,
     NO_REFITS,
+    TOO_NOISY,
     Agreement,
     AuditedCoefficient,
     Conclusion,
@@ -331,10 +332,12 @@ def _reason(finding: AuditedCoefficient) -> str:
             f"{ends(finding.equivalent)}. {obstacle or f'Over the refits, {overall}.'}"
         )
     if verdict is Conclusion.CANNOT_TELL:
-        if not finding.corrected.known or finding.obstacle != NO_REFITS:
+        if finding.obstacle != NO_REFITS:
             return obstacle
-        own = finding.corrected
-        return f"The corrected estimate is {figure(own.estimate)}, within {ends(own)}. {obstacle}"
+        if not (own := finding.corrected).known:
+            return TOO_NOISY.reason
+        text = f"The corrected estimate is {figure(own.estimate)}, with an interval of {ends(own)}."
+        return f"{text} {obstacle}"
     if verdict is Conclusion.FRAGILE:
         kept = (
             "is the same in every fit that gave one"
