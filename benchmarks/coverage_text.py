@@ -1,34 +1,20 @@
-"""The audit on real text: a placebo, the blogs' topics by rating, and the paper's FOMC result."""
-
-import tempfile
+"""The audit on real text: two placebos, and the paper's FOMC result."""
 
 import numpy as np
 import pandas as pd
 
 import topicbounds as tb
-from benchmarks.coverage import tomotopy
-from benchmarks.harness import FOMC_FORMULA, command, cpu_seconds
+from benchmarks.corpora import real_corpus
+from benchmarks.harness import FOMC_FORMULA
 
-TRIALS, KEPT = 10, 0.4
+TRIALS, KEPT, REGRESSORS = 4, 0.4, 60
 OUTCOMES = ("herfindahl", "entropy", "similarity(bhattacharyya)")
-KEYWORDS = {"Bush": ("bush", "administr"), "Iraq": ("iraq", "iraqi", "troop")}
 FIGURES = ["estimate", "lower", "upper", "verdict"]
 
 
 def run(data, quick):
-    seeds = range(1 if quick else TRIALS)
-    rows = [row for trial in (placebo, ratings) for seed in seeds for row in trial(data, seed)]
-    return [*rows, *beside_tomotopy(data), whole_command(data), *fomc(data)]
-
-
-def blog_files(data):
-    folder = data / "data" / "poliblog5k"
-    return folder / "poliblog5k.ldac.gz", folder / "vocab.txt.gz", folder / "meta.csv.gz"
-
-
-def blogs(data):
-    counts, vocabulary, metadata = blog_files(data)
-    return tb.read_counts(counts, vocabulary=vocabulary, metadata=metadata)
+    rows = [row for seed in range(1 if quick else TRIALS) for row in placebo(data, seed)]
+    return [*rows, *small_placebo(data), *fomc(data)]
 
 
 def placebo(data, seed):
@@ -36,7 +22,7 @@ def placebo(data, seed):
 
     Fewer refits, no nearby numbers of topics and no exact range each make ``holds`` easier.
     """
-    rng, counts = np.random.default_rng(seed), blogs(data).counts.copy()
+    rng, counts = np.random.default_rng(seed), real_corpus(data, "blogs").counts.copy()
     shortened = rng.permutation(counts.shape[0]) % 2
     chances = np.where(shortened, KEPT, 1.0).repeat(np.diff(counts.indptr))
     counts.data = rng.binomial(counts.data, chances)
@@ -49,33 +35,15 @@ def placebo(data, seed):
     return overall[FIGURES].assign(case=formulas, usual_t=t.to_numpy()).to_dict("records")
 
 
-def ratings(data, seed):
-    return named_topics(tb.audit(blogs(data), "shares ~ rating", topics=20, seed=seed))
-
-
-def beside_tomotopy(data):
-    """All 20 topics, and the audit's CPU time over that of one tomotopy fit."""
-    corpus = blogs(data)
-    few = tb.Corpus(corpus.counts[:300], metadata=corpus.metadata[:300].reset_index(drop=True))
-    tb.audit(few, "shares ~ day", topics=20, refits=1, nearby=())  # compiles
-    ours, _ = cpu_seconds(lambda: tb.audit(corpus, "shares ~ rating", topics=20, workers=1))
-    theirs, _ = cpu_seconds(lambda: tomotopy(corpus.counts.toarray(), 20, 0))
-    return [{"case": "CPU time over tomotopy's", "estimate": ours / theirs, "seconds": ours}]
-
-
-def named_topics(result):
-    model, overall = result.model, result.tidy().query("step == 'overall'").set_index("topic")
-    for name, words in KEYWORDS.items():
-        topic = model.topics[:, [model.terms.index(word) for word in words]].sum(axis=1).argmax()
-        yield {"case": f"{name}: {overall['label'][topic]}", **overall.loc[topic, FIGURES]}
-
-
-def whole_command(data):
-    counts, vocabulary, metadata = blog_files(data)
-    inputs = counts, "--vocabulary", vocabulary, "--metadata", metadata
-    with tempfile.TemporaryDirectory() as out:
-        question = "--topics", 20, "--regress", "shares ~ rating", "--workers", 2
-        return {"case": "whole command", **command("audit", *inputs, *question, "--out", out)}
+def small_placebo(data):
+    """Random treatments in a survey so small that the simulated bias is as large as an estimate."""
+    survey, rng = pd.read_csv(data / "data/texts/gadarian.csv.gz"), np.random.default_rng(0)
+    columns = {f"x{at}": rng.permutation(survey["treatment"]) for at in range(REGRESSORS)}
+    formulas = [f"shares ~ {name}" for name in columns]
+    result = tb.audit(survey.assign(**columns), formulas, text="text", topics=3, exact=False)
+    for step, rows in result.tidy().query("step in ['usual', 'overall']").groupby("step"):
+        found = (rows["lower"] * rows["upper"] > 0).mean()
+        yield {"case": f"survey, share of {step} intervals without zero", "estimate": found}
 
 
 def fomc(data):

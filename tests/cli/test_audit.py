@@ -53,7 +53,8 @@ def test_an_earlier_audit_serves_as_the_model_and_report_rewrites_the_page(files
     options = ["--topics", 2, "--refits", 1, "--nearby", "none", "--no-exact"]
     assert audit(files, "--regress", "shares ~ x", *options, "--out", first) == 0
     assert "".join(capsys.readouterr()).count("do not allow for") == 1
-    assert audit(files, "--regress", "entropy ~ x", "--model", first, "--out", second) == 0
+    with mock.patch.object(Fitter, "refit", side_effect=AssertionError("refitted")):
+        assert audit(files, "--regress", "entropy ~ x", "--model", first, "--out", second) == 0
     refits = [(each / "refits/000.npz").read_bytes() for each in (first, second)]
     assert refits[0] == refits[1]
     (second / "report.html").unlink()

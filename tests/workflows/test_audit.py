@@ -184,7 +184,7 @@ def blended():
             [0, 0.3, 0, 0, 0.35, 0.35],
         ]
     )
-    model = tb.Factorization(rng.dirichlet(np.ones(6), 500), mixing @ topics, **labels)
+    model = tb.Factorization(shares, mixing @ topics, **labels)
     return tb.Corpus(rng.multinomial(50, shares @ topics), **labels), model
 
 

@@ -117,12 +117,12 @@ def pool(
     between = estimates.var(axis=-1, ddof=1) if count > 1 else 0.0
     bias, size = (biases.mean(), np.square(biases).mean()) if len(biases) else (0.0, 0.0)
     mean, errors = estimates.mean(axis=-1), np.square(refits.error).mean(axis=-1)
-    centre = mean - GAIN * bias
+    centre, z = mean - GAIN * bias, ndtri((1 + level) / 2)
     # What attenuates an estimate attenuates its error, so undoing that must not make a finding.
-    stretch = 1 + np.maximum(abs(centre) - abs(mean), 0) / np.maximum(abs(mean), 2 * sampling)
+    stretch = 1 + np.maximum(abs(centre) - abs(mean), 0) / np.maximum(abs(mean), z * sampling)
     total = np.maximum(errors, (LEAST_INFLATION * sampling) ** 2) + DOUBT**2 * size
     shared = np.maximum(total, stretch**2 * errors) - sampling**2
-    spread = ndtri((1 + level) / 2) * stretch * np.sqrt(between * (BETWEEN + 1 / count))
+    spread = z * stretch * np.sqrt(between * (BETWEEN + 1 / count))
     below, above = np.nan_to_num(widening[1:])
     moved = [centre, *(centre + x - np.median(refits.estimate, axis=-1) for x in others)]
     parts = {

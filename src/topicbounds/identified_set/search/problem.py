@@ -59,10 +59,6 @@ class Search(ABC):
         """The labels of a measure's rows."""
         return Found(self.name, self.name)
 
-    def is_separate(self, goal: Goal, n_topics: int) -> bool:
-        """Whether the goal's witnesses are exact, and the same whichever others are searched."""
-        return False
-
     def expected_attempts(self, problem: Problem) -> int:
         """How many witnesses with diagnostics one target yields, for showing progress."""
         return len(problem.goals)

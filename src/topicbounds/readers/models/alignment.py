@@ -70,7 +70,7 @@ def align(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
     corpus = with_terms(corpus, model.terms)
     notes = tuple(dict.fromkeys((*corpus.notes, *model.notes)))
     notes += ("The model's documents were matched to the counts by position.",) * by_position
-    labels = replace(corpus.labels.like(model.labels), notes=notes)
+    labels = replace(corpus.labels.like(model.labels), notes=notes, folder=model.labels.folder)
     corpus.labels = _with_columns_of(model.labels, rows, labels)
     return corpus, relabelled(model, corpus.labels, rows)
 

@@ -89,9 +89,6 @@ class Direct(Search):
             return Found(EXACT.label, (EXACT if every else POOLED).label)
         return Found(self.name, POOLED.label, "analytic" if measure.differentiable else "numerical")
 
-    def is_separate(self, goal: Goal, n_topics: int) -> bool:
-        return n_topics > 2 and self.climbs(goal.measure, n_topics)
-
     def climbs(self, measure: Measure, topics: int) -> bool:
         return measure.differentiable or topics <= self.numerical_up_to
 
