@@ -1,7 +1,8 @@
 """Published fits without counts, on a known truth, beside ValidMLInference where it is installed.
 
 Five topics overlap, a group x has more of the first, and y is twice its share plus noise. Each
-library fits each corpus with its default priors. Estimates are given over the truth, so 1 is right.
+library fits each corpus with its default priors, and "true topics" scores under a prior of 0.5.
+Estimates are given over the truth, so 1 is right.
 "Weighted" is the additive correction of Battaglia and others with our weighted left inverse.
 """
 
@@ -25,7 +26,7 @@ TRUTH = np.array([0.2, 2.0])  # of share ~ x, and of y ~ share
 def scikit_learn(counts, truth, seed):
     from sklearn.decomposition import LatentDirichletAllocation
 
-    fit = LatentDirichletAllocation(TOPICS, random_state=seed)
+    fit = LatentDirichletAllocation(len(truth), random_state=seed)
     return fit.fit_transform(counts), fit.components_ / fit.components_.sum(axis=1, keepdims=True)
 
 
@@ -47,7 +48,25 @@ def run(data, quick):
         for seed in range(1 if quick else TRIALS)
     ]
     table = pd.DataFrame(rows).groupby(["fit", "words"], sort=False).mean()
-    return table.reset_index().to_dict("records")
+    return [*table.reset_index().to_dict("records"), bill_titles(data)]
+
+
+def bill_titles(data):
+    """The topic nearest to the label Health, over the correction from the counts."""
+    corpus = tb.count_texts(data / "data" / "texts" / "bill_titles.csv.gz", text_column="text")
+    shares, topics = scikit_learn(corpus.counts, np.empty((20, 0)), 0)
+    table = pd.DataFrame({"health": corpus.metadata["label"].to_numpy() == "Health"}) * 1
+    model = tb.Factorization(shares, topics, metadata=table.assign(n=corpus.counts.sum(axis=1)))
+    share = f"share({np.corrcoef(table['health'], shares.T)[0, 1:].argmax()})"
+    formulas, row = [f"{share} ~ health", f"health ~ {share}"], {"fit": "bill titles"}
+    options = {"exact": False, "errors": "hc1", "workers": 1}
+    ours = tb.audit(model, formulas, lengths="n", **options).findings
+    counted = tb.Corpus(corpus.counts, metadata=table)
+    theirs = tb.audit(counted, formulas, model=model, refits=0, **options).findings
+    for side, own, other in zip(("outcome", "regressor"), ours, theirs, strict=True):
+        for step in ("usual", "corrected"):
+            row[f"{side}: {step}"] = own.steps[step].estimate / other.corrected.estimate
+    return row
 
 
 def trial(publisher, words, seed):
