@@ -16,7 +16,7 @@ from topicbounds.core.metadata.columns import cell, column, numbers
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
-from topicbounds.fit.ensemble import REFITS, EnsemblePlan
+from topicbounds.fit.ensemble import EnsemblePlan
 from topicbounds.fit.number_of_topics import most_topics
 from topicbounds.readers.codes import set_apart, with_codes
 from topicbounds.results.audit import Audit
@@ -133,11 +133,11 @@ def audit(
         ):  # an audit's choices hold for its next question
             refits, most = inherited.count, before["most refits"]
             nearby = inherited.nearby if nearby is None else nearby
-    seed, refits = seed or 0, REFITS if refits is None else refits
+    seed = seed or 0
     nearby = list(nearby) if isinstance(nearby, Iterable) else nearby
     validate(Question(asked, spec.focus, seed=seed), execution)
     added = [with_terms_of(corpus, each) for each in fits]
-    if corpus and refits:
+    if corpus and refits != 0:
         planned(corpus, n_topics or 2, refits, nearby, sample, seed)
     with suppress(
         *[NameClashError] * (model is None)
@@ -151,7 +151,7 @@ def audit(
             n_topics, chosen = chosen_topics(folder, corpus, execution)
         assert n_topics
         plan = EnsemblePlan(int(n_topics), 0, (), None, int(seed))
-        if corpus and refits:
+        if corpus and refits != 0:
             plan = planned(corpus, int(n_topics), refits, nearby, sample, seed)
             refitting = Refitting(folder, corpus, plan, execution, earlier)
             if refitting.has_earlier_consensus and before.get("model") is None:
