@@ -15,7 +15,7 @@ import topicbounds as tb
 
 TOPICS, DRAWS = 8, 25
 OWN = ("diff", "joined")  # options of a design that the audit does not take
-T_VALUE = 3.0  # of a real effect, about
+T_VALUES = (3, 4.5)  # of real effects, about
 
 
 def run(data, quick):
@@ -25,7 +25,9 @@ def run(data, quick):
         codes = pd.factorize(corpus.metadata[groups], sort=True)[0]
         noise = [draw(codes.max() + 1, rng) for _ in range(2 if quick else DRAWS)]
         cases = corpus, model, codes, noise, options
-        rows.append({"design": name, **placebos(*cases), **(real(*cases, right) if right else {})})
+        rows.append({"design": name, **placebos(*cases)})
+        for size in T_VALUES if right else ():
+            rows[-1] |= real(*cases, right, size)
     return rows
 
 
@@ -44,10 +46,12 @@ def placebos(corpus, model, codes, noise, options):
     }
 
 
-def real(corpus, model, codes, noise, options, right):
+def real(corpus, model, codes, noise, options, right, size):
     """Each regressor moves with one topic's mean share in the groups."""
     means = pd.DataFrame(model.shares).groupby(codes).mean().to_numpy()
-    signal = T_VALUE * (means - means.mean(axis=0)) / means.std(axis=0) / np.sqrt(len(means))
+    weights = np.bincount(codes) / len(codes)
+    centred = means - weights @ means
+    signal = size * centred * np.sqrt(weights**2 @ centred**2) / (weights @ centred**2)
     columns = {
         f"x{at}_{k}": (each / each.std() + signal[:, k])[codes]
         for at, each in enumerate(noise)
@@ -55,7 +59,7 @@ def real(corpus, model, codes, noise, options, right):
     }
     formulas = [f"share({name.partition('_')[2]}) ~ {name}" for name in columns]
     own, stated = (overall(corpus, model, columns, formulas, options, x) for x in (None, right))
-    return {"found": own["found"].mean(), "found with the right errors": stated["found"].mean()}
+    return {f"t = {size}": own["found"].mean(), f"t = {size}, stated": stated["found"].mean()}
 
 
 def overall(corpus, model, columns, formulas, options, errors):

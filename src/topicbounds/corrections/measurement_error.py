@@ -94,7 +94,7 @@ class NoisyRegression:
         if design.share_controls:
             identity = sparse.eye_array(n_documents, format="csr")
             maps.append(sparse.diags_array(design.root) @ identity[design.rows])
-        self._factors = _noise_factors(design, maps)
+        self._factors = noise_factors(design, maps)
         # A document's noise is charged to the observations that it enters, in proportion.
         self._charges = [abs(each) / np.maximum(abs(each).sum(axis=0), 1e-300) for each in maps]
 
@@ -183,7 +183,7 @@ class NoisyRegression:
         return noise
 
 
-def _noise_factors(design: Design, maps: list[sparse.csr_array]) -> dict[tuple[int, int], Array]:
+def noise_factors(design: Design, maps: list[sparse.csr_array]) -> dict[tuple[int, int], Array]:
     """``(A.T @ M @ B)[d, d]`` for each pair of maps, where M is the design's residual maker."""
     pairs = list(product(range(len(maps)), repeat=2))
     factors = {(a, b): (maps[a] * maps[b]).sum(axis=0) for a, b in pairs}

@@ -115,7 +115,7 @@ def pool(
     estimates, count = _pulled_in(refits.estimate), len(refits)
     sampling = np.sqrt(np.square(refits.sampling_error).mean(axis=-1))
     between = estimates.var(axis=-1, ddof=1) if count > 1 else 0.0
-    bias, size = (biases.mean(), np.square(biases).mean()) if len(biases) else (0.0, 0.0)
+    bias, size = (biases.mean(-1), np.square(biases).mean(-1)) if biases.size else (0.0, 0.0)
     mean, errors = estimates.mean(axis=-1), np.square(refits.error).mean(axis=-1)
     centre, z = mean - GAIN * bias, ndtri((1 + level) / 2)
     # What attenuates an estimate attenuates its error, so undoing that must not make a finding.

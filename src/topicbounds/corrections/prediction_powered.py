@@ -29,7 +29,7 @@ from topicbounds.corrections.findings import (
     Obstacle,
     Span,
 )
-from topicbounds.corrections.measurement_error import _noise_factors
+from topicbounds.corrections.measurement_error import noise_factors
 from topicbounds.corrections.predicting import Features, predict
 from topicbounds.corrections.regressions import JUDGED, AuditedRegression
 from topicbounds.corrections.verdicts import Figures
@@ -120,7 +120,7 @@ class _Completed:
         data = np.array([design.fixed_part.scaled[at] for at in variables])
         predicted, self._errors, self._spread = np.stack([found[x] for x in factors], 1) * data
         self._same = np.array([[x == y for x in factors] for y in factors])
-        self.left = _noise_factors(design, [sparse.eye_array(size, format="csr")])[0, 0]
+        self.left = noise_factors(design, [sparse.eye_array(size, format="csr")])[0, 0]
         self.columns = predicted + self.weights * self._errors
         self.partialled, self.predicted = design.partial(self.columns), design.partial(predicted)
         noise = [self._noise(each, self.weights).sum(axis=1) for each in np.eye(len(variables))]

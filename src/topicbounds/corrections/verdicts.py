@@ -59,7 +59,7 @@ class Figures:
 
     @cached_property
     def pooled(self) -> Pooled | None:
-        return None if self.obstacle else self._pool(np.arange)[0]
+        return None if self.obstacle else self._pool(np.arange, self._biases)[0]
 
     @cached_property
     def p_value(self) -> float:
@@ -114,17 +114,16 @@ class Figures:
             if len(own)
         ]
 
-    def _pool(self, choose: Any) -> tuple[Pooled, list[Array]]:
+    def _pool(self, choose: Any, biases: Array) -> tuple[Pooled, list[Array]]:
         """``choose(count)`` picks among fits: all of them, or resamples."""
         refits, medians = self.refits.estimated(), self._medians(choose)
-        others, biases = (
-            [x for x, counts in medians if counts],
-            self.biases[np.isfinite(self.biases)],
-        )
-        pooled = pool(
-            refits[choose(len(refits))], self.degrees, self.level, self.widening, biases, others
-        )
+        parts = self.degrees, self.level, self.widening, biases
+        pooled = pool(refits[choose(len(refits))], *parts, [x for x, counts in medians if counts])
         return pooled, [each for each, _ in medians]
+
+    @property
+    def _biases(self) -> Array:
+        return self.biases[np.isfinite(self.biases)]
 
     def _undone_by(self, overall: Span, corrected: Span, p_holm: float) -> Step | None:
         """The first step after which an effect is no longer shown."""
@@ -158,7 +157,7 @@ class Figures:
         return Conclusion.FRAGILE if claimed else Conclusion.NO_CLEAR_EFFECT
 
     def _is_borderline(self, verdict: Conclusion, size: float) -> bool:
-        """Resample the fits, and see how often the result holds."""
+        """Resample the fits and the simulations, and see how often the result holds."""
         other_obstacle = self.obstacle and self.obstacle.brief not in (LACKING, TOO_NOISY.brief)
         if (
             other_obstacle
@@ -166,15 +165,18 @@ class Figures:
             or len(self.refits.estimated()) < 2
         ):
             return False
-        rng, count = np.random.default_rng(0), len(self.refits)
-        pooled, medians = self._pool(lambda n: rng.integers(n, size=(RESAMPLES, n)))
+        rng, biases = np.random.default_rng(0), self._biases
+        if len(biases) > 1:  # they are too few to resample, and all begin at one draw
+            biases = biases + biases.std(ddof=1) * rng.standard_normal((RESAMPLES, 1))
+        pooled, medians = self._pool(lambda n: rng.integers(n, size=(RESAMPLES, n)), biases)
         lower, upper = pooled.ends(self.level if verdict is Conclusion.REVERSED else 1 - size)
         sign = (lower > self.rounding) * 1 - (upper < -self.rounding)
         holds = (sign != 0) & bool(medians or not self.nearby)
         for each in medians:
             holds &= np.sign(each) == sign
         agreement = self.refits.agreement()
-        found = rng.binomial(count, agreement.found / count, RESAMPLES)
+        count = -(-agreement.fits // 2)  # since the topic that they are matched to moves as well
+        found = rng.binomial(count, agreement.found / agreement.fits, RESAMPLES)
         estimated = rng.binomial(found, agreement.estimated / agreement.found)
         holds &= (found >= LEAST_RECURRENCE * count) & (estimated > (1 - MOST_FAILED) * found)
         claimed = verdict in (Conclusion.HOLDS, Conclusion.REVERSED)

@@ -156,7 +156,7 @@ class Adjusted(Variance):
             * (stdtrit(min(self.freedom, each.count - 1), 0.975) / stdtrit(degrees, 0.975)) ** 2
             for each in self._parts[:count]
         )
-        return robust + min(1, FEW_DEGREES / degrees) ** 2 * max(pooled - robust, 0)
+        return robust + min(1, FEW_DEGREES / degrees) ** 4 * max(pooled - robust, 0)
 
     def words(self, clusters: Sequence[str]) -> str:
         parts = [

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct
+from scipy.special import stdtrit
 
 from topicbounds.core.arrays import Array
 
 MOST_PERIODS, MOST_COSINES = 1_000, 200  # more periods are merged, which keeps slow movements
-LEAST_SEEN = 0.9  # of the long-run variance, by the cosines that are used
+# Of the long-run variance, by the cosines that are used; and the ratio where the regressor drifts.
+LEAST_SEEN, MOST_STRAY = 0.8, 1.1
 LEAST_COSINES, LEAST_OBSERVATIONS = 4, 30
 # Likelihood ratio statistics against white noise, which passes them in about 25% and 3% of samples.
 DETECTED, CLEAR = 1.5, 5.5
@@ -46,10 +48,11 @@ def persistence(periods: Array, influence: Array, residuals: Array, root: Array)
     if not (products[0] > 0 and own[0] > 1e-12 * within):
         products, own = np.eye(count)[0], np.eye(count)[0]
     spectrum, usual = _spectrum(products), round(0.4 * count ** (2 / 3))
-    cosines, seen = _cosines(spectrum)
     # A slow regressor meets the residuals at a few frequencies, where any drift is hard to see.
     frequencies = np.square(dct(regressor, norm="ortho"))
-    if frequencies[: 1 + LEAST_COSINES].sum() > 0.5 * (influence @ influence):
+    drifts = frequencies[: 1 + LEAST_COSINES].sum() > 0.5 * (influence @ influence)
+    cosines, seen = _cosines(spectrum, drifts)
+    if drifts:
         cosines = min(cosines, max(usual // 2, LEAST_COSINES + 2))
     if count < len(residuals):  # groups within the periods can drift apart, which no mean shows
         part, lagged, shown = _slow_part(np.bincount(periods, influence * residuals), 0 * errors)
@@ -85,10 +88,16 @@ def _spectrum(covariances: Array) -> Array:
     return dct(np.append(covariances, 0), type=1)[:-1]
 
 
-def _cosines(spectrum: Array, least: float = LEAST_SEEN) -> tuple[int, float]:
-    """The most whose mean is near the spectrum at zero, and the share of that which they see."""
+def _cosines(spectrum: Array, strict: bool = False) -> tuple[int, float]:
+    """How many to use, and the share of the spectrum at zero that their mean sees.
+
+    Few have a large critical value, and many stray from the spectrum at zero.
+    """
     used = spectrum[1 : MOST_COSINES + 1]
-    seen = np.cumsum(used) / np.arange(1, len(used) + 1) / max(spectrum[0], 1e-300)
-    far = np.flatnonzero((seen < least) | (seen > 1 / least))
-    count = min(max(far[0], LEAST_COSINES), len(used)) if len(far) else len(used)
-    return int(count), float(np.clip(seen[count - 1], 0.05, 1))
+    counts = np.arange(1, len(used) + 1)
+    seen = np.maximum(np.cumsum(used) / counts / max(spectrum[0], 1e-300), 0.05)
+    strays = np.maximum(seen, 1 / seen)
+    far = strays > MOST_STRAY if strict else seen < LEAST_SEEN
+    costs = np.where(far.cumsum(), np.inf, stdtrit(counts, 0.975) ** 2 * strays)
+    count = min(max(costs.argmin() + 1, LEAST_COSINES), len(used))
+    return int(count), float(min(seen[count - 1], 1))
