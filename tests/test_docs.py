@@ -45,8 +45,8 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
 def assert_shown(piece, printed):
     """The same words, and figures within 5%.
 
-    A Gibbs chain's path depends on the machine's rounding, so the overall interval may move by half
-    of its largest figure.
+    A Gibbs chain's path depends on the machine's rounding, so the overall interval's ends may move
+    by 5% of its largest figure.
     """
     found = re.search(
         f"({FIGURE})".join(map(re.escape, re.split(FIGURE, " ".join(piece.split())))), printed
@@ -55,7 +55,7 @@ def assert_shown(piece, printed):
     figures = map(as_number, found.groups())
     for line in piece.splitlines():
         shown = [as_number(each) for each in re.findall(FIGURE, line)]
-        slack = 0.5 * max(x for x in shown if x < 1) if "overall" in line else 0
+        slack = 0.05 * max(x for x in shown if x < 1) if "overall" in line else 0
         assert list(islice(figures, len(shown))) == pytest.approx(shown, rel=0.05, abs=slack), line
 
 

@@ -138,7 +138,8 @@ class Narrator:
     def verdict_on(self, finding: AuditedCoefficient) -> str:
         """The verdict, the figures that it rests on, and the step that matters."""
         verdict = finding.verdict.upper() + ", BUT BORDERLINE" * bool(finding.borderline)
-        return f"{self.name_of(finding)}: {verdict}. {self.explanation(finding)}"
+        name = self._column(finding) + self.name_of(finding)
+        return f"{name}: {verdict}. {self.explanation(finding)}"
 
     def explanation(self, finding: AuditedCoefficient) -> str:
         parts = [_from_codes(finding) if finding.codes.coded else _reason(finding)]
@@ -211,6 +212,7 @@ class Narrator:
             more = [f"audit.csv has {counted(len(own) - len(listed), 'more coefficient')}."]
             one_item = own[0].topic is not None and len({each.item for each in own}) == 1
             heading = f"{own[0].item} in " * one_item + regression_title(regression)
+            heading = self._column(own[0]) + heading
             names = ["topic" if own[0].topic is not None else "item", *columns]
             tables.append(Table(heading, names, rows, more * (len(listed) < len(own))))
         return tables
@@ -221,7 +223,8 @@ class Narrator:
         for at, parts in groupby(answer.counterparts, lambda each: each.of):
             for place, each in enumerate(parts):
                 if not place:
-                    item = f", for {answer.coefficients[at].item}" * several
+                    own = answer.coefficients[at]
+                    item = f", for {self._column(own)}{own.item}" * several
                     rows.append(
                         Row(f"{each.topic} {self.topic_label(each.topic)}{item}", [""] * 4, [], "")
                     )
@@ -257,6 +260,11 @@ class Narrator:
             )
             found.append(Caution(fact, "Rely on its sign."))
         return list(dict.fromkeys(found))
+
+    def _column(self, finding: AuditedCoefficient) -> str:
+        """The regression's number in the paper's table, where there are several."""
+        names = list(dict.fromkeys(each.statistic for each in self.findings))
+        return f"({names.index(finding.statistic) + 1}) " * (len(names) > 1)
 
     def _regressions(self) -> list[AuditedRegression]:
         return [each for each in self.stored.regressions if not each.frame]

@@ -42,7 +42,6 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 class RunFolder:
     def __init__(self, path: Path, keep_alive: object = None) -> None:
         self.path, self.keep_alive = path, keep_alive
-        self.notes: tuple[str, ...] = ()
         self.found = found = self._held()
         if found and found.format == format1.FORMAT:
             raise format1.refusal(path, found.request.method, found.outcome is not None)

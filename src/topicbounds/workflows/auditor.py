@@ -248,7 +248,7 @@ class Auditor:
             ),
             n_topics=self.plan.n_topics,
             found=(),
-            notes=(*notes, *folder.notes),
+            notes=notes,
             warnings=warnings,
             level=self.spec.regressions[0].level,
             comparisons=runs,

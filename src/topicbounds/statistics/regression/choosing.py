@@ -55,9 +55,10 @@ def choose_errors(
     chooser = _Chooser(designs, combinations, regression, known)
     for grouping in sorted(known.clusters(regression), key=lambda each: each.codes.max()):
         chooser.consider_clusters(grouping)
+    stated = regression.error_kind
     if periods := known.periods(regression):
         chooser.consider_time(periods)
-    else:
+    elif not (stated and (stated.columns or stated.lags)):  # those say what the order means
         chooser.consider_order()
     return chooser.choice()
 
@@ -168,7 +169,7 @@ class _Chooser:
             "changes, with diff(). If they are grouped, cluster the errors by the groups. If they "
             "are independent and merely sorted, state --errors hc1."
         )
-        if names := list(self._explaining(runs)):
+        if not self.clusters and (names := list(self._explaining(runs))):
             remedy = (
                 f"The column {listing(names, 3)} would explain that as clusters: if it is right, "
                 f'state --errors "cluster({names[0]})".'
