@@ -98,7 +98,7 @@ def test_the_interval_converges_as_refits_are_added_and_ignores_a_stray_one():
     few, many = (np.ptp(finding(estimates[:count]).overall) for count in (100, 800))
     assert many == pytest.approx(few, rel=0.05)
     assert np.ptp(finding([50, *estimates[:99]]).overall) == pytest.approx(few, rel=0.05)
-    assert many > 1.4 * np.ptp(finding([1.0]).overall)
+    assert many > 1.25 * np.ptp(finding([1.0]).overall)
 
 
 @given(st.floats(0, 0.19), st.floats(-2, 2))

@@ -21,7 +21,7 @@ from topicbounds.fit.matching import LEAST_SIMILARITY
 REACH, PULLED = 2.5, 0.1
 # The estimate is a mean over fits, and so moves less between two studies than one fit's does. This
 # weight on the variance between the fits was set by auditing random halves of real corpora.
-BETWEEN = 0.4
+BETWEEN = 0.2
 # Fitted topics are easier to find again than true ones were, so simulations show only part of the
 # bias. The real bias, and its standard error, over the simulated one in corpora with a known truth:
 GAIN, DOUBT = 1.5, 0.5

@@ -27,7 +27,7 @@ from topicbounds.fit.matching import LEAST_RECURRENCE
 
 MOST_FAILED = 0.25  # the share of the fits in which the correction may fail
 RESAMPLES = 200
-BORDERLINE = 0.1  # the chance, over resampled fits, of holding where it does not or the reverse
+BORDERLINE = 0.15  # the chance, over resamples, of holding where it does not or the reverse
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
