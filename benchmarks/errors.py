@@ -131,6 +131,7 @@ DESIGNS = {
     },
     "pieces of articles": ("pieces", "row", half, {}, "cluster(row)"),
     "copies": ("copies", "original", half, {}, "cluster(original)"),
+    "copies, beside the jackknife": ("copies", "original", half, {}, "crv3(original)"),
     "a unit": ("passages", "manifesto", half, {"unit": "manifesto"}, None),
     "a joined table": ("passages", "manifesto", half, {"joined": "manifesto"}, None),
     "stationary, by article": (
