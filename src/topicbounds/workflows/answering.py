@@ -15,7 +15,7 @@ from topicbounds.corrections.calibration import SIMULATIONS
 from topicbounds.corrections.counterparts import Recurring
 from topicbounds.corrections.estimation import ESTIMATED
 from topicbounds.corrections.findings import Answer, Codes, Counterpart, FitRecord, Obstacle, Span
-from topicbounds.corrections.pooling import FitEstimates
+from topicbounds.corrections.pooling import GAIN, FitEstimates
 from topicbounds.corrections.prediction_powered import CodedFigures
 from topicbounds.corrections.published import UNSHRUNK
 from topicbounds.corrections.regressions import JUDGED, AuditedRegression, Target
@@ -284,7 +284,7 @@ class Answering:
         if count and any(each.repeatable for each in methods):
             yield (
                 f"We measured the bias that the fitted topics leave in {SIMULATIONS} corpora "
-                "simulated from the fit, removed it, and widened the interval by its size."
+                f"simulated from the fit, removed {GAIN} times that, and widened the interval."
             )
         if self.runs:
             yield (
