@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtrit
-from scipy.stats import rankdata
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
@@ -234,7 +234,7 @@ def _traits(
         for level in range(levels.max() + 1 if levels.max() < MOST_GROUPS else 0):
             first = model.documents[rows[np.argmax(levels == level)]]
             ranked[f"how often they have the {name} of document {first!r}"] = levels == level
-    yield from ((name, rankdata(values)) for name, values in ranked.items() if np.ptp(values * 1))
+    yield from ((x, pd.Series(y).rank().to_numpy()) for x, y in ranked.items() if np.ptp(y * 1))
 
 
 def _effective(influence: Array) -> float:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
@@ -49,7 +48,9 @@ def _frex(model: Factorization) -> Array:
     exclusivity".
     """
     exclusivity = model.topics / np.maximum(model.topics.sum(axis=0), 1e-300)
-    frequent, exclusive = (rankdata(each, axis=1) for each in (model.topics, exclusivity))
+    frequent, exclusive = (
+        pd.DataFrame(x).rank(axis=1).to_numpy() for x in (model.topics, exclusivity)
+    )
     return 1 / ((1 - EXCLUSIVITY) / frequent + EXCLUSIVITY / exclusive)
 
 

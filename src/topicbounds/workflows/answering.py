@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -110,9 +110,10 @@ class Answering:
             omitted=tuple(self._omitted(count)),
         )
 
-    def _ensemble(self, count: int) -> Ensemble | None:
-        plan = plan_in(self.stored.request.identity)
-        return Ensemble(plan, count, partial(load_from, self.stored.path)) if plan else None
+    @cached_property
+    def _ensemble(self) -> Callable[[int], Ensemble | None]:
+        plan, load = plan_in(self.stored.request.identity), partial(load_from, self.stored.path)
+        return cache(lambda count: Ensemble(plan, count, load) if plan else None)
 
     @cached_property
     def _targets(self) -> list[tuple[int, AuditedRegression, Target]]:
