@@ -99,5 +99,5 @@ def _cosines(spectrum: Array, strict: bool = False) -> tuple[int, float]:
     strays = np.maximum(seen, 1 / seen)
     far = strays > MOST_STRAY if strict else seen < LEAST_SEEN
     costs = np.where(far.cumsum(), np.inf, stdtrit(counts, 0.975) ** 2 * strays)
-    count = min(max(costs.argmin() + 1, LEAST_COSINES), len(used))
-    return int(count), float(min(seen[count - 1], 1))
+    count = min(max(int(costs.argmin()) + 1, LEAST_COSINES), len(used))
+    return count, float(min(seen[count - 1], 1))
