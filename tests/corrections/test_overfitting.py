@@ -60,7 +60,7 @@ def test_shortening_texts_gives_no_effect_although_the_topics_overfit(monkeypatc
     def mean_t():
         formulas = ["herfindahl ~ short", "entropy ~ short"]
         rows = [
-            tb.audit(repeated_words(seed), formulas, **QUICK).tidy().query("step == 'corrected'")
+            tb.audit(repeated_words(seed), formulas, **QUICK).refits().query("start == 'refit'")
             for seed in range(4)
         ]
         return np.mean([1.96 * x["estimate"] / (x["upper"] - x["estimate"]) for x in rows], axis=0)

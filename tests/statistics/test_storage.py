@@ -17,7 +17,7 @@ def test_every_kind_comes_back_from_json_and_an_npz(tmp_path):
     measures = bind(EVERY_KIND.values(), MODEL)
     value, arrays = encode(measures)
     text = json.dumps(value, allow_nan=False)
-    absent = {x for x, y in kinds().items() if ".statistics." in y.__module__}
+    absent = {x for x, y in kinds().items() if y.__module__.startswith("topicbounds.stat")}
     absent -= set(re.findall(r'"kind": "(\w+)"', text))
     # Only an audit makes these, and verifying one reads them back.
     of_errors = {"adjusted_variance", "dependence", "two_way_or_jackknife"}

@@ -237,7 +237,7 @@ def test_every_statistic_kind_of_error_and_correction_goes_through_an_audit(audi
     data = corpus.metadata.assign(
         day=range(400), code=np.where(corpus.metadata["year"] % 2, corpus.metadata["y"], np.nan)
     )
-    statistics = ["herfindahl", "entropy", "similarity(dot)", "similarity(cosine)", "share(oil0)"]
+    statistics = ["herfindahl", "entropy", "similarity(dot)", "similarity(kl)", "share(oil0)"]
     formulas = [f"{each} ~ x" for each in (*statistics, "coded(code)")] + ["y ~ share(oil0)"]
     regressions = [tb.Regression(each) for each in formulas]
     regressions += [tb.Regression("y ~ share(tax0) + x", errors=x, time="day") for x in KINDS]

@@ -48,9 +48,9 @@ class PredictionPowered(Correction):
     sentence = (
         "We predicted each document's code from its words, its topic shares and the regression's "
         "other variables, leaving out its own code, and corrected the regression by the errors of "
-        "prediction in the random sample that was coded (Angelopoulos et al., 2023). The interval "
-        "allows for sampling error and for which documents were coded, and does not assume that "
-        "the topics or the predictions are right."
+        "prediction in the random sample that was coded (Angelopoulos et al., 2023; Egami et "
+        "al., 2023). The interval allows for sampling error and for which documents were coded, "
+        "and does not assume that the topics or the predictions are right."
     )
 
     def applies(self, design: Design) -> bool:
