@@ -1,4 +1,4 @@
-"""From counts on disk to corrected estimates of ``shares ~ x``, at the size of a newspaper archive.
+"""From counts on disk to corrected estimates of ``shares ~ x``, in two large corpora.
 
 The true topics and the prior of the shares are a Gibbs fit to the paragraphs of the State of the
 Union messages. A binary x moves half of the topics' mean shares, and leaves the others as they are.

@@ -55,6 +55,7 @@ def test_saved_fits_give_what_a_run_that_fits_gives(sampler):
     assert tb.verify("from-fit")
 
 
+@pytest.mark.slow
 def test_the_model_is_the_best_fit_and_numbers_the_topics_everywhere(capsys):
     assert command(f"fit {COUNTS} --topics 4 --fits 4 --seed 2 --max-iterations 30 --out fit") == 0
     model, posterior = tb.read_model("fit/model.npz"), tb.read_model("fit")
@@ -95,6 +96,7 @@ def test_an_interrupted_fit_resumes_and_keeps_the_labels(capsys):
     assert tb.describe_topics(tb.read_model("whole"))["label"].tolist() == ["", "trade", ""]
 
 
+@pytest.mark.slow
 def test_labels_reach_formulas_and_tables_and_do_not_stop_a_run_from_resuming(capsys):
     run = "run --model fit --draws 2 --regress 'shares ~ x' --out all"
     assert command(f"fit {COUNTS} --topics 3 --fits 1 --out fit") == command(run) == 0

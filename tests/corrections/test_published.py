@@ -22,6 +22,7 @@ def published(corpus, truth, prior):
 
 
 @pytest.mark.parametrize(("lengths", "prior"), [((5, 10), 1.0), ((100, 40), 5.0)])
+@pytest.mark.slow
 def test_the_correction_recovers_what_the_true_shares_give(simulate, lengths, prior):
     corpus, truth = simulate(3000, 0, lengths)
     formulas = ["share(oil0) ~ x", "y ~ share(oil0) + x | firm", "herfindahl ~ x"]
@@ -33,6 +34,7 @@ def test_the_correction_recovers_what_the_true_shares_give(simulate, lengths, pr
         assert (finding.verdict, finding.overall.known) == ("cannot tell", False)
 
 
+@pytest.mark.slow
 def test_the_command_reads_tables_and_its_folder_verifies(simulate, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     model = published(*simulate(300, 0, (12, 8)), 0.5)

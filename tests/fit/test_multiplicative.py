@@ -63,6 +63,7 @@ def test_plain_updates_are_algorithm_3(kind, blocks, monkeypatch):
 
 
 @pytest.mark.parametrize("blocks", [False, True])
+@pytest.mark.slow
 def test_double_precision_keeps_the_depth_of_a_gamma_start(blocks):
     truth, rng = factors(0), np.random.default_rng(1)
     target = truth[0] @ truth[1]

@@ -8,6 +8,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_every_kind_of_run_has_a_page_figures_and_a_notebook_view(run_of, page_of, kind):
     parts = page_of(kind).with_suffix("")
     figures = {path.stem for path in parts.glob("*.svg")}

@@ -158,6 +158,7 @@ def test_a_coefficient_that_moves_twofold_is_not_called_pinned(distance, pinned)
     assert ("pinned" in said) == pinned and "Other fits may differ" in said
 
 
+@pytest.mark.slow
 def test_no_verdict_or_warning_is_dropped():
     corpus = small_corpus(documents=90)
     corpus = tb.Corpus(corpus.counts, metadata=pd.DataFrame({"g": np.arange(90) % 16}))
@@ -169,6 +170,7 @@ def test_no_verdict_or_warning_is_dropped():
         assert any(f"{count} of 15 {finding}" in line for line in screen)
 
 
+@pytest.mark.slow
 def test_an_undefined_row_is_reported_however_late_it_comes(tmp_path):
     corpus = tb.Corpus(small_corpus(90).counts, metadata=pd.DataFrame({"g": np.arange(90) % 16}))
     posterior = tb.fit_variational(corpus, 3, draws=2, fits=1)

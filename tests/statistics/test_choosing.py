@@ -59,12 +59,14 @@ def test_a_coefficient_that_rests_on_one_document_cannot_be_told():
     assert "rests on one document" in str(result.verdicts[0])
 
 
+@pytest.mark.slow
 def test_two_treated_documents_seldom_give_a_finding():
     _, own, plain = placebos(noise(0, 150, 3), (noise(1, 150, 20).argsort(axis=0) < 2) * 1)
     assert own <= 1 < 5 <= plain
 
 
 @pytest.mark.parametrize("known", ["source document", "copies of a text", "speaker"])
+@pytest.mark.slow
 def test_known_groups_are_clustered(known):
     groups, logits = np.arange(40).repeat(8), noise(0, 40, 3)
     options = {

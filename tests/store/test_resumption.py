@@ -165,6 +165,7 @@ def test_changed_counts_are_refused(tmp_path, capsys):
     assert "the counts changed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_second_command_is_turned_away(command, tmp_path):
     with open_folder(tmp_path), start(command(tmp_path)) as process:
         assert "Another command is working" in process.communicate()[1]

@@ -55,6 +55,7 @@ def test_a_search_that_says_nothing_of_its_witnesses_proves_nothing(
     assert tb.read_run(tmp_path).verdicts[0].finding == "fragile"
 
 
+@pytest.mark.slow
 def test_a_claim_of_exact_witnesses_is_checked(model):
     @dataclass(frozen=True)
     class Careless:

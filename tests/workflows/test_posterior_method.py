@@ -144,6 +144,7 @@ def test_named_topics_are_shown_at_both_ends(posterior):
     assert result.top_words("coefficient", "treated", 4)["upper"].tolist() == [", ".join(words)]
 
 
+@pytest.mark.slow
 def test_a_temporary_folder_lasts_as_long_as_its_result(posterior):
     result = tb.bounds(posterior.draw(0), FORMULA)
     path = result.run.path

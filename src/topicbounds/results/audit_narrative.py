@@ -30,6 +30,7 @@ from topicbounds.store.stored_audit import StoredAudit
 
 DIGITS, LABEL_WORDS = 3, 3
 EACH_VERDICT = "Each verdict"
+MATERIAL_SHIFT = 0.2  # of the overall interval's width
 FEW = 3  # verdicts that the screen spells out; more are counted, and named in the table
 ROWS_ON_SCREEN, NOTES_ON_SCREEN, MOST_ROWS = 36, 3, 500
 MOST_SUGGESTED = (
@@ -143,6 +144,12 @@ class Narrator:
 
     def explanation(self, finding: AuditedCoefficient) -> str:
         parts = [_from_codes(finding) if finding.codes.coded else _reason(finding)]
+        shift = abs(finding.overall.estimate - finding.refits.estimate)
+        if shift > MATERIAL_SHIFT * (finding.overall.upper - finding.overall.lower):
+            parts.append(
+                f"The refits give {figure(finding.refits.estimate)} on average, and the estimate "
+                "removes the bias that they show in simulations."
+            )
         if finding.followed:
             parts.append(
                 "The refits group these words in another way than this model, so the verdict is "
