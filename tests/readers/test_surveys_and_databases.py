@@ -202,6 +202,14 @@ REFERENCES = {
 }
 
 
+@pytest.mark.parametrize(("name", "tag"), [("a.ris", "TY"), ("savedrecs.txt", "PT")])
+def test_a_record_with_a_damaged_first_line_is_not_skipped(name, tag):
+    before, _, after = REFERENCES[name].rpartition(f"{tag} ")
+    Path(name).write_text(f"{before}{tag.lower()} {after}", "utf-8")
+    with pytest.raises(InputError, match=f"no line {tag}"):
+        count_texts(name)
+
+
 @pytest.mark.parametrize("name", REFERENCES)
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_references(name, end):

@@ -301,6 +301,8 @@ def read_references(text: str, kind: str) -> References:
     records = parser(mapping=_Tags(), list_tags=lists).parse("\n".join(filter(str.strip, lines)))
     if len(records) != sum(line.startswith(f"{parser.START_TAG} ") for line in lines):
         raise InputError("A record has no line ER to end it. The file may be truncated.")
+    if len(records) != sum(bool(re.fullmatch(r"ER[ -]*", line)) for line in lines):
+        raise InputError(f"A record has no line {parser.START_TAG} to begin it. Export it again.")
     joined = [
         {tag: value if isinstance(value, str) else "; ".join(value) for tag, value in each.items()}
         for each in records
