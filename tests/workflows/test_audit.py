@@ -308,3 +308,13 @@ def test_two_way_errors_with_few_years_are_stored_and_verified(copy, table, tmp_
     assert main(["audit", "--model", str(copy), *table, *line, "--out", str(out), "--quiet"]) == 0
     assert "cluster jackknife" in tb.read_audit(out).warnings[0]
     assert tb.verify(out)
+
+
+def test_stored_counts_pair_with_a_fit_though_numbered_documents_were_empty(audited, tmp_path):
+    counts = audited[0].counts[:60].toarray() * (np.arange(60) != 3)[:, None]
+    corpus = tb.Corpus(counts, metadata=audited[0].metadata[:60].reset_index(drop=True))
+    options = {"refits": 1, "nearby": (), "exact": False}
+    first = tb.audit(corpus, "share(0) ~ x", topics=3, out=tmp_path, **options)
+    again = tb.audit(first, "share(0) ~ x", fits=[tb.read_model(tmp_path / "model.npz")], **options)
+    consensus, added = again.refits()["estimate"][-2:]
+    assert added == pytest.approx(consensus)

@@ -3,8 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.joining import input_rows
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import is_numbering
@@ -69,6 +72,8 @@ def stored_corpus(path: Path, labels: Labels) -> Corpus | None:
         return None
     corpus = Corpus(counts)
     corpus.labels = labels
+    if labels.positional:
+        corpus.input_rows = np.array([*input_rows(labels).values()][: counts.shape[0]])
     return corpus
 
 
