@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import topicbounds as tb
-from benchmarks.coverage import tomotopy
+from benchmarks.coverage import scikit_learn, tomotopy
 from topicbounds.corrections.noisy_shares import word_scores
 from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.matching import match_topics
@@ -23,20 +23,13 @@ PRIORS = np.array([[0.3, 0.3, 0.3, 0.3, 0.3], [0.6, 0.225, 0.225, 0.225, 0.225]]
 TRUTH = np.array([0.2, 2.0])  # of share ~ x, and of y ~ share
 
 
-def scikit_learn(counts, truth, seed):
-    from sklearn.decomposition import LatentDirichletAllocation
-
-    fit = LatentDirichletAllocation(len(truth), random_state=seed)
-    return fit.fit_transform(counts), fit.components_ / fit.components_.sum(axis=1, keepdims=True)
-
-
 PUBLISHERS = {
     "true topics": lambda counts, truth, _: (
         mean_shares(tb.Corpus(counts).counts, truth, np.full(TOPICS, 0.5)),
         truth,
     ),
     "tomotopy": lambda counts, _, seed: tomotopy(counts, TOPICS, seed, 300),
-    "scikit-learn": scikit_learn,
+    "scikit-learn": lambda counts, _, seed: scikit_learn(counts, TOPICS, seed),
 }
 
 
@@ -54,7 +47,7 @@ def run(data, quick):
 def bill_titles(data):
     """The topic nearest to the label Health, over the correction from the counts."""
     corpus = tb.count_texts(data / "data" / "texts" / "bill_titles.csv.gz", text_column="text")
-    shares, topics = scikit_learn(corpus.counts, np.empty((20, 0)), 0)
+    shares, topics = scikit_learn(corpus.counts, 20, 0)
     table = pd.DataFrame({"health": corpus.metadata["label"].to_numpy() == "Health"}) * 1
     model = tb.Factorization(shares, topics, metadata=table.assign(n=corpus.counts.sum(axis=1)))
     share = f"share({np.corrcoef(table['health'], shares.T)[0, 1:].argmax()})"

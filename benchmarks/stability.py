@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 import topicbounds as tb
+from benchmarks import coverage
 from benchmarks.corpora import CORPORA, kept, real_corpus
 from topicbounds.corrections.verdicts import holm
 from topicbounds.fit.matching import match_topics
@@ -100,10 +101,7 @@ def libraries(data, name):
 
 
 def scikit_learn(corpus, size):
-    from sklearn.decomposition import LatentDirichletAllocation
-
-    fit = LatentDirichletAllocation(size, random_state=0)
-    return as_model(corpus, fit.fit_transform(corpus.counts), fit.components_)
+    return as_model(corpus, *coverage.scikit_learn(corpus.counts, size, 0))
 
 
 def gensim(corpus, size):
