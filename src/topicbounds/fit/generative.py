@@ -1,5 +1,7 @@
 """Draw word counts from a topic model, without forming its word probabilities."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -13,12 +15,17 @@ def draw_counts(
     shares: Array, topics: Array, lengths: Array, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Row d is multinomial with ``lengths[d]`` trials and probabilities ``shares[d] @ topics``."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
     blocks = [
         _draw_block(rng.multinomial(length, share), topics, rng)
-        for length, share in zip(np.split(lengths, cuts), np.split(shares, cuts), strict=True)
+        for length, share in _in_blocks(lengths, shares)
     ]
     return sparse.vstack(blocks, format="csr")
+
+
+def _in_blocks(lengths: Array, *others: Array) -> Iterator[tuple[Array, ...]]:
+    """These arrays' rows, for the documents of about ``BLOCK_TOKENS`` words at a time."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
+    return zip(*(np.split(each, cuts) for each in (lengths, *others)), strict=True)
 
 
 def _draw_block(uses: Array, topics: Array, rng: np.random.Generator) -> sparse.csr_array:
@@ -39,9 +46,10 @@ def draw_bursts(
 
     This is Polya's urn: each word is fresh, or else a copy of an earlier one.
     """
-    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
-    parts = zip(*(np.split(each, cuts) for each in (shares, lengths, burstiness)), strict=True)
-    blocks = [_bursty_block(x, y, z, topics, rng) for x, y, z in parts]
+    blocks = [
+        _bursty_block(share, length, chance, topics, rng)
+        for length, share, chance in _in_blocks(lengths, shares, burstiness)
+    ]
     return sparse.vstack(blocks, format="csr")
 
 
