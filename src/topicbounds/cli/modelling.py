@@ -100,7 +100,7 @@ def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> Restarts:
 
 
 def read_fit_plan(arguments: argparse.Namespace, corpus: Corpus) -> FitPlan:
-    from topicbounds.core.posterior import Posterior
+    from topicbounds.core.posterior import point_of
     from topicbounds.fit.starts import ANCHORS, RANDOM
     from topicbounds.readers.files import reading
     from topicbounds.readers.models.alignment import align
@@ -120,7 +120,7 @@ def read_fit_plan(arguments: argparse.Namespace, corpus: Corpus) -> FitPlan:
             aligned, model = align(corpus, model)
         if (aligned.documents, aligned.terms) != (corpus.documents, corpus.terms):
             raise InputError(f"{options['start']} is not a fit to these counts. Leave out --start.")
-        options["start"] = model.mean() if isinstance(model, Posterior) else model
+        options["start"] = point_of(model)
     return FitPlan(corpus, required_topics(arguments), sampler, options)
 
 

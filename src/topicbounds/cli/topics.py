@@ -79,12 +79,12 @@ def _to_code(model: Factorization, arguments: argparse.Namespace) -> None:
 
 
 def _read(arguments: argparse.Namespace) -> Factorization:
-    from topicbounds.core.posterior import Posterior
+    from topicbounds.core.posterior import point_of
     from topicbounds.readers.models.files import read_model
 
     options = {name: getattr(arguments, name) for name in ("shares", "vocabulary", "metadata")}
     model = read_model(arguments.model, **options)
-    return model.mean() if isinstance(model, Posterior) else model
+    return point_of(model)
 
 
 def _changes(texts: Sequence[str]) -> dict[int, str]:

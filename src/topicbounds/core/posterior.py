@@ -191,3 +191,8 @@ def dirichlet_rows(parameters: Array, rng: np.random.Generator) -> Array:
         rows[row] = rng.dirichlet(parameters[row])
     rows /= rows.sum(axis=1, keepdims=True)
     return rows
+
+
+def point_of(model: Factorization | Posterior) -> Factorization:
+    """The model itself, or the one that stands for a posterior."""
+    return model.mean() if isinstance(model, Posterior) else model

@@ -6,7 +6,7 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.fit.usage import dead_topics
 
 EXCLUSIVITY = 0.7  # its weight against frequency, in what makes a word distinctive
@@ -23,7 +23,7 @@ def describe_topics(
     share; ``dead``, if the fit gives it almost no words; and the lists ``top_words``,
     ``distinctive_words`` and ``top_documents``.
     """
-    model = model.mean() if isinstance(model, Posterior) else model
+    model = point_of(model)
     if not isinstance(model, Factorization):
         raise InputError(f"Give a Factorization or a Posterior, not a {type(model).__name__}.")
     require_count("The number of words", words)

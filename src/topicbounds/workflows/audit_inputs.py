@@ -12,7 +12,7 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.parsing import as_text, is_id_name
 from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.readers.models.alignment import align, relabelled
 from topicbounds.readers.models.files import read_model
 from topicbounds.readers.models.folders import stored_corpus
@@ -164,7 +164,7 @@ def _point(model: object) -> Factorization:
             f"A further fit must be a Factorization or a Posterior, not a {type(model).__name__}. "
             "Bring another library's with import_model, or read a file with read_model."
         )
-    return model.mean() if isinstance(model, Posterior) else model
+    return point_of(model)
 
 
 def with_terms_of(corpus: Corpus | None, fit: object) -> Factorization:

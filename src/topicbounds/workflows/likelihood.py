@@ -18,7 +18,7 @@ from topicbounds.core.evidence import POOLED, PROFILE, RESTARTS, Found
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.core.witness import Witness
 from topicbounds.fit.completion import log_likelihoods
 from topicbounds.fit.likelihood.maximum import maximize_likelihood
@@ -179,7 +179,7 @@ def _job_for(
     options, model = _restarts(question.search), start
     require_task_count(options.count)
     if model is not None:
-        model = model.mean() if isinstance(model, Posterior) else model
+        model = point_of(model)
         validate(question, execution)
         _require_same_corpus(model, corpus, len(model.topics) if n_topics is None else n_topics)
         corpus.require_room_for(len(model.topics))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from topicbounds.core.errors import InputError
 from topicbounds.core.labels import make_labels
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import point_of
 from topicbounds.readers.files import decoding, first_bytes, reading
 from topicbounds.readers.matrices import NPY
 from topicbounds.readers.models import mallet, stm
@@ -57,7 +57,7 @@ def read_model(
                 named = make_labels((0, shape[1]), (), terms)
                 labels = replace(labels, terms=named.terms).noting(*notes, *named.notes)
         model = relabelled(model, restore_columns(labels, metadata, id_column, join))
-    fit = model.mean() if isinstance(model, Posterior) else model
+    fit = point_of(model)
     saved = read_topic_names(labels_file(Path(path)), len(fit.topics), fit)
     return relabelled(model, model.labels.naming({**model.labels.topic_names, **saved}))
 

@@ -8,7 +8,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import point_of
 from topicbounds.core.subsets import of_documents
 from topicbounds.readers.models.alignment import Model, align, relabelled
 from topicbounds.readers.text.inference import OWN_TOKENS
@@ -23,16 +23,12 @@ def align_counted(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
     foreign = model.labels.counting is None and isinstance(corpus, CountedTexts)
     if not foreign or corpus.terms != model.terms:
         return align(corpus, model)
-    _require_frequencies(corpus, _point(model))
+    _require_frequencies(corpus, point_of(model))
     if model.labels.positional and model.metadata.empty:
         corpus, model = _without_unpaired(corpus, model)
     corpus, model = align(corpus, model)
-    _require_order(corpus, _point(model))
+    _require_order(corpus, point_of(model))
     return corpus, model
-
-
-def _point(model: Model) -> Factorization:
-    return model.mean() if isinstance(model, Posterior) else model
 
 
 def _require_frequencies(corpus: Corpus, model: Factorization) -> None:
@@ -57,7 +53,7 @@ def _without_unpaired(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
     if theirs >= ours + empty or not 0 < extra <= min(_MOST_UNPAIRED, ours / 10):
         return corpus, model
     pairs = [(rows + x, rows) if ours > theirs else (rows, rows + x) for x in range(extra + 1)]
-    totals = np.column_stack([_gains(corpus, _point(model), *pair) for pair in pairs])
+    totals = np.column_stack([_gains(corpus, point_of(model), *pair) for pair in pairs])
     for row in rows[1:]:  # the number of documents passed over can only rise
         totals[row] += np.maximum.accumulate(totals[row - 1])
     paired = rows.copy()
