@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the refits").add_argument
     add("--topics", type=int, metavar="K", help="their number (default: the model's, or chosen)")
     add("--add-fit", action="append", metavar="FILE", help="a further fit of yours; repeatable")
-    add("--refits", type=int, metavar="N", help="independent fits (default: 24, up to 96)")
+    add("--refits", type=int, metavar="N", help="independent fits (default: 24 to 96)")
     add(
         "--nearby",
         type=_sizes,
@@ -80,8 +80,6 @@ def _inputs_with_codes(arguments: argparse.Namespace) -> Inputs:
         rest = vars(arguments) | {"metadata": others or None}
         corpus, model = vars(read_inputs(argparse.Namespace(**rest))).values()
         labels = with_codes((corpus or model).labels, tables, coded, arguments.id)
-    if model and labels.folder is None:
-        labels = replace(labels, folder=model.labels.folder)  # whose refits may serve again
     if corpus:
         corpus.labels = labels
     return Inputs(corpus, model and relabelled(model, labels))

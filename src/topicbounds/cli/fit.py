@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.core.subsets import filtered, without_unused_terms
+    from topicbounds.fit.number_of_topics import CHOSEN
     from topicbounds.fit.prior import prior_warnings
     from topicbounds.fit.usage import dead_topic_warnings
     from topicbounds.results.text import wrapped
@@ -52,7 +53,7 @@ def execute(arguments: argparse.Namespace) -> None:
             posterior = save_ensemble(corpus, arguments.out, execution, **options)
             model = "Their consensus"
     said = [f"{_size(posterior)} {model} is {arguments.out / 'model.npz'}."]
-    said += filter(None, [posterior.settings.get("choice of topics")])
+    said += filter(None, [posterior.settings.get(CHOSEN)])
     said.append(
         "This folder is your workspace: it keeps the ids, the word counts and every other column, "
         "so do not publish it. An audit's folder keeps only the columns that it uses."

@@ -1,6 +1,6 @@
 """The way on from a topic that does not recur: the recurring topics of which it is a blend."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -74,12 +74,12 @@ def stand_ins(
     spec: AuditSpec,
     bound: Sequence[AuditedRegression],
     recurring: Recurring,
-    known: Known,
+    known: Callable[[], Known],
     lengths: Array,
 ) -> Iterator[AuditedRegression]:
     """Each regression again, with recurring topics in the place of those that may not recur.
 
-    ``known`` has the consensus as its model.
+    ``known()`` has the consensus as its model. That is costly, and often not needed.
     """
     for name in dict.fromkeys(each.name for each in bound):
         family = [each for each in bound if each.name == name]
@@ -91,7 +91,7 @@ def stand_ins(
             predict = spec.predict if any(x.values for x in family[0].targets) else ()
             try:
                 found = bind_regressions(
-                    AuditSpec([again], focus, contrasts, predict), known, lengths
+                    AuditSpec([again], focus, contrasts, predict), known(), lengths
                 )
             except InputError:  # two names would fall on one topic
                 continue

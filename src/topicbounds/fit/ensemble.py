@@ -20,6 +20,7 @@ from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.matching import consensus, match_topics
 
 REFITS, NEARBY_REFITS = 24, 3
+MOST_ADDED_UP_TO = 96  # refits; a verdict that so many leave borderline will stay so
 FEW_WORDS, FEW_TOPICS = 300_000, 5
 HELD_OUT = 0.1  # of the words
 MOST_WORDS = 8_000_000  # a larger corpus is sampled down to about so many

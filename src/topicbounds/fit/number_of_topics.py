@@ -12,6 +12,7 @@ from topicbounds.core.parallel import run_tasks
 from topicbounds.fit.ensemble import LARGEST_LOSS, EnsemblePlan, Fitter, default_sample, shortfall
 from topicbounds.fit.matching import match_topics
 
+CHOSEN = "choice of topics"  # under which a folder keeps the sentence on why
 LADDER = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
 TRIALS = 3  # fits at each rung
 LEAST_SHARED = 0.6  # of their topics, that two of them have in common on average

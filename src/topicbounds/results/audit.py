@@ -15,6 +15,7 @@ from topicbounds.core.model import Factorization
 from topicbounds.corrections.findings import Agreement, AuditedCoefficient, Conclusion, Span
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.regressions import JUDGED, PREDICTION
+from topicbounds.fit.matching import LEAST_SIMILARITY
 from topicbounds.results import audit_narrative as narrative
 from topicbounds.results.notebook import as_html
 from topicbounds.results.summary import Summary
@@ -99,7 +100,7 @@ class Audit:
         fits, parts = self.stored.answer.fits, []
         for each in self.findings:
             own = {name: values[:, each.column] for name, values in self.stored.estimates.items()}
-            margin, found = each.critical * own["error"], ~(own["similarity"] < 0.6)
+            margin, found = each.critical * own["error"], ~(own["similarity"] < LEAST_SIMILARITY)
             columns = {
                 "fit": np.arange(len(fits)),
                 "start": [x.start for x in fits],

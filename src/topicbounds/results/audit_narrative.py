@@ -21,6 +21,8 @@ from topicbounds.corrections.findings import (
     Step,
 )
 from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
+from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.results.outer import outer_interval
 from topicbounds.results.phrases import capital
 from topicbounds.results.summary import Summary
@@ -33,9 +35,6 @@ EACH_VERDICT = "Each verdict"
 MATERIAL_SHIFT = 0.2  # of the overall interval's width
 FEW = 3  # verdicts that the screen spells out; more are counted, and named in the table
 ROWS_ON_SCREEN, NOTES_ON_SCREEN, MOST_ROWS = 36, 3, 500
-MOST_SUGGESTED = (
-    96  # refits; a verdict that so many leave open is at the edge whatever their number
-)
 _MATTERS = {
     Step.SAMPLING: "Sampling error matters most",
     Step.CORRECTION: "The correction matters most",
@@ -288,9 +287,9 @@ class Narrator:
         return [each for each in self.stored.answer.counterparts if each.of == finding.column]
 
     def _settling(self) -> str:
-        if (count := self.stored.outcome.count) >= MOST_SUGGESTED:
+        if (count := self.stored.outcome.count) >= MOST_ADDED_UP_TO:
             return "So many refits have not settled it: report it as borderline, or get more data."
-        more = max(4 * count, MOST_SUGGESTED // 4)
+        more = max(4 * count, REFITS)
         return f"More refits may settle it: give this folder as --model, with --refits {more}."
 
     def _legend(self) -> str:
@@ -314,7 +313,7 @@ class Narrator:
     def _choices(self) -> list[str]:
         """What was decided for the user."""
         identity, regressions = self.stored.request.identity, self._regressions()
-        notes = [identity.get("choice of topics", "")]
+        notes = [identity.get(CHOSEN, "")]
         if sample := identity["sample"]:
             notes.append(f"The topics were fitted to a random {sample:,} documents, and score all.")
         notes += [

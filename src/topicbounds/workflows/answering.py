@@ -22,10 +22,11 @@ from topicbounds.corrections.regressions import JUDGED, AuditedRegression, Targe
 from topicbounds.corrections.verdicts import Figures, judge
 from topicbounds.fit.ensemble import CONSENSUS, HELD_OUT, Ensemble
 from topicbounds.fit.matching import LEAST_RECURRENCE, LEAST_SIMILARITY
+from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.statistics.regression.least_squares import Solution
 from topicbounds.store.stored_audit import DRAW, EQUIVALENT, StoredAudit
 from topicbounds.workflows.identified_sets import offsets, ranges_in
-from topicbounds.workflows.refitting import CHOSEN, load_from, plan_in
+from topicbounds.workflows.refitting import load_from, plan_in
 
 OWN_MODEL, ADDED, REFIT = "your model", "added", "refit"
 TOP_WORDS, LEAST_REFITS = 8, 3

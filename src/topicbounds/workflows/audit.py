@@ -16,8 +16,8 @@ from topicbounds.core.metadata.columns import cell, column, numbers
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
-from topicbounds.fit.ensemble import EnsemblePlan
-from topicbounds.fit.number_of_topics import most_topics
+from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, EnsemblePlan
+from topicbounds.fit.number_of_topics import CHOSEN, most_topics
 from topicbounds.readers.codes import set_apart, with_codes
 from topicbounds.results.audit import Audit
 from topicbounds.statistics.naming import NameClashError
@@ -29,9 +29,7 @@ from topicbounds.store.manifest import Manifest
 from topicbounds.workflows.audit_inputs import gathered_inputs, with_terms_of
 from topicbounds.workflows.auditor import Auditor
 from topicbounds.workflows.pipeline import Question, validate
-from topicbounds.workflows.refitting import CHOSEN, Refitting, chosen_topics, plan_in, planned
-
-MOST_ADDED_UP_TO = 96  # refits, while a verdict is borderline
+from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in, planned
 
 
 def audit(
@@ -84,8 +82,8 @@ def audit(
     predict: one or two columns, at whose values the outcome is predicted.
     lengths: for a model without its counts, the column with each document's number of words.
     fits: further fits of yours to the same counts, with any number of topics. None is dropped.
-    refits: exactly how many independent fits to make. By default there are 24, and up to 96 while
-        a named coefficient is borderline.
+    refits: exactly how many independent fits to make. By default there are 24 or 48, and up to 96
+        while a named coefficient is borderline.
     nearby: the other numbers of topics to fit; by default, a fifth fewer and a fifth more.
     sample: fit the topics to this many documents; by default, to about 8 million words at most.
     exact: whether to search the identified set, which is left out anyway if it would take long.

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.corrections.overfitting import fit_half
 from topicbounds.corrections.regressions import JUDGED, AuditedRegression
 from topicbounds.fit.ensemble import EnsemblePlan, Member
+from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.results.audit import Audit
 from topicbounds.statistics.regression.groupings import Known
@@ -41,7 +42,7 @@ from topicbounds.store.stored_audit import (
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.answering import SIMULATED, TOP_WORDS, Answering, at_model, recurring_in
 from topicbounds.workflows.identified_sets import is_affordable, search_draw, search_reference
-from topicbounds.workflows.refitting import CHOSEN, Refitting, identify_plan, load_from
+from topicbounds.workflows.refitting import Refitting, identify_plan, load_from
 
 ADDED_AT_A_TIME = 12
 MOST_NAMED = 4  # refits are added for so few coefficients, and more are only flagged
@@ -159,13 +160,19 @@ class Auditor:
         known = Known(reference, counts)
         regressions = bind_regressions(self.spec, known, lengths)
         usual = at_model(regressions, reference)
+
+        @cache
+        def of_consensus() -> Known:
+            if not self.model:
+                return known
+            model = self._as_model(consensus)
+            model.labels = model.labels.naming({})
+            return Known(model, counts)
+
         if recurring and lengths is not None:
-            if self.model:
-                model = self._as_model(consensus)
-                model.labels = model.labels.naming({})
-                known = Known(model, counts)
-            more = list(stand_ins(self.spec, regressions, recurring, known, lengths))
-            regressions, usual = regressions + more, usual + at_model(more, known.model)
+            more = list(stand_ins(self.spec, regressions, recurring, of_consensus, lengths))
+            regressions = regressions + more
+            usual += at_model(more, of_consensus().model) if more else []
         return regressions, usual
 
     def _estimation(

@@ -15,6 +15,7 @@ from topicbounds.core.spreadsheet import write_csv
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.fit.hyperparameters import Priors
 from topicbounds.fit.matching import match_topics
+from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.runs import require_draws
 from topicbounds.store.fits import FitsRecord, keep_model, require_own_model
 from topicbounds.store.folder import RunFolder, open_folder
@@ -28,7 +29,7 @@ from topicbounds.store.manifest import (
 )
 from topicbounds.store.topic_labels import LABELS, save_topic_names
 from topicbounds.workflows.pipeline import FitPlan, fit_in
-from topicbounds.workflows.refitting import CHOSEN, Refitting, chosen_topics, identify_plan, planned
+from topicbounds.workflows.refitting import Refitting, chosen_topics, identify_plan, planned
 
 
 def save_ensemble(

@@ -26,13 +26,12 @@ from topicbounds.fit.ensemble import (
     default_sample,
     nearby_sizes,
 )
-from topicbounds.fit.number_of_topics import choose_topics
+from topicbounds.fit.number_of_topics import CHOSEN, choose_topics
 from topicbounds.store.files import DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import Identity, Manifest, identify_counts
 
 MOST_REFITS = 1_000
-CHOSEN = "choice of topics"
 # The identity's name for each field of a plan.
 _PLAN = {
     "n_topics": "topics",
