@@ -9,16 +9,15 @@ import topicbounds as tb
 from tests.statistics.catalogue import small_model
 from topicbounds.statistics.binding import bind
 from topicbounds.statistics.per_document import DocumentStatistic, RowMeasure
-from topicbounds.statistics.registry import added, spelled, stored
+from topicbounds.statistics.registry import spelled, stored
 from topicbounds.statistics.storage import decode, encode
 
 MODEL = small_model()
 
 
 @stored("power_sum")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class PowerSumMeasure(RowMeasure):
-    power: int = added(3)
+    power: int = 3
 
     def values(self, shares, topics):
         return (shares**self.power).sum(axis=1)

@@ -251,6 +251,7 @@ MESSY = with_columns(
         ("log(diff(herfindahl)) ~ x", {"time": "date"}, "can be negative"),
         ("herfindahl ~ x + firm", {"aggregate": "year"}, "no one value"),
         ("herfindahl ~ x", {"aggregate": "decade(date)"}, "The periods are year"),
+        ("herfindahl ~ x", {"aggregate": "year(date, x)"}, "too many positional"),
         ("herfindahl ~ x", {"aggregate": "month(firm)"}, "not a date throughout"),
         ("y ~ x + shares", {"aggregate": "year"}, "cannot be aggregated"),
         ("herfindahl ~ x", {"focus": "z"}, "'z' is not a regressor"),

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -36,12 +36,11 @@ from topicbounds.corrections.regressions import (
 )
 from topicbounds.statistics.binding import as_statistic, bind
 from topicbounds.statistics.coded import Predictor
-from topicbounds.statistics.measure import Measure
+from topicbounds.statistics.registry import recast
 from topicbounds.statistics.regression.adjusted import Adjusted
-from topicbounds.statistics.regression.choosing import Choice, choose_errors, contradiction
+from topicbounds.statistics.regression.choosing import Errors, choose_errors
 from topicbounds.statistics.regression.combinations import contrast_weights
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
-from topicbounds.statistics.regression.fixed_effects import overlap
 from topicbounds.statistics.regression.formula import CODED, Terms, coded_in
 from topicbounds.statistics.regression.groupings import Known
 from topicbounds.statistics.regression.least_squares import Design, Solution
@@ -51,8 +50,7 @@ from topicbounds.statistics.regression.variance import Variance
 
 MOST_LEVELS = 12  # a control with more dummies than this is only said to be included
 _LONG_ENOUGH = "has_words_enough"  # a column added for a filter
-_Family = list[tuple[Coefficients, Inference]]  # for each outcome of a regression
-_Targets = list[tuple[Target, ...]]
+_Family = list[AuditedRegression]  # one for each outcome of a formula
 
 
 @dataclass(frozen=True)
@@ -88,35 +86,53 @@ def as_regressions(requests: Any, level: float | None = None, **options: Any) ->
     ]
 
 
-def check_spec(spec: AuditSpec, model: Factorization) -> list[tuple[Regression, _Family, _Targets]]:
-    """Refuse what cannot be asked of a model like this. Return what is asked of each regression."""
+def check_spec(spec: AuditSpec, model: Factorization) -> list[tuple[Regression, _Family]]:
+    """Refuse what cannot be asked of a model like this. Return each regression that has a target to
+    judge, as yet with no correction and no choice of errors."""
     model = Predictor.trusted(model.shares, model.topics, model.labels)
     for regression in (each for each in spec.regressions if coded_in(each.formula)):
         _require_plain_codes(regression, model)
-    families = _families(bind(map(_with_errors, spec.regressions), model, spec.focus))
+    measures = bind(map(_stating_errors, spec.regressions), model, spec.focus)
+    inference = {each.design: each for each in measures if isinstance(each, Inference)}
+    slopes = [each for each in measures if isinstance(each, Coefficients)]
+    families = [list(own) for _, own in groupby(slopes, lambda each: each.name)]
     if len(families) != len(spec.regressions):
         raise InputError("A regression is repeated, or has no coefficient to audit. Remove it.")
     asked = []
     for regression, every in zip(spec.regressions, families, strict=True):
-        family = [pair for pair in every if pair[0].focus] or every
+        outcomes = [each for each in every if each.focus] or every
+        design = outcomes[0].design
         predicted = [
             Target(", ".join(f"{x} = {y}" for x, y in values), PREDICTION, weights, values)
-            for values, weights in predictions(regression, family[0][0], model, spec.predict)
+            for values, weights in predictions(regression, outcomes[0], model, spec.predict)
         ]
-        targets = [(*_targets(each, spec), *predicted) for each, _ in family]
-        if coded_sources(design := family[0][0].design):
-            coding_of(design, model.documents)
-            if any(x.weights[at][1] for x in predicted for at in design.moving):
-                raise InputError(
-                    "Predictions cannot be along a column that a coded regressor is multiplied by. "
-                    "Ask for a contrast instead.",
-                    see="--predict",
-                )
-        if any(each.role in JUDGED for each in targets[0]):
-            asked.append((regression, family, targets))
-    found = [target for *_, targets in asked for target in targets[0]]
+        coding = coding_of(design, model.documents) if coded_sources(design) else None
+        if coding and any(x.weights[at][1] for x in predicted for at in design.moving):
+            raise InputError(
+                "Predictions cannot be along a column that a coded regressor is multiplied by. "
+                "Ask for a contrast instead.",
+                see="--predict",
+            )
+        family = [
+            recast(
+                each,
+                AuditedRegression,
+                notes=tuple(note for note in each.notes if note != MEASUREMENT_NOTE),
+                warnings=inference[each.design].warnings,
+                variance=inference[each.design].variance,
+                n_documents=len(model.documents),
+                n_topics=len(model.topics),
+                targets=(*_targets(each, spec), *predicted),
+                columns=tuple(spec.predict if predicted else ()),
+                coding=coding,
+            )
+            for each in outcomes
+        ]
+        if _judged(family[:1]):
+            asked.append((regression, family))
+    found = [target for _, family in asked for target in family[0].targets]
     for name in set(spec.contrasts) - {each.name for each in found}:
-        items = dict.fromkeys(item for family in families for item in family[0][0].items)
+        items = dict.fromkeys(item for each in slopes for item in each.items)
         raise InputError(
             f"No regression has all the coefficients in the contrast {name!r}. They are "
             f"{listing(items, 20)}.",
@@ -137,7 +153,13 @@ def bind_regressions(
     spec: AuditSpec, known: Known, lengths: Array | None
 ) -> list[AuditedRegression]:
     """Without the documents' ``lengths`` none is corrected."""
-    return [x for asked in check_spec(spec, known.model) for x in _bound(*asked, known, lengths)]
+    bound = []
+    for regression, family in check_spec(spec, known.model):
+        family = _with_correction(family, regression, known, lengths)
+        for each in _with_errors(family, regression, known):
+            each = replace(each, lengths=lengths if known.counts is None else None)
+            bound.append(_with_codes(each, regression, known, lengths) if each.coding else each)
+    return bound
 
 
 def _require_plain_codes(regression: Regression, model: Factorization) -> None:
@@ -156,86 +178,121 @@ def _require_plain_codes(regression: Regression, model: Factorization) -> None:
         )
 
 
-def _with_errors(regression: Regression) -> Regression:
+def _stating_errors(regression: Regression) -> Regression:
     return replace(regression, errors=regression.errors or "hc1")
 
 
-def _families(measures: Sequence[Measure]) -> list[_Family]:
-    inference = {id(each.design): each for each in measures if isinstance(each, Inference)}
-    pairs = [(x, inference[id(x.design)]) for x in measures if isinstance(x, Coefficients)]
-    return [list(own) for _, own in groupby(pairs, lambda pair: pair[0].name)]
+def _judged(family: _Family) -> list[Target]:
+    return list(dict.fromkeys(x for each in family for x in each.targets if x.role in JUDGED))
 
 
-def _bound(
-    regression: Regression,
-    family: _Family,
-    by_outcome: _Targets,
-    known: Known,
-    lengths: Array | None,
-) -> list[AuditedRegression]:
-    model, first = known.model, family[0][0]
-    predicted = [name for target in by_outcome[0] for name, _ in target.values]
-    judged = tuple(dict.fromkeys(x for own in by_outcome for x in own if x.role in JUDGED))
-    usual = [inference for _, inference in family]
-    name, length, corrected, notes = _corrected(regression, first, usual, judged, known, lengths)
-    errors = _Errors.of(regression, usual, judged, known)
-    later = errors if corrected is usual else _Errors.of(regression, corrected, judged, known)
-    bound = []
-    for at, (coefficients, inference) in enumerate(family):
-        content = {each.name: getattr(coefficients, each.name) for each in fields(Coefficients)}
-        own = (x for x in coefficients.notes if x != MEASUREMENT_NOTE)
-        content["notes"] = (*own, *notes, *errors.notes)
-        content["warnings"] = tuple(dict.fromkeys((*coefficients.warnings, *errors.warnings)))
-        design = corrected[at].design
-        sources = tuple(each.with_fixed_scales(model) for each in design.sources)
-        design = design if sources == design.sources else replace(design, sources=sources)
-        adjusted = replace(corrected[at], design=design, variance=later.corrected[at])
-        same = design is inference.design and adjusted.variance is errors.usual[at]
-        untestable = dict(zip(judged, later.untestable[at], strict=True))
-        targets = (replace(x, untestable=tuple(untestable.get(x) or ())) for x in by_outcome[at])
-        bound.append(
-            AuditedRegression(
-                **content,
-                variance=errors.usual[at],
-                n_documents=len(model.documents),
-                n_topics=len(model.topics),
-                correction=name,
-                length=length,
-                adjusted=None if same else adjusted,
-                targets=tuple(targets),
-                errors=later.kind,
-                errors_reason=later.reason,
-                columns=tuple(dict.fromkeys((*later.columns, *predicted))),
-                lengths=lengths if known.counts is None else None,
-            )
+def _targets(coefficients: Coefficients, spec: AuditSpec) -> list[Target]:
+    terms, sizes = coefficients.labels.terms, Counter(coefficients.labels.terms)
+    targets = [
+        Target(item, FOCUS if at in coefficients.focus else CONTROL, ((item, 1.0),))
+        for at, item in enumerate(coefficients.items)
+        if at in coefficients.focus or sizes[terms[at]] <= MOST_LEVELS
+    ]
+    contrasts = ((name, contrast_weights(name, coefficients)) for name in spec.contrasts)
+    return targets + [Target(x, CONTRAST, tuple(y.items())) for x, y in contrasts if y]
+
+
+def _with_correction(
+    family: _Family, regression: Regression, known: Known, lengths: Array | None
+) -> _Family:
+    """With the words that it needs, and the regression on the documents that have so many."""
+    model, design, size = known.model, family[0].design, len(known.model.documents)
+    correction = correction_for(design)
+    if correction and family[0].coding:
+        return [replace(each, correction=correction.name) for each in family]
+    possible = Correction if known.counts is not None else OfNoisyShares
+    if lengths is None or not isinstance(correction, possible):
+        return family
+    reaches = [source.reach() for source in design.sources]
+    used = np.zeros(size, dtype=bool)
+    used[design.rows] = bool(design.share_controls)
+    for reach in reaches:
+        used[reach[design.rows].indices] = True
+    length = correction.words_needed(design, lengths[used])
+    if not (short := used & (lengths < length)).any():
+        return [replace(each, correction=correction.name, length=length) for each in family]
+    kept, note = ~short, f"the documents with fewer than {length:,} words"
+    needing = np.any([reach @ short for reach in reaches], axis=0)
+    if regression.aggregate is None and (needing & kept).any():
+        note += ", and the rows whose lag or difference needs one"
+        kept &= ~needing
+    left = _on_documents(regression, model, kept)
+    needed = {item for target in _judged(family) for item, _ in target.weights}
+    if not all(x.topic in left and needed <= set(left[x.topic].items) for x in family):
+        return [replace(each, length=length) for each in family]
+    names = listing((model.documents[at] for at in np.flatnonzero(~kept)), 5)
+    notes = (*family[0].notes, f"The corrected estimates leave out {note}: {names}.")
+    return [
+        replace(x, correction=correction.name, length=length, adjusted=left[x.topic], notes=notes)
+        for x in family
+    ]
+
+
+def _on_documents(
+    regression: Regression, model: Factorization, kept: Array
+) -> dict[int | None, Inference]:
+    """The regression on some documents, by topic; empty if they are too few."""
+    labels = replace(model.labels, metadata=model.metadata.assign(**{_LONG_ENOUGH: kept * 1}))
+    where = f"({regression.where}) and " * bool(regression.where) + f"{_LONG_ENOUGH} == 1"
+    try:
+        measures = replace(_stating_errors(regression), where=where, focus=None).measures(
+            Factorization.trusted(model.shares, model.topics, labels)
         )
-    if coded_sources(first.design):
-        return [_with_codes(bound[0], regression, usual[0], known, lengths)]
-    return bound
+    except InputError:
+        return {}
+    return {each.topic: each for each in measures if isinstance(each, Inference)}
+
+
+def _with_errors(
+    family: _Family, regression: Regression, known: Known
+) -> Iterator[AuditedRegression]:
+    """With the errors of the usual and the corrected estimates. The latter hold any scale fixed."""
+    judged = _judged(family)
+
+    def errors_of(own: list[Inference]) -> list[Errors]:
+        return choose_errors(own, target_weights(judged, own[0].items), regression, known)
+
+    corrected = [each.adjusted or recast(each, Inference) for each in family]
+    first = errors_of([recast(each, Inference) for each in family])
+    second = errors_of(corrected) if family[0].adjusted else first
+    for each, own, errors, later in zip(family, corrected, first, second, strict=True):
+        sources = tuple(source.with_fixed_scales(known.model) for source in own.design.sources)
+        if sources != own.design.sources:
+            own = replace(own, design=replace(own.design, sources=sources))
+        same = own.design is each.design and later.corrected is errors.usual
+        untestable = {judged[row]: why for row, why in later.untestable.items()}
+        yield replace(
+            each,
+            notes=(*each.notes, *errors.notes),
+            warnings=tuple(errors.warnings),
+            variance=errors.usual,
+            adjusted=None if same else replace(own, variance=later.corrected),
+            targets=tuple(replace(x, untestable=untestable.get(x, ())) for x in each.targets),
+            errors=later.kind,
+            errors_reason=later.reason,
+            columns=tuple(dict.fromkeys((*later.columns, *each.columns))),
+        )
 
 
 def _with_codes(
-    bound: AuditedRegression,
-    regression: Regression,
-    usual: Inference,
-    known: Known,
-    lengths: Array | None,
+    bound: AuditedRegression, regression: Regression, known: Known, lengths: Array | None
 ) -> AuditedRegression:
     """With the regression on the codes alone, and what makes a coefficient untestable."""
-    model, design, sources = known.model, bound.design, coded_sources(bound.design)
-    coding = coding_of(design, model.documents)
+    model, design, coding = known.model, bound.design, bound.coding
+    assert coding
     with suppress(InputError):  # the coded documents are too few for these errors
         if found := on_coded(design, coding):
             own, items = found[0], tuple(bound.items[at] for at in found[1])
             variance = _errors_alone(bound, regression, own, model)
-            alone = replace(usual, design=own, items=items, variance=variance)
-            coding = replace(coding, regression=alone)
-    bound = replace(bound, coding=coding)
-    unlike, solution = (
-        not_random(bound, coding, model, lengths),
-        Solution(design, model.shares, model.topics),
-    )
-    targets = []
+            alone = recast(bound, Inference, design=own, items=items, variance=variance)
+            bound = replace(bound, coding=replace(coding, regression=alone))
+    unlike, targets = not_random(bound, coding, model, lengths), []
+    solution, sources = Solution(design, model.shares, model.topics), coded_sources(design)
     for target, weights in zip(bound.targets, bound.weights(), strict=True):
         few = None if bound.codes_alone(target) else too_few(coding, solution.combined(weights))
         targets.append(replace(target, untestable=tuple(unlike or target.untestable or few or ())))
@@ -254,118 +311,14 @@ def _errors_alone(
     bound: AuditedRegression, regression: Regression, alone: Design, model: Factorization
 ) -> Variance:
     """Of the same kind as the whole sample's, so that the two intervals can be compared."""
-    kind, whole = _with_errors(regression).error_kind, bound.corrected.variance
+    kind, whole = _stating_errors(regression).error_kind, bound.corrected.variance
     assert kind
     columns = {name: column(model.metadata, name).iloc[alone.rows] for name in kind.columns}
-    table = pd.DataFrame(columns or {"": alone.rows})
-    stated = kind.variance(table, alone, regression.level)[0]
+    stated = kind.variance(pd.DataFrame(columns or {"": alone.rows}), alone, regression.level)[0]
     if not isinstance(whole, Adjusted):
         return kind.for_corrected(stated, alone, ())[0]
     rows = np.searchsorted(bound.design.rows, alone.rows)
-    dependences = tuple(
-        replace(x, codes=x.codes[rows] if x.cosines else overlap([x.codes[rows]]))
-        for x in whole.dependences
+    own = (
+        replace(x, codes=x.codes[rows]) if x.cosines else x.among(rows) for x in whole.dependences
     )
-    own = {"regressors": alone.fixed_part, "freedom": stated.freedom, "dependences": dependences}
-    return replace(whole, **own)  # type: ignore[arg-type]
-
-
-def _targets(coefficients: Coefficients, spec: AuditSpec) -> list[Target]:
-    assert coefficients.labels
-    terms, sizes = coefficients.labels.terms, Counter(coefficients.labels.terms)
-    targets = [
-        Target(item, FOCUS if at in coefficients.focus else CONTROL, ((item, 1.0),))
-        for at, item in enumerate(coefficients.items)
-        if at in coefficients.focus or sizes[terms[at]] <= MOST_LEVELS
-    ]
-    contrasts = ((name, contrast_weights(name, coefficients)) for name in spec.contrasts)
-    return targets + [Target(x, CONTRAST, tuple(y.items())) for x, y in contrasts if y]
-
-
-def _corrected(
-    regression: Regression,
-    first: Coefficients,
-    usual: list[Inference],
-    judged: tuple[Target, ...],
-    known: Known,
-    lengths: Array | None,
-) -> tuple[str, int, list[Inference], list[str]]:
-    """The correction, the words that it needs, the regressions that it is made on, and notes."""
-    model, design, size = known.model, first.design, len(known.model.documents)
-    correction = correction_for(design)
-    if correction and coded_sources(design):
-        return correction.name, 1, usual, []
-    possible = Correction if known.counts is not None else OfNoisyShares
-    if lengths is None or not isinstance(correction, possible):
-        return "none", 1, usual, []
-    reaches = [source.reach() for source in design.sources]
-    used = np.zeros(size, dtype=bool)
-    used[design.rows] = bool(design.share_controls)
-    for reach in reaches:
-        used[reach[design.rows].indices] = True
-    length = correction.words_needed(design, lengths[used])
-    if not (short := used & (lengths < length)).any():
-        return correction.name, length, usual, []
-    kept, note = ~short, f"the documents with fewer than {length:,} words"
-    if (
-        regression.aggregate is None
-        and (needing := np.any([x @ short for x in reaches], axis=0)).any()
-    ):
-        note += ", and the rows whose lag or difference needs one" * bool((needing & kept).any())
-        kept &= ~needing
-    left = _on_documents(regression, model, kept)
-    needed = {item for target in judged for item, _ in target.weights}
-    if not all(x.topic in left and needed <= set(left[x.topic].items) for x in usual):
-        return "none", length, usual, []
-    names = listing((model.documents[at] for at in np.flatnonzero(~kept)), 5)
-    notes = [f"The corrected estimates leave out {note}: {names}."]
-    return correction.name, length, [left[each.topic] for each in usual], notes
-
-
-def _on_documents(
-    regression: Regression, model: Factorization, kept: Array
-) -> dict[int | None, Inference]:
-    """The regression on some documents, by topic; empty if they are too few."""
-    labels = replace(model.labels, metadata=model.metadata.assign(**{_LONG_ENOUGH: kept * 1}))
-    where = f"({regression.where}) and " * bool(regression.where) + f"{_LONG_ENOUGH} == 1"
-    try:
-        measures = replace(_with_errors(regression), where=where, focus=None).measures(
-            Factorization.trusted(model.shares, model.topics, labels)
-        )
-    except InputError:
-        return {}
-    return {each.topic: each for each in measures if isinstance(each, Inference)}
-
-
-@dataclass(frozen=True)
-class _Errors:
-    """For each outcome, the variances of the usual and of the corrected estimates."""
-
-    usual: Sequence[Any]
-    corrected: Sequence[Any]
-    untestable: Sequence[Sequence[Any]]
-    kind: str
-    reason: str = ""
-    notes: Sequence[str] = ()
-    warnings: Sequence[tuple[str, str]] = ()
-    columns: Sequence[str] = ()
-
-    @classmethod
-    def of(
-        cls, regression: Regression, own: list[Inference], judged: tuple[Target, ...], known: Known
-    ) -> "_Errors":
-        designs, first = [each.design for each in own], own[0]
-        weights = target_weights(judged, first.items)
-        choice: Choice = choose_errors(designs, weights, regression, known)
-        if (kind := regression.error_kind) is None:
-            chosen, reason = choice.variances, " and ".join(choice.reasons)
-            said = choice.notes, (), choice.columns
-            return cls(chosen, chosen, choice.untestable, str(chosen[0]), reason, *said)
-        focus = np.flatnonzero(weights[:, 1:].any(axis=0)).tolist()
-        variance, change = kind.for_corrected(first.variance, first.design, focus)
-        warnings = [(fact, change or advice) for fact, advice in first.warnings]
-        notes = [change] * bool(change and not warnings)
-        warnings += filter(None, [contradiction(variance, choice, designs, weights, known)])
-        count, name = len(own), str(kind).replace(" errors", "")
-        stated = [first.variance] * count, [variance] * count, [[None] * len(judged)] * count
-        return cls(*stated, name, "", notes, warnings)
+    return recast(stated, Adjusted, scale=1.0, regressors=alone.fixed_part, dependences=tuple(own))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.fixed_effects import overlap, singletons
 from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
+from topicbounds.statistics.regression.variance import effective_count
 
 LEAST_CODED, LEAST_RARE = 50, 10  # documents, and those of them without the commonest code
 # The coded documents that a coefficient in effect rests on, and the rare codes expected in those.
@@ -36,7 +37,6 @@ class Alone(NamedTuple):
 
 
 @stored("coding")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Coding:
     weights: Array  # for each observation, one over its chance if it is coded, and else 0
     needed: float  # the coded documents that a coefficient must in effect rest on
@@ -58,7 +58,7 @@ class Coding:
             return None
         design, variance = self.regression.design, self.regression.variance
         influence = np.array([weights.get(x, 0) for x in self.regression.items]) @ design.influence
-        if _effective(influence) < self.needed:
+        if effective_count(influence) < self.needed:
             return None
         outcome, scores, count = design.variable(0, []), np.zeros(len(rows)), len(design.rows)
         residuals = design.partial(outcome)
@@ -156,7 +156,7 @@ def too_few(coding: Coding, influence: Array) -> Obstacle | None:
     count, size = len(coding.coded), len(influence)
     # Where a group has no coded document at all, the coded ones hold little of the influence.
     seen = np.square(influence) @ coding.weights / max(influence @ influence, 1e-300)
-    effective = _effective(influence * coding.weights) * min(2 * seen, 1) ** 2
+    effective = effective_count(influence * coding.weights) * min(2 * seen, 1) ** 2
     if effective >= coding.needed:
         return None
     more = min(_rounded(count * (1.3 * coding.needed / max(effective, 1) - 1)), size - count)
@@ -216,13 +216,10 @@ def _traits(
     coefficients: Coefficients, model: Factorization, lengths: Array | None
 ) -> Iterator[tuple[str, Array]]:
     design, labels = coefficients.design, coefficients.labels
-    assert labels
     rows, ranked = design.rows, dict[str, Array]()
     for at, words in enumerate(model.top_words(3)):
-        yield (
-            f"the share of topic {at} ({', '.join(words)})",
-            np.sqrt(model.shares[rows, at].clip(0)),
-        )
+        share = model.shares[rows, at].clip(0)
+        yield f"the share of topic {at} ({', '.join(words)})", np.sqrt(share)
     ranked |= {} if lengths is None else {"length": lengths[rows]}
     ranked |= {"weight": design.weights}
     ranked |= zip((labels.outcome, *coefficients.items), design.data, strict=True)
@@ -235,12 +232,6 @@ def _traits(
             first = model.documents[rows[np.argmax(levels == level)]]
             ranked[f"how often they have the {name} of document {first!r}"] = levels == level
     yield from ((x, pd.Series(y).rank().to_numpy()) for x, y in ranked.items() if np.ptp(y * 1))
-
-
-def _effective(influence: Array) -> float:
-    """The number of equally influential documents that would be as informative of a variance."""
-    squares = np.square(influence / max(np.abs(influence).max(), 1e-300))
-    return float(squares.sum() ** 2 / max(squares @ squares, 1e-300))
 
 
 def _rounded(count: float) -> int:

@@ -1,6 +1,7 @@
 """The way on from a topic that does not recur: the recurring topics of which it is a blend."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
-from topicbounds.corrections.regressions import JUDGED, AuditedRegression
+from topicbounds.corrections.regressions import CONTRAST, FOCUS, AuditedRegression
 from topicbounds.fit.matching import LEAST_RECURRENCE, SAME_TOPIC, Matching, blend, match_topics
 from topicbounds.statistics.measure import NamedTopic
 from topicbounds.statistics.regression.groupings import Known
@@ -84,19 +85,15 @@ def stand_ins(
     for name in dict.fromkeys(each.name for each in bound):
         family = [each for each in bound if each.name == name]
         regression = spec.regressions[int(name.partition("_")[2] or 1) - 1]
-        focus = [x.name for x in family[0].targets if x.role == JUDGED[0]] or None
+        targets = family[0].targets
+        focus, contrasts = ([x.name for x in targets if x.role == y] for y in (FOCUS, CONTRAST))
+        predict = spec.predict if any(each.values for each in targets) else ()
         for number, names in enumerate(_namings(family, recurring), start=1):
             again = replace(regression, names={**(regression.names or {}), **names}, focus=None)
-            contrasts = [x.name for x in family[0].targets if x.role == JUDGED[1]]
-            predict = spec.predict if any(x.values for x in family[0].targets) else ()
-            try:
-                found = bind_regressions(
-                    AuditSpec([again], focus, contrasts, predict), known(), lengths
-                )
-            except InputError:  # two names would fall on one topic
-                continue
-            content = {"name": f"{name}.{number}", "stands_for": name, "frame": 1}
-            yield from (replace(each, **content) for each in found)  # type: ignore[arg-type]
+            asked = AuditSpec([again], focus, contrasts, predict)
+            with suppress(InputError):  # two names would fall on one topic
+                for each in bind_regressions(asked, known(), lengths):
+                    yield replace(each, name=f"{name}.{number}", stands_for=name, frame=1)
 
 
 def _namings(family: Sequence[AuditedRegression], recurring: Recurring) -> list[dict[str, int]]:
@@ -107,9 +104,8 @@ def _namings(family: Sequence[AuditedRegression], recurring: Recurring) -> list[
     outcomes = [each.topic for each in family if each.topic is not None]
     at_risk = not recurring.is_own and any(recurring.recurrence[x] < AT_RISK for x in outcomes)
     namings = [partners] * (at_risk or any(recurring.followed(x) is not None for x in named))
-    for topic in sorted(named, key=lambda x: recurring.recurrence[x.locate(recurring.reference)])[
-        :1
-    ]:
-        if recurring.recurrence[place := topic.locate(recurring.reference)] < AT_RISK:
-            namings += [partners | {topic.name: part} for part, _ in recurring.parts(place)]
+    names = {topic.locate(recurring.reference): topic.name for topic in named}
+    weakest = min(names, key=recurring.recurrence.__getitem__, default=None)
+    if weakest is not None and recurring.recurrence[weakest] < AT_RISK:
+        namings += [partners | {names[weakest]: part} for part, _ in recurring.parts(weakest)]
     return [each for at, each in enumerate(namings) if each not in namings[:at]]

@@ -6,6 +6,7 @@ on the topic. Both are sized on documents simulated from the fit, whose true val
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import Stream, checkpoint, task_rng
 from topicbounds.core.posterior import dirichlet_rows
+from topicbounds.corrections.coding import coded_sources
 from topicbounds.corrections.correction import Case, Correction, Scoring, correcting
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.fit.ensemble import Member, mean_shares
@@ -23,9 +25,7 @@ from topicbounds.statistics.regression.least_squares import Design
 TOO_SHORT = 0.01  # the share of the documents that may be left out to keep the others longer
 LEAST_LENGTH = 5
 SUBSAMPLES, SIMULATIONS = 8, 4
-_SUBSAMPLING = (
-    3  # the random stream, which all fits share so that they differ by their topics alone
-)
+_SUBSAMPLING = 3  # the random stream, which all fits share to differ by their topics alone
 LEAST_CORRELATION = 0.2  # of simulated scores with the true values
 
 
@@ -40,7 +40,7 @@ class EqualLengths(Correction):
     def applies(self, design: Design) -> bool:
         outcome = [design.sources[at] for at in design.factors[0]]
         unbiased = len(outcome) == 1 and outcome[0].degree
-        return design.linear and not unbiased and all(each.scorable for each in outcome)
+        return design.linear and not unbiased and not coded_sources(design)
 
     def words_needed(self, design: Design, lengths: Array) -> int:
         return max(int(np.quantile(lengths, TOO_SHORT, method="lower")), LEAST_LENGTH)
@@ -50,32 +50,27 @@ class EqualLengths(Correction):
 
     def estimate(self, cases: Sequence[Case], scoring: Scoring) -> list[Array]:
         """They are NaN where scores of so few words say next to nothing about the statistic."""
-        found = []
+        found, member = list[Array](), scoring.member
+        scored = partial(_subsampled, scoring.words, alpha=member.alpha, seed=scoring.seed)
         for length, group in groupby(cases, lambda each: each.regression.length):
-            own, member = list(group), scoring.member
-            subsampled = _subsampled(
-                scoring.words, [member.topics], member.alpha, length, scoring.seed
-            )
-            topics = [member.topics, *member.draws]
-            under_draws = _subsampled(scoring.words, topics, member.alpha, length, scoring.seed, 1)
-            parts = [
-                zip(*([_outcome(case, shares) for case in own] for shares in each), strict=True)
-                for each in (subsampled, under_draws, _simulated(scoring, length))
-            ]
-            found += [
-                _calibrated(x, *map(np.array, rest)) for x, *rest in zip(own, *parts, strict=True)
-            ]
+            own = list(group)
+            subsampled = _outcomes(own, scored([member.topics], length=length))
+            draws = _outcomes(own, scored([member.topics, *member.draws], length=length, count=1))
+            simulated = _outcomes(own, _simulated(scoring, length))
+            found += map(_calibrated, own, subsampled, draws, simulated)
         return found
 
     def outcome(self, case: Case, words: WordCounts, halves: Sequence[Member], seed: int) -> Array:
         topics = np.hstack([each.topics for each in halves])
         scores = _subsampled(words, [topics], halves[0].alpha, case.regression.length, seed)
-        return np.mean([_outcome(case, each) for each in scores], axis=0)
+        return _outcomes([case], scores)[0].mean(axis=0)
 
 
-def _outcome(case: Case, shares: Array) -> Array:
-    design = case.regression.corrected.design
-    return design.variable(0, design.evaluate(shares, case.names))
+def _outcomes(cases: Sequence[Case], scores: Iterator[Array]) -> list[Array]:
+    """For each case, scores x N. One set of scores is held at a time."""
+    designs = [(each.regression.corrected.design, each.names) for each in cases]
+    rows = [[x.variable(0, x.evaluate(shares, names)) for x, names in designs] for shares in scores]
+    return [np.array(own) for own in zip(*rows, strict=True)]
 
 
 def _subsampled(

@@ -65,10 +65,8 @@ class PredictionPowered(Correction):
 
     def estimate(self, cases: Sequence[Case], scoring: Scoring) -> list[Array]:
         """The sampling error is that with all documents coded, and the third row coding's own."""
-        counts = scoring.words.counts
-        shares = (
-            scoring.published.shares if scoring.published else scoring.member.word_shares(counts)
-        )
+        counts, published = scoring.words.counts, scoring.published
+        shares = published.shares if published else scoring.member.word_shares(counts)
         return [estimates(each.regression, shares, counts) for each in cases]
 
 
@@ -108,9 +106,7 @@ class _Completed:
         self.uncoded = coding.uncoded
         variables, size = [0, *(item + 1 for item in design.moving)], len(design.rows)
         factors = [design.factors[at] for at in variables]
-        found: dict[tuple[int, ...], Array] = {
-            (): np.array([np.ones(size), np.zeros(size), np.zeros(size)])
-        }
+        found = {tuple[int, ...](): np.array([np.ones(size), np.zeros(size), np.zeros(size)])}
         for each in set(factors) - {()}:
             codes = math.prod(coded_sources(design)[at].codes[design.rows[coded]] for at in each)
             mean, variance = predict(features, coded, np.asarray(codes))
@@ -140,7 +136,7 @@ class _Completed:
         """Its estimate and scores, and its scores and influence under the predictions alone."""
         design, on_coded = self.design, weights[1:][self.design.moving]
         fixed = weights[1:][design.fixed] @ design.influence
-        mean = weights[0] * design.root / design.weights.sum()
+        mean = weights[0] * design.averaging
         direction = self._inverse @ (on_coded - self.columns[1:] @ fixed)
         estimate = fixed @ (self.residual @ self.columns) - on_coded @ self.residual[1:]
         scores = []

@@ -1,6 +1,7 @@
 """A regression as an audit holds it: with its correction, its errors and what is asked of it."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.corrections.coding import Alone, Coding
 from topicbounds.corrections.correction import Correction, corrections
-from topicbounds.statistics.registry import added, stored
+from topicbounds.statistics.registry import recast, stored
 from topicbounds.statistics.regression.combinations import Combinations
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.variance import Variance
@@ -30,7 +31,6 @@ class Target:
 
 
 @stored("audited_equation")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class AuditedRegression(Coefficients):
     """With one outcome, as the user wrote it."""
 
@@ -41,15 +41,15 @@ class AuditedRegression(Coefficients):
     # The regression that is corrected, where that lacks shorter documents, holds a scale fixed or
     # has other errors.
     adjusted: Inference | None = None
-    n_topics: int = added(0)
-    targets: tuple[Target, ...] = added(())
-    errors: str = added("")  # their kind, in brief
-    errors_reason: str = added("")  # a clause on why they were chosen; empty if they were stated
-    columns: tuple[str, ...] = added(())  # of the metadata, that the errors or predictions use
-    frame: int = added(0)  # its names refer to the reference model (0) or to the consensus (1)
-    stands_for: str = added("")  # the regression in which it puts a recurring topic
-    coding: Coding | None = added(None)  # with it the fit only predicts, and names no topic
-    lengths: Array | None = added(None)  # of the documents, where they stand in for the counts
+    n_topics: int = 0
+    targets: tuple[Target, ...] = ()
+    errors: str = ""  # their kind, in brief
+    errors_reason: str = ""  # a clause on why they were chosen; empty if they were stated
+    columns: tuple[str, ...] = ()  # of the metadata, that the errors or predictions use
+    frame: int = 0  # its names refer to the reference model (0) or to the consensus (1)
+    stands_for: str = ""  # the regression in which it puts a recurring topic
+    coding: Coding | None = None  # with it the fit only predicts, and names no topic
+    lengths: Array | None = None  # of the documents, where they stand in for the counts
 
     @property
     def method(self) -> Correction | None:
@@ -77,9 +77,7 @@ class AuditedRegression(Coefficients):
     @property
     def influences(self) -> Array:
         """Targets x N. Where only the outcome moves, its product with these is the estimates."""
-        design, weights = self.corrected.design, self.weights(corrected=True)
-        mean = np.outer(weights[:, 0], design.root / design.weights.sum())
-        return weights[:, 1:] @ design.influence + mean
+        return self.corrected.design.combined(self.weights(corrected=True))
 
     def codes_alone(self, target: Target) -> Alone | None:
         if not self.coding or target.role == PREDICTION:
@@ -88,28 +86,21 @@ class AuditedRegression(Coefficients):
 
     def measures(self, roles: tuple[str, ...]) -> list[Coefficients | Combinations]:
         """To search the identified set: its coefficients and its combinations in ``roles``."""
-        content = {each.name: getattr(self, each.name) for each in fields(Coefficients)}
-        asked = [each for each in self.targets if each.role in set(roles) - {FOCUS, CONTROL}]
-        if not asked:
-            return [Coefficients(**content)]
-        combined: dict[str, Any] = content | {
-            "name": self.name.replace("coefficient", "combination"),
-            "items": tuple(each.name for each in asked),
-            "focus": tuple(range(len(asked))),
-            "invariant": (),
-        }
-        weights = target_weights(tuple(asked), self.items)
-        return [Coefficients(**content), Combinations(**combined, weights=weights)]
+        own = recast(self, Coefficients)
+        if not (asked := [x for x in self.targets if x.role in set(roles) - {FOCUS, CONTROL}]):
+            return [own]
+        combined = recast(
+            self,
+            Combinations,
+            name=self.name.replace("coefficient", "combination"),
+            items=tuple(each.name for each in asked),
+            focus=tuple(range(len(asked))),
+            invariant=(),
+            weights=target_weights(asked, self.items),
+        )
+        return [own, combined]
 
 
-def target_weights(targets: tuple[Target, ...], items: tuple[str, ...]) -> Array:
-    weights, places = (
-        np.zeros((len(targets), 1 + len(items))),
-        {x: at for at, x in enumerate(items)},
-    )
-    for row, target in zip(weights, targets, strict=True):
-        row[0] = target.role == PREDICTION
-        for item, weight in target.weights:
-            if item in places:
-                row[1 + places[item]] = weight
-    return weights
+def target_weights(targets: Sequence[Target], items: tuple[str, ...]) -> Array:
+    rows = ((each.role == PREDICTION, dict(each.weights)) for each in targets)
+    return np.array([[mean, *(own.get(item, 0.0) for item in items)] for mean, own in rows])

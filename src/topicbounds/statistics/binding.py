@@ -83,17 +83,13 @@ def _named_apart(families: Iterable[list[Measure]]) -> list[Measure]:
     taken: set[str] = set()
     regressions = 0
     for family in families:
-        number = 1
-        if isinstance(family[0], Estimate):
-            number = regressions + 1
+        is_regression = isinstance(family[0], Estimate)
+        number = 1 + regressions * is_regression
         while any(_numbered(measure.name, number) in taken for measure in family):
             number += 1
-        if isinstance(family[0], Estimate):
-            regressions = number
-        for measure in family:
-            name = _numbered(measure.name, number)
-            named.append(replace(measure, name=name))
-            taken.add(name)
+        regressions = number if is_regression else regressions
+        named += [replace(measure, name=_numbered(measure.name, number)) for measure in family]
+        taken = {measure.name for measure in named}
     return named
 
 

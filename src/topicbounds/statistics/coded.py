@@ -1,7 +1,5 @@
 """``coded(COLUMN)``: a concept that people have coded in some of the documents."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
@@ -35,7 +33,6 @@ class Predictor(Factorization):
 
 
 @stored("coded")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CodedMeasure(DocumentMeasure):
     """The codes themselves, or else the share of the topic ``nearest``."""
 
@@ -45,8 +42,6 @@ class CodedMeasure(DocumentMeasure):
     predictions: tuple[Array, ...]  # the user's own: a number or a label's number, NaN if lacking
     are_labels: tuple[bool, ...]
     nearest: int | None
-
-    scorable = False
 
     def words(self, topic_words: TopicWords) -> str:
         return f"coded {self.columns[0]}"

@@ -41,9 +41,8 @@ class Custom(Statistic):
     name: str | None = None
 
     def measures(self, model: Factorization) -> list[Measure]:
-        name = self.name or getattr(self.function, "__name__", "custom").replace(
-            "<lambda>", "custom"
-        )
+        name = self.name or getattr(self.function, "__name__", "<lambda>")
+        name = "custom" if name == "<lambda>" else name
         labels = replace(model.labels, metadata=model.metadata.copy())
         try:
             result = self.function(_private_copy(model.shares, model.topics, labels))
@@ -80,7 +79,6 @@ class _Code:
 
 
 @stored("function")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FunctionMeasure(Measure):
     fingerprint: str
     code: _Code | None = field(default=None, metadata={"stored": False})
@@ -178,16 +176,14 @@ def _check_values(measure: Measure, model: Factorization, values: Array) -> None
 
 def _check_gradient(measure: Measure, model: Factorization) -> None:
     """Central differences along random directions that keep each row's sum and every sign."""
-    rng, factors = np.random.default_rng(0), (model.shares, model.topics)
+    rng, shares, topics = np.random.default_rng(0), model.shares, model.topics
     for item in rng.permutation(len(measure.items))[:5].tolist():
-        slopes = measure.gradient(*factors, item)
-        for side, (factor, given) in enumerate(zip(factors, slopes, strict=True)):
+        slopes = measure.gradient(shares, topics, item)
+        for side, (factor, given) in enumerate(zip((shares, topics), slopes, strict=True)):
             noise = rng.standard_normal(factor.shape)
             step = 1e-6 * factor * (noise - (factor * noise).sum(axis=1, keepdims=True))
-            ends = []
-            for moved in (factor + step, factor - step):
-                point = (factors[0], moved) if side else (moved, factors[1])
-                ends.append(measure.value(point[0], point[1], item))
+            moved = ((shares, x) if side else (x, topics) for x in (factor + step, factor - step))
+            ends = [measure.value(left, right, item) for left, right in moved]
             found = (ends[0] - ends[1]) / 2
             claimed = 0.0 if given is None else float(np.vdot(given, step))
             if not abs(claimed - found) <= 1e-3 * abs(found) + 1e-13 * abs(ends[0]) + 1e-16:

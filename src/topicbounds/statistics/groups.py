@@ -16,12 +16,11 @@ from topicbounds.statistics.language import document_statistic
 from topicbounds.statistics.measure import Gradient, Measure, Statistic, TopicWords
 from topicbounds.statistics.panel import CALENDAR, calendar_periods
 from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic, LogMeasure
-from topicbounds.statistics.registry import spelled, stored
+from topicbounds.statistics.registry import recast, spelled, stored
 from topicbounds.statistics.transforms import can_be_negative
 
 
 @stored("group_means")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class MeansMeasure(Measure):
     source: DocumentMeasure
     groups: Array  # each document's item; -1 where it is in none
@@ -45,7 +44,6 @@ class MeansMeasure(Measure):
 
 
 @stored("percent_difference")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class PercentMeasure(Measure):
     """Each other group's mean, as a percentage above that of the ``base`` group."""
 
@@ -57,8 +55,7 @@ class PercentMeasure(Measure):
 
     def values(self, shares: Array, topics: Array) -> Array:
         means = self.means.values(shares, topics)
-        others = np.concatenate([means[: self.base], means[self.base + 1 :]])
-        return 100 * (others / _positive(means[self.base]) - 1)
+        return 100 * (np.delete(means, self.base) / _positive(means[self.base]) - 1)
 
     def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
         means, group = self.means.values(shares, topics), item + (item >= self.base)
@@ -112,8 +109,10 @@ class GroupMeans(Statistic):
         groups, items = group_codes(keys.where(kept))
         left_out = f"Missing values leave these out of the means: {listing(ids[missing])}."
         by = f" by {self.period or self.by}" if self.by else ""
+        options = {"by": self.by, "period": self.period, "where": self.where}
+        given = "".join(f", {key}={value}" for key, value in options.items() if value)
         return MeansMeasure(
-            name=f"group_means({self.arguments(source)})",
+            name=f"group_means({source.name}{given})",
             items=items,
             description=f"Mean of {source.name}{by} (N = {kept.sum():,})",
             focus=tuple(range(len(items))),
@@ -125,19 +124,13 @@ class GroupMeans(Statistic):
             groups=groups,
         )
 
-    def arguments(self, source: DocumentMeasure) -> str:
-        options = {"by": self.by, "period": self.period, "where": self.where}
-        return source.name + "".join(f", {key}={value}" for key, value in options.items() if value)
-
     def _keys(self, model: Factorization) -> pd.Series:
         if self.period is not None and (self.by is None or str(self.period) not in CALENDAR):
             raise InputError(f"A period is one of {listing(CALENDAR)}, and needs by=DATE_COLUMN.")
         if self.by is None:
             return pd.Series("all", index=range(len(model.documents)))
         values = column(model.metadata, self.by)
-        if self.period is None:
-            return values
-        return calendar_periods(values, self.period)
+        return values if self.period is None else calendar_periods(values, self.period)
 
 
 @spelled("percent_difference")
@@ -166,8 +159,7 @@ class PercentDifference(Statistic):
     where: str | None = None
 
     def measures(self, model: Factorization) -> list[Measure]:
-        grouped = GroupMeans(self.statistic, by=self.by, where=self.where)
-        means = grouped.measure(model)
+        means = GroupMeans(self.statistic, by=self.by, where=self.where).measure(model)
         if isinstance(means.source, LogMeasure) or can_be_negative(means.source):
             raise InputError(
                 "A percentage of a logarithm or of a standard score has no meaning. Leave log() "
@@ -181,17 +173,16 @@ class PercentDifference(Statistic):
         if len(means.items) < 2:
             raise InputError(f"A difference needs two groups, but {self.by!r} has only {base!r}.")
         items = tuple(f"{item} vs {base}" for item in means.items if item != base)
-        return [
-            PercentMeasure(
-                name=f"percent_difference({grouped.arguments(means.source)})",
-                items=items,
-                description=f"{means.description}, in percent above that of {base}",
-                focus=tuple(range(len(items))),
-                signed=True,
-                named_topics=means.named_topics,
-                notes=means.notes,
-                conventions=means.conventions,
-                means=means,
-                base=means.items.index(base),
-            )
-        ]
+        difference = recast(
+            means,
+            PercentMeasure,
+            name=means.name.replace("group_means", "percent_difference", 1),
+            items=items,
+            description=f"{means.description}, in percent above that of {base}",
+            focus=tuple(range(len(items))),
+            signed=True,
+            quadratic=False,
+            means=means,
+            base=means.items.index(base),
+        )
+        return [difference]

@@ -26,9 +26,8 @@ def statistic_spellings(
 ) -> Spellings:
     """What builds each registered statistic of a ``family``. ``shares`` stands for ``topic``."""
     found: dict[str, Callable[..., Any]] = {}
-    for name, spelling in registered().items():
-        statistic: Any = spelling.statistic
-        if not issubclass(spelling.statistic, family):
+    for name, statistic in registered().items():
+        if not issubclass(statistic, family):
             continue
         found[name] = statistic
         if issubclass(statistic, Transform):
@@ -64,7 +63,7 @@ def build(text: str, spellings: Spellings, advice: str) -> Any:
     try:
         if not isinstance(text, str):
             raise SyntaxError("it is not text")
-        source = re.sub("`([^`]*)`|" + _QUOTED, _backticks_to_quotes, quote_keywords(text.strip()))
+        source = _quote("`([^`]*)`|" + _QUOTED, quote_keywords(text.strip()))
         return _call(ast.parse(source, mode="eval").body, spellings)
     except SyntaxError as error:
         cause = error.msg if error.msg.endswith((".", "?")) else f"{error.msg}."
@@ -73,16 +72,13 @@ def build(text: str, spellings: Spellings, advice: str) -> Any:
 
 def quote_keywords(text: str, within: str = r"\w+") -> str:
     """Let ``share(yield)`` and ``share(import)`` through Python's parser."""
-
-    def quote(call: re.Match[str]) -> str:
-        pattern = f"{_QUOTED}|{_KEYWORD_ARGUMENT}"
-        return re.sub(pattern, lambda word: repr(word[1]) if word[1] else word[0], call[0])
-
-    return re.sub(rf"\b{within}\([^()]*\)", quote, text)
+    pattern = f"{_QUOTED}|{_KEYWORD_ARGUMENT}"
+    return re.sub(rf"\b{within}\([^()]*\)", lambda call: _quote(pattern, call[0]), text)
 
 
-def _backticks_to_quotes(match: re.Match[str]) -> str:
-    return match[0] if match[1] is None else repr(match[1])
+def _quote(pattern: str, text: str) -> str:
+    """Make a string of the pattern's group. A match without the group stays as it is."""
+    return re.sub(pattern, lambda found: found[0] if found[1] is None else repr(found[1]), text)
 
 
 def _call(node: ast.expr, spellings: Spellings) -> Any:

@@ -17,7 +17,7 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.registry import added, stored
+from topicbounds.statistics.registry import stored
 
 # With respect to the shares (D x K) and the topics (K x V); None where it is zero throughout.
 Gradient: TypeAlias = tuple[Array | None, Array | None]
@@ -33,7 +33,7 @@ class NamedTopic:
 
     name: str
     keywords: Array  # term numbers
-    by_keywords: bool = added(False)  # the user gave them, and not the topic's number or label
+    by_keywords: bool = False  # the user gave them, and not the topic's number or label
 
     def locate(self, topics: Array) -> int:
         return int(np.argmax(topics[:, self.keywords].sum(axis=1)))
@@ -62,10 +62,10 @@ class Measure(ABC):
     named_topics: tuple[NamedTopic, ...] = ()  # a search keeps these names where they are
     shares_as_regressors: bool = False  # so noise in short documents' shares biases it
     notes: tuple[str, ...] = ()  # what was left out of the data, or assumed about them
-    conventions: tuple[str, ...] = added(())  # how it is computed, for those who ask
-    warnings: tuple[tuple[str, str], ...] = added(())  # each a fact and an advice
+    conventions: tuple[str, ...] = ()  # how it is computed, for those who ask
+    warnings: tuple[tuple[str, str], ...] = ()  # each a fact and an advice
     # For `shares ~ x`, the outcome's number in the model at hand. It is ``named_topics[0]``.
-    topic: int | None = added(None)
+    topic: int | None = None
 
     @property
     def key(self) -> str:
@@ -77,7 +77,7 @@ class Measure(ABC):
         """Whether a run folder can evaluate it again; it cannot where a user's code is needed."""
         return True
 
-    def words(self, topic_words: "TopicWords") -> str:
+    def words(self, topic_words: TopicWords) -> str:
         """A phrase for a paper, which can follow "the"."""
         return self.name
 

@@ -1,7 +1,6 @@
 """From a user's keywords, label or topic number to a name that follows its topic."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -67,15 +66,6 @@ def name_topic(
     return topic
 
 
-def name_every_topic(model: Factorization) -> dict[int, NamedTopic]:
-    """Each topic by its number, named as ``share(k)`` is, less those that no term sets apart."""
-    named = {}
-    for number in range(len(model.topics)):
-        with suppress(InputError):
-            named[number] = name_topic(number, model)
-    return named
-
-
 def distinct_names(topics: Iterable[NamedTopic], model: Factorization) -> tuple[NamedTopic, ...]:
     """Drop repeats, and refuse two sets of keywords that name one topic of this model."""
     owners: dict[int, NamedTopic] = {}
@@ -88,10 +78,6 @@ def distinct_names(topics: Iterable[NamedTopic], model: Factorization) -> tuple[
                 f"({', '.join(model.top_words(5)[place])}). Use one of them, or other keywords."
             )
     return tuple(owners.values())
-
-
-def names_collide(named: tuple[NamedTopic, ...], topics: Array) -> bool:
-    return len(named) > 1 and len({topic.locate(topics) for topic in named}) < len(named)
 
 
 def naming_note(topic: NamedTopic, model: Factorization) -> str:

@@ -4,7 +4,7 @@ An observation is a document or, after aggregation, a group of them. A group's v
 place of its first document, so means, lags and differences all map documents to documents.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -46,37 +46,31 @@ class LinearMap:
         return mapped
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Panel:
-    size: int  # D
     documents: Array  # the place of each observation among the documents, ascending
-    time: pd.Series | None = None  # by observation
-    unit: pd.Series | None = None
     groups: Array | None = None  # each document's observation, or -1; None without aggregation
     weights: Array | None = None  # of each document in its group's mean
-    # The regressions of all the topics share their maps.
-    _maps: dict[object, LinearMap] = field(default_factory=dict, init=False)
+    time: pd.Series | None = None  # by observation
+    unit: pd.Series | None = None
 
     def means(self, defined: Array) -> LinearMap:
         """To each group's weighted mean over those of its documents that are ``defined``."""
         assert self.groups is not None and self.weights is not None
-        if (key := np.packbits(defined).tobytes()) not in self._maps:
-            members = np.flatnonzero(defined & (self.groups >= 0))
-            groups, weights = self.groups[members], self.weights[members]
-            weights = weights / np.bincount(groups, weights)[groups]
-            self._maps[key] = LinearMap(self.size, self.documents[groups], members, weights)
-        return self._maps[key]
+        members = np.flatnonzero(defined & (self.groups >= 0))
+        groups, weights = self.groups[members], self.weights[members]
+        weights = weights / np.bincount(groups, weights)[groups]
+        return LinearMap(len(defined), self.documents[groups], members, weights)
 
     def shift(self, periods: int, difference: bool) -> LinearMap:
         """To the value ``periods`` earlier, or to the ``difference`` from it."""
-        if (key := (periods, difference)) not in self._maps:
-            earlier = self.earlier(periods)
-            now, then = self.documents[earlier >= 0], self.documents[earlier[earlier >= 0]]
-            signs = np.ones(len(now))
-            if difference:
-                now, then, signs = np.r_[now, now], np.r_[now, then], np.r_[signs, -signs]
-            self._maps[key] = LinearMap(self.size, now, then, signs)
-        return self._maps[key]
+        earlier = self.earlier(periods)
+        now, then = self.documents[earlier >= 0], self.documents[earlier[earlier >= 0]]
+        signs = np.ones(len(now))
+        if difference:
+            now, then, signs = np.r_[now, now], np.r_[now, then], np.r_[signs, -signs]
+        size = len(self.documents if self.groups is None else self.groups)
+        return LinearMap(size, now, then, signs)
 
     def earlier(self, periods: int) -> Array:
         """For each observation, that of its unit ``periods`` before, or -1 if there is none."""
@@ -142,11 +136,8 @@ def period_numbers(times: pd.Series) -> tuple[Array, str]:
         steps = (counts - distinct[0]) / step
         usual = np.median(gaps) < 1.5 * step or (whole and unit != "day")
         if usual and np.abs(steps - np.rint(steps)).max() < 0.01:
-            length = (
-                f"{step:g} {unit}{'' if step == 1 else 's'} of"
-                if unit
-                else f"a step of {step:g} in"
-            )
+            units = f"{step:g} {unit}{'' if step == 1 else 's'}"
+            length = f"{units} of" if unit else f"a step of {step:g} in"
             return np.rint(steps).astype(np.int64), f"{length} {times.name!r}"
     return ranks, f"the step from one value of {times.name!r} to the next, however far apart"
 

@@ -51,11 +51,6 @@ class DocumentMeasure(Measure):
         """Of a polynomial in the shares that has an ``unbiased`` form, from so many words."""
         return None
 
-    @property
-    def scorable(self) -> bool:
-        """Whether an audit may score it on an equal number of words from each document."""
-        return True
-
     def unbiased(self, noisy: Noisy, names: Array) -> Array:
         """Values whose mean is the truth. ``names`` are topics that locate the named ones."""
         return self.values(noisy.shares, names)
@@ -90,7 +85,6 @@ class DocumentMeasure(Measure):
         return np.full(len(shares), PRECISION * largest)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RowMeasure(DocumentMeasure):
     """A document's value needs its own shares alone, so one item costs one row."""
 
@@ -104,7 +98,6 @@ class RowMeasure(DocumentMeasure):
 
 
 @stored("herfindahl")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class HerfindahlMeasure(RowMeasure):
     degree = 2
 
@@ -122,7 +115,6 @@ class HerfindahlMeasure(RowMeasure):
 
 
 @stored("entropy")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class EntropyMeasure(RowMeasure):
     def words(self, topic_words: TopicWords) -> str:
         return "entropy of topic shares"
@@ -139,7 +131,6 @@ class EntropyMeasure(RowMeasure):
 
 
 @stored("share")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ShareMeasure(RowMeasure):
     """The summed shares of ``named_topics``."""
 
@@ -169,13 +160,22 @@ class ShareMeasure(RowMeasure):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DerivedMeasure(DocumentMeasure):
-    """A function of another measure."""
+    """A ``map`` of another measure's values. An affine one is unbiased where the source is."""
 
     source: DocumentMeasure
 
     @property
-    def scorable(self) -> bool:
-        return self.source.scorable
+    def degree(self) -> int | None:
+        return self.source.degree
+
+    def values(self, shares: Array, topics: Array) -> Array:
+        return self.map(self.source.values(shares, topics))  # type: ignore[attr-defined]
+
+    def unbiased(self, noisy: Noisy, names: Array) -> Array:
+        return self.map(self.source.unbiased(noisy, names))  # type: ignore[attr-defined]
+
+    def unmapped(self) -> DocumentMeasure:
+        return self.source.unmapped()
 
     def reach(self) -> sparse.csr_array:
         return self.source.reach()
@@ -186,13 +186,14 @@ class DerivedMeasure(DocumentMeasure):
 
 
 @stored("log")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class LogMeasure(DerivedMeasure):
+    degree = None
+
     def words(self, topic_words: TopicWords) -> str:
         return f"log {self.source.words(topic_words)}"
 
-    def values(self, shares: Array, topics: Array) -> Array:
-        return floored_log(self.source.values(shares, topics))
+    def map(self, values: Array) -> Array:
+        return floored_log(values)
 
     def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
         inner = self.source.values(shares, topics)

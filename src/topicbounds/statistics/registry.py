@@ -7,55 +7,51 @@ Files in this package are found by themselves; one outside it registers when it 
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 from topicbounds.core.errors import TopicBoundsError
 
+_Instance = TypeVar("_Instance")
 _Class = TypeVar("_Class", bound=type)
-_Value = TypeVar("_Value")
-
-
-@dataclass(frozen=True)
-class Spelling:
-    statistic: type
-    bare: bool  # a formula may write it without brackets, as it would a column
-
-
 _KINDS: dict[str, type] = {}
-_SPELLINGS: dict[str, Spelling] = {}
+_SPELLINGS: dict[str, Any] = {}
 
 
+@dataclass_transform(
+    frozen_default=True, eq_default=False, kw_only_default=True, field_specifiers=(field,)
+)
 def stored(kind: str) -> Callable[[_Class], _Class]:
-    """Let run folders hold a dataclass of numbers, text, tuples, arrays and other stored kinds.
+    """Make a frozen dataclass of numbers, text, tuples, arrays and other stored kinds, which run
+    folders can hold. Unless it is one already, its fields are keywords and it equals only itself.
 
-    ``kind`` and the names of the fields are a file format. Add a field with ``added``.
+    ``kind`` and the fields' names are a file format. Older folders get a new field's default.
     """
 
-    def register(holder: _Class) -> _Class:
-        _require_free(kind, _KINDS.get(kind, holder), holder)
-        _KINDS[kind] = holder
-        return holder
+    def register(holder: Any) -> Any:
+        if "__dataclass_fields__" not in vars(holder):
+            holder = dataclass(frozen=True, eq=False, kw_only=True)(holder)
+        return _register(_KINDS, kind, holder)
 
     return register
-
-
-def added(default: _Value) -> _Value:
-    """Marks a later field of a stored kind. Folders that lack it are read with ``default``."""
-    return default
 
 
 def spelled(name: str, *, bare: bool = False) -> Callable[[_Class], _Class]:
     """Let text such as ``name(arguments)`` stand for a statistic; ``bare`` allows ``name`` alone
     in a formula. A class with the parameter ``names`` is given the user's labels of topics."""
 
-    def register(statistic: _Class) -> _Class:
-        _require_free(name, _SPELLINGS.get(name, Spelling(statistic, bare)).statistic, statistic)
-        _SPELLINGS[name] = Spelling(statistic, bare)
-        return statistic
+    def register(statistic: Any) -> Any:
+        statistic.bare = bare
+        return _register(_SPELLINGS, name, statistic)
 
     return register
+
+
+def recast(source: Any, kind: type[_Instance], /, **changes: Any) -> _Instance:
+    """``dataclasses.replace`` into another class, which takes the fields that the two share."""
+    shared = {x.name for x in fields(source) if x.init} & {x.name for x in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: getattr(source, name) for name in shared} | changes)
 
 
 def kinds() -> Mapping[str, type]:
@@ -63,15 +59,18 @@ def kinds() -> Mapping[str, type]:
     return _KINDS
 
 
-def spellings() -> Mapping[str, Spelling]:
+def spellings() -> Mapping[str, Any]:
     _import_built_in()
     return dict(sorted(_SPELLINGS.items()))
 
 
-def _require_free(name: str, owner: Any, claimant: Any) -> None:
+def _register(table: dict[str, Any], name: str, claimant: type) -> type:
     """A class may be defined again, as it is when a notebook's cell is run twice."""
+    owner = table.get(name, claimant)
     if (owner.__module__, owner.__qualname__) != (claimant.__module__, claimant.__qualname__):
         raise TopicBoundsError(f"The name {name!r} belongs to {owner.__name__}. Choose another.")
+    table[name] = claimant
+    return claimant
 
 
 @cache

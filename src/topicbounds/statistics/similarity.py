@@ -25,7 +25,6 @@ KINDS = {"bhattacharyya": "Bhattacharyya", "dot": "Dot-product", "kl": "KL"}
 
 
 @stored("similarity")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SimilarityMeasure(DocumentMeasure):
     metric: str
     groups: Array  # each document's group; -1 where it has no mean to be compared with

@@ -5,7 +5,6 @@ The registered kinds and their classes' fields are a stored format: add to them,
 
 import hashlib
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
 from typing import Any
@@ -116,40 +115,34 @@ def _changed(value: Any, changes: list[Any]) -> Any:
 
 
 class _Encoder:
-    def __init__(self, longest: float = LONGEST_IN_JSON) -> None:
-        self._longest = longest
+    def __init__(self) -> None:
         self._kinds = {holder: kind for kind, holder in kinds().items()}
         self.arrays: dict[str, Array] = {}
-        self._seen: dict[int, Any] = {}  # by identity: measures share their ids and their design
+        self._seen: dict[Any, Any] = {}  # by identity: measures share their ids and their design
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any, prose: bool = False) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if value is None or isinstance(value, str | int | float):
             return value
-        if id(value) not in self._seen:
-            self._seen[id(value)] = self._compound(value)
-        return self._seen[id(value)]
+        if (key := (id(value), prose)) not in self._seen:
+            self._seen[key] = self._compound(value, prose)
+        return self._seen[key]
 
-    def _compound(self, value: Any) -> Any:
+    def _compound(self, value: Any, prose: bool) -> Any:
         if isinstance(value, np.ndarray):
             return {"array": self._keep(value)}
         if isinstance(value, tuple):
-            if len(value) > self._longest and isinstance(value[0], str | int):
+            if not prose and len(value) > LONGEST_IN_JSON and isinstance(value[0], str | int):
                 return {"tuple": self._keep(np.array(value))}
-            return [self.encode(each) for each in value]
+            return [self.encode(each, prose) for each in value]
         if type(value) not in self._kinds:
             raise TopicBoundsError(
                 f"A {type(value).__name__} cannot be stored. Write the statistic as a function."
             )
         stored = [field.name for field in fields(value) if field.metadata.get("stored", True)]
-        content = {name: self._field(name, getattr(value, name)) for name in stored}
+        content = {x: self.encode(getattr(value, x), prose or x in PROSE) for x in stored}
         return {"kind": self._kinds[type(value)], **content}
-
-    def _field(self, name: str, value: Any) -> Any:
-        if name in PROSE and id(value) not in self._seen:
-            self._seen[id(value)] = _Encoder(longest=math.inf).encode(value)
-        return self.encode(value)
 
     def _keep(self, array: Array) -> str:
         self.arrays[key := _key(array)] = array
@@ -160,12 +153,6 @@ def _key(array: Array) -> str:
     digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
     digest.update(array.tobytes())
     return f"a{digest.hexdigest()[:24]}"
-
-
-def _fetch(arrays: Mapping[str, Array], key: str) -> Array:
-    if _key(array := arrays[key]) != key:
-        raise ValueError(f"the array {key} has been changed")
-    return array
 
 
 def _decode(value: Any, arrays: Mapping[str, Array], seen: dict[str, Any]) -> Any:
@@ -179,8 +166,9 @@ def _decode(value: Any, arrays: Mapping[str, Array], seen: dict[str, Any]) -> An
     if "kind" in value:
         content = {name: _decode(value[name], arrays, seen) for name in value if name != "kind"}
         seen[key] = kinds()[value["kind"]](**content)
-    elif "tuple" in value:
-        seen[key] = tuple(_fetch(arrays, value["tuple"]).tolist())
     else:
-        seen[key] = _fetch(arrays, value["array"])
+        (name,) = value.values()
+        if _key(array := arrays[name]) != name:
+            raise ValueError(f"the array {name} has been changed")
+        seen[key] = tuple(array.tolist()) if "tuple" in value else array
     return seen[key]

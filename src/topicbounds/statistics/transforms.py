@@ -10,7 +10,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import PRECISION, TopicWords
+from topicbounds.statistics.measure import PRECISION, NamedTopic, TopicWords
 from topicbounds.statistics.panel import LinearMap, Panel
 from topicbounds.statistics.per_document import (
     FLOOR,
@@ -19,46 +19,24 @@ from topicbounds.statistics.per_document import (
     DocumentStatistic,
     HerfindahlMeasure,
     LogMeasure,
-    Noisy,
 )
-from topicbounds.statistics.registry import added, spelled, stored
+from topicbounds.statistics.registry import recast, spelled, stored
 
 MOST_PERIODS = 10**6
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class AffineMeasure(DerivedMeasure):
-    """A fixed affine ``map`` of the source, which is unbiased where the source is."""
-
-    @property
-    def degree(self) -> int | None:
-        return self.source.degree
-
-    def unmapped(self) -> DocumentMeasure:
-        return self.source.unmapped()
-
-    def values(self, shares: Array, topics: Array) -> Array:
-        return self.map(self.source.values(shares, topics))  # type: ignore[attr-defined]
-
-    def unbiased(self, noisy: Noisy, names: Array) -> Array:
-        return self.map(self.source.unbiased(noisy, names))  # type: ignore[attr-defined]
-
-
 @stored("mapped")
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MappedMeasure(AffineMeasure):
+class MappedMeasure(DerivedMeasure):
     """A fixed linear map of the ``source``: its lag, its difference or its group's mean."""
 
     map: LinearMap
-    periods: int | None = added(None)  # of a lag or a difference; None for a mean
+    periods: int | None = None  # of a lag or a difference; None for a mean
 
     def words(self, topic_words: TopicWords) -> str:
-        what, difference = self.source.words(topic_words), bool((self.map.weights < 0).any())
-        return (
-            f"mean {what}"
-            if self.periods is None
-            else shift_in_words(what, self.periods, difference)
-        )
+        what = self.source.words(topic_words)
+        if self.periods is None:
+            return f"mean {what}"
+        return shift_in_words(what, self.periods, difference=bool((self.map.weights < 0).any()))
 
     def matrix(self) -> sparse.csr_array:
         return self.map.matrix @ self.source.matrix()
@@ -74,8 +52,7 @@ class MappedMeasure(AffineMeasure):
 
 
 @stored("fixed_scale")
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FixedScale(AffineMeasure):
+class FixedScale(DerivedMeasure):
     """A standard score in one model's units, which no fit's noise can stretch."""
 
     mean: float
@@ -92,16 +69,13 @@ class FixedScale(AffineMeasure):
 
 
 @stored("scaled")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ScaledMeasure(DerivedMeasure):
-    """The ``source`` less its mean, over its standard deviation, in each factorization afresh."""
+    """The ``source`` less its mean, over its standard deviation, in each factorization afresh.
+
+    It has the source's ``degree`` once its scale is fixed.
+    """
 
     members: Array  # the documents over which the mean and the deviation are taken
-
-    @property
-    def degree(self) -> int | None:
-        """Once its scale is fixed."""
-        return self.source.degree
 
     def words(self, topic_words: TopicWords) -> str:
         return f"standardised {self.source.words(topic_words)}"
@@ -109,8 +83,8 @@ class ScaledMeasure(DerivedMeasure):
     def with_fixed_scales(self, model: Factorization) -> DocumentMeasure:
         source = self.source.with_fixed_scales(model)
         sample = source.values(model.shares, model.topics)[self.members]
-        scale = {"mean": float(sample.mean()), "deviation": float(sample.std(ddof=1))}
-        return FixedScale(name=self.name, **_inherited(source), **scale)  # type: ignore[arg-type]
+        mean, deviation = float(sample.mean()), float(sample.std(ddof=1))
+        return recast(self, FixedScale, source=source, mean=mean, deviation=deviation)
 
     def values(self, shares: Array, topics: Array) -> Array:
         return self._standardised(shares, topics)[0]
@@ -148,12 +122,10 @@ class Transform(DocumentStatistic):
         """The function of ``statistic``, which has been bound as ``source``."""
 
     def measure(self, model: Factorization) -> DocumentMeasure:
-        size = len(model.documents)
-        return measure_in(self, model, Panel(size=size, documents=np.arange(size)))
+        return measure_in(self, model, Panel(np.arange(len(model.documents))))
 
 
 @spelled("log")
-@dataclass(frozen=True)
 class Log(Transform):
     """``log(statistic)``: the natural logarithm, with a value below 1e-12 counted as 1e-12."""
 
@@ -173,7 +145,6 @@ class Log(Transform):
 
 
 @spelled("scale")
-@dataclass(frozen=True)
 class Scale(Transform):
     """``scale(statistic)``: less its mean, over its standard deviation (with N - 1)."""
 
@@ -212,11 +183,10 @@ class Lag(Transform):
 
 
 @spelled("diff")
-@dataclass(frozen=True)
 class Difference(Lag):
     """``diff(statistic, k)``: its value, less that of ``k`` periods before."""
 
-    difference: ClassVar[bool] = True
+    difference = True
 
 
 def shift_in_words(what: str, periods: int | str, difference: bool) -> str:
@@ -249,6 +219,13 @@ def measure_in(statistic: DocumentStatistic, model: Factorization, panel: Panel)
 def scaled_over(measure: DocumentMeasure, rows: Array) -> DocumentMeasure:
     """In a regression, an outermost ``scale`` is over the sample, as it is for a column."""
     return replace(measure, members=rows) if isinstance(measure, ScaledMeasure) else measure
+
+
+def with_topic(measure: DocumentMeasure, topic: NamedTopic) -> DocumentMeasure:
+    """The same function of another topic's share."""
+    if isinstance(measure, DerivedMeasure):
+        measure = replace(measure, source=with_topic(measure.source, topic))
+    return replace(measure, named_topics=(topic,))
 
 
 def per_document(measure: DocumentMeasure) -> DocumentMeasure:

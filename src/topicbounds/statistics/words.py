@@ -1,7 +1,6 @@
 """The probabilities of words in a named topic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +14,6 @@ TOP_WORDS = 10
 
 
 @stored("word_probability")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class WordMeasure(Measure):
     terms: Array  # each item's term number
 

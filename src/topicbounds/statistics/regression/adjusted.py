@@ -11,7 +11,7 @@ degrees of freedom, the interval is therefore at least the one that all the resi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -31,12 +31,14 @@ _KEPT = 2**23  # entries of influences whose adjustments are kept
 
 
 @stored("dependence")
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Dependence:
     """Groups whose errors may be correlated. With ``cosines`` they are periods, in order."""
 
     name: str
     codes: Array
+    reason: str = ""  # a clause on what makes the groups
+    columns: tuple[str, ...] = ()  # of the metadata, that they come from
     cosines: int = 0
     seen: float = 1.0  # the share of the long-run variance that so many cosines take in
 
@@ -44,42 +46,38 @@ class Dependence:
     def count(self) -> int:
         return int(self.codes.max()) + 1
 
+    def among(self, rows: Array) -> "Dependence":
+        """In some of its observations, with the groups numbered afresh."""
+        return replace(self, codes=overlap([self.codes[rows]]))
+
     @cached_property
     def waves(self) -> Array:
         """Cosines x periods."""
         phases = np.outer(np.arange(1, self.cosines + 1), np.arange(self.count) + 0.5)
         return np.cos(np.pi * phases / self.count)
 
-    def common_variance(self, residuals: Array, root: Array) -> float:
-        """The covariance of two errors in one group, before weighting."""
-        parts, weights = residuals * root, root * root
-        pairs = np.square(np.bincount(self.codes, weights)).sum() - weights @ weights
-        products = np.square(np.bincount(self.codes, parts)).sum() - parts @ parts
-        return max(products / pairs, 0.0) if pairs > 1e-9 * (weights @ weights) else 0.0
-
     def pooled_variance(self, influence: Array, residuals: Array, root: Array, k: float) -> float:
         """A coefficient's variance were all groups alike (Moulton, 1986), after k parameters."""
         alone = residuals @ residuals / (len(root) - k) * (influence @ influence)
-        if self.count == len(root):
+        weights = root * root
+        if self.count == len(root) or (pairs := self._pairs(weights)) <= 1e-9 * (weights @ weights):
             return alone
-        parts = influence * root
-        pairs = np.square(np.bincount(self.codes, parts)).sum() - parts @ parts
-        return alone + self.common_variance(residuals, root) * pairs
+        covariance = max(self._pairs(residuals * root) / pairs, 0.0)  # of two errors in one group
+        return alone + covariance * self._pairs(influence * root)
+
+    def _pairs(self, values: Array) -> float:
+        """The sum of the products of two different members of one group."""
+        return np.square(np.bincount(self.codes, values)).sum() - values @ values
 
 
-@dataclass(frozen=True, eq=False)
 class Terms:
-    """One coefficient's terms under one dependence, with the ``factors`` on their squares."""
+    """One coefficient's terms under one dependence: the ``factors`` on their squares, their
+    ``degrees`` of freedom, and whether it ``rests_on_one`` group, which shows no residual."""
 
-    dependence: Dependence
-    factors: Array | float
-    degrees: float
-    lost: int | None  # a group on which the coefficient rests, and which shows no residual
-
-    @classmethod
-    def of(
-        cls, dependence: Dependence, influence: Array, part: FixedPart, moving: Array | None
-    ) -> "Terms":
+    def __init__(
+        self, dependence: Dependence, influence: Array, part: FixedPart, moving: Array | None
+    ) -> None:
+        self.dependence = dependence
         codes, size = dependence.codes, len(influence)
         by_group = sparse.csr_array((influence, (codes, np.arange(size))))
         whole = np.bincount(codes, influence * influence)
@@ -94,20 +92,22 @@ class Terms:
         alone = np.where(codes == largest, influence, 0)
         alone = absorb(alone) if absorb else alone
         left[largest] = max(np.square(alone - (basis @ alone) @ basis).sum(), 1e-300)
-        rests = left[largest] < _LOST * whole[largest] and whole[largest] > 0.01 * whole.sum()
-        lost = largest if rests else None
+        lost = left[largest] < _LOST * whole[largest]
+        self.rests_on_one = lost and whole[largest] > 0.01 * whole.sum()
         if dependence.cosines:
             waves = dependence.waves
             gram = (waves * (left + taken)) @ waves.T
             gram -= sum((x := (each.T @ waves.T)).T @ x for each in fitted)
             trace = max(np.trace(gram), 1e-300)
             degrees = min(trace**2 / max(np.square(gram).sum(), 1e-300), dependence.cosines)
-            return cls(dependence, whole.sum() / trace / dependence.seen, max(degrees, 1), lost)
-        factors = np.divide(whole, left, np.zeros(len(left)), where=left > _LOST * whole)
-        scaled = [sparse.diags_array(np.sqrt(factors)) @ each for each in fitted]
-        across = sum(((x := a.T @ b) * x).sum() for a, b in product(scaled, repeat=2))
-        squares = whole @ whole + max(across - np.square(factors * taken).sum(), 0)
-        return cls(dependence, factors, max(whole.sum() ** 2 / squares, 1), lost)
+            factors = whole.sum() / trace / dependence.seen
+        else:
+            factors = np.divide(whole, left, np.zeros(len(left)), where=left > _LOST * whole)
+            scaled = [sparse.diags_array(np.sqrt(factors)) @ each for each in fitted]
+            across = sum(((x := a.T @ b) * x).sum() for a, b in product(scaled, repeat=2))
+            squares = whole @ whole + max(across - np.square(factors * taken).sum(), 0)
+            degrees = whole.sum() ** 2 / squares
+        self.factors, self.degrees = factors, max(degrees, 1)
 
     def variance(self, scores: Array) -> float:
         sums = np.bincount(self.dependence.codes, scores)
@@ -116,24 +116,19 @@ class Terms:
 
 
 @stored("adjusted_variance")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Adjusted(Variance):
     """With no ``dependences``, each document is a group. ``freedom`` is N - k."""
 
     regressors: FixedPart
     dependences: tuple[Dependence, ...]
-    _terms: dict[int, list[Terms]] = field(
-        default_factory=dict, init=False, metadata={"stored": False}
-    )
 
     def terms(self, influence: Array, moving: Array | None = None) -> list[Terms]:
         """For each dependence, and then for the overlap of each later one with the first."""
-        if moving is not None:
-            return [Terms.of(x, influence, self.regressors, moving) for x in self._parts]
-        if (found := self._terms.get(key := hash(influence.tobytes()))) is None:
-            found = [Terms.of(x, influence, self.regressors, None) for x in self._parts]
-            if len(self._terms) * len(influence) < _KEPT:
-                self._terms[key] = found
+        key = hash(influence.tobytes()) if moving is None else None
+        if (found := self._kept.get(key)) is None:
+            found = [Terms(each, influence, self.regressors, moving) for each in self._parts]
+            if moving is None and len(self._kept) * len(influence) < _KEPT:
+                self._kept[key] = found
         return found
 
     def degrees(self, influence: Array, moving: Array | None = None) -> float:
@@ -180,9 +175,13 @@ class Adjusted(Variance):
         return " and ".join(parts) or "HC2"
 
     @cached_property
+    def _kept(self) -> dict[int | None, list[Terms]]:
+        return {}
+
+    @cached_property
     def _parts(self) -> list[Dependence]:
         if not self.dependences:
-            return [Dependence(name="", codes=np.arange(len(self.regressors.root)))]
+            return [Dependence("", np.arange(len(self.regressors.root)))]
         first, *others = self.dependences
-        shared = [Dependence(name="", codes=overlap([first.codes, x.codes])) for x in others]
+        shared = [Dependence("", overlap([first.codes, x.codes])) for x in others]
         return [first, *others, *shared]

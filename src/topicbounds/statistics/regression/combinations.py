@@ -2,7 +2,6 @@
 
 import ast
 import re
-from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -16,7 +15,6 @@ from topicbounds.statistics.regression.least_squares import Solution
 
 
 @stored("combinations")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Combinations(Estimate):
     weights: Array  # for each item, on the outcome's mean and then on each coefficient
 
@@ -26,30 +24,25 @@ class Combinations(Estimate):
 
     def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
         solution, weights = Solution(self.design, shares, topics), self.weights[item]
-        slopes = solution.gradient(solution.combined(np.append(0, weights[1:])), 1.0)
-        values, design = self.design.evaluate(shares, topics), self.design
-        fixed = np.zeros((len(design.moving) + design.share_controls, len(design.rows)))
-        mean = weights[0] * design.root / design.weights.sum()
-        return slopes + design.pullback(shares, topics, values, mean, fixed), None
+        of_slopes = solution.combined(np.append(0, weights[1:]))
+        return solution.gradient(of_slopes, 1.0, by_mean=weights[0]), None
 
     def influence(self, item: int) -> Array:
         """Where only the outcome moves, the vector whose product with it is the item."""
-        design, weights = self.design, self.weights[item]
-        return weights[1:] @ design.influence + weights[0] * design.root / design.weights.sum()
+        return self.design.combined(self.weights[item])
 
 
 def contrast_weights(expression: str, coefficients: Estimate) -> dict[str, float] | None:
     """The weight on each coefficient in, say, ``x + 2 * x:z``; None if it names another."""
     spellings: dict[str, str] = {}
-    terms = coefficients.labels.terms if coefficients.labels else ()
-    for item, term in zip(coefficients.items, terms, strict=True):
+    items, terms = coefficients.items, coefficients.labels.terms
+    for item, term in zip(items, terms, strict=True):
         names = [term, re.sub(r"\bC\(([^(),]*)\)", r"\1", term)] * (terms.count(term) == 1)
         for name in (*names, item.replace("[T.", "["), item):
             parts = plain(name).split(":")
             spellings |= dict.fromkeys(map(":".join, permutations(parts[:4])), item)
             spellings[plain(name)] = item
     known = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-    items = coefficients.items
     source = re.sub(
         rf"(?<![\w:.\[])(?:{known})(?![\w:.\[(])",
         lambda found: f"_{items.index(spellings[found[0]])}",

@@ -1,27 +1,25 @@
 """The fitted curve of a spline: the outcome on a grid, with the other regressors at their means."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.statistics.measure import Gradient, Measure, TopicWords
+from topicbounds.statistics.measure import Measure, TopicWords
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.estimates import (
     Coefficients,
-    Estimate,
     Inference,
     Spline,
+    WithErrors,
     plain,
 )
 from topicbounds.statistics.regression.least_squares import Solution
-from topicbounds.statistics.regression.variance import Variance
 
 
 @stored("curve")
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Curve(Estimate):
+class Curve(WithErrors):
     """The outcome's mean plus ``contrasts @ coefficients``, or an end of its confidence band.
 
     The regressors come from the metadata alone, so each item is linear in the outcome.
@@ -30,8 +28,6 @@ class Curve(Estimate):
     column: str
     grid: Array  # the column's value for each item
     contrasts: Array  # items x regressors: the spline's basis there, less its mean
-    variance: Variance | None = None
-    side: int = 0  # -1 and 1 for the band's lower and upper ends
 
     def words(self, topic_words: TopicWords) -> str:
         return f"fitted {self.variable_words(0, topic_words) or 'outcome'} over {self.column}"
@@ -40,38 +36,12 @@ class Curve(Estimate):
         wanted = not self.side and plain(name) == plain(f"curve({self.column})")
         return list(range(len(self.items))) if wanted else []
 
-    def values(self, shares: Array, topics: Array) -> Array:
-        return self._values(shares, topics, range(len(self.items)))
-
-    def value(self, shares: Array, topics: Array, item: int) -> float:
-        return float(self._values(shares, topics, [item])[0])
-
-    def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
-        solution, influence = Solution(self.design, shares, topics), self.influence(item)
-        if self.variance is None:
-            return solution.gradient(influence, 1.0), None
-        residuals = solution.residual(solution.outcome)
-        factor = (
-            self.side * self.variance.critical / (2 * self.variance.error(influence, residuals))
-        )
-        by_residuals = factor * self.variance.derivatives(influence, residuals)[0]
-        return solution.gradient(influence, 1.0, by_residuals), None
-
     def influence(self, item: int) -> Array:
         """The vector whose product with the outcome, times the root of the weights, is the item."""
-        design = self.design
-        return self.contrasts[item] @ design.influence + design.root / design.weights.sum()
+        return self.contrasts[item] @ self.design.influence + self.design.averaging
 
-    def _values(self, shares: Array, topics: Array, items: Iterable[int]) -> Array:
-        design, found = self.design, []
-        outcome = design.variable(0, design.evaluate(shares, topics))
-        residuals = design.partial(outcome) if self.variance else outcome
-        for influence in map(self.influence, items):
-            found.append(influence @ outcome)
-            if self.variance:
-                error = self.variance.error(influence, residuals)
-                found[-1] += self.side * self.variance.critical * error
-        return np.array(found)
+    def _centre(self, solution: Solution, item: int) -> tuple[float, Array]:
+        return solution.mean + self.contrasts[item] @ solution.coefficients(), self.influence(item)
 
 
 def fitted_curves(measures: Sequence[Measure]) -> list[Curve]:
@@ -86,18 +56,12 @@ def fitted_curves(measures: Sequence[Measure]) -> list[Curve]:
             continue
         for spline in each.labels.splines:
             curves.append(curve := _curve(each, spline))
-            if variance := variances.get(id(each.design)):
-                curves += [
-                    replace(
-                        curve,
-                        name=f"curve_{end}({spline.column})",
-                        description=f"{curve.description}, {end} end of its confidence band",
-                        quadratic=False,
-                        variance=variance,
-                        side=side,
-                    )
-                    for end, side in (("lower", -1), ("upper", 1))
-                ]
+            variance = variances.get(id(each.design))
+            for end, side in (("lower", -1), ("upper", 1)) if variance else ():
+                name = f"curve_{end}({spline.column})"
+                said = f"{curve.description}, {end} end of its confidence band"
+                band = replace(curve, name=name, description=said, quadratic=False)
+                curves.append(replace(band, variance=variance, side=side))
     return curves
 
 

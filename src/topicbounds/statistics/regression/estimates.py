@@ -1,14 +1,15 @@
 """What a regression reports at one factorization: coefficients, t, intervals and R squared."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.statistics.measure import Gradient, Measure, TopicWords
-from topicbounds.statistics.registry import added, stored
+from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.least_squares import Design, Solution
 from topicbounds.statistics.regression.variance import Variance
 
@@ -61,7 +62,7 @@ class RegressionLabels:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate(Measure):
     design: Design
-    labels: RegressionLabels = added(RegressionLabels(formula="", outcome="", terms=()))
+    labels: RegressionLabels = RegressionLabels(formula="", outcome="", terms=())
 
     def variable_words(self, at: int, topic_words: TopicWords) -> str:
         """For the outcome (0) or a regressor (from 1)."""
@@ -83,7 +84,6 @@ def plain(name: str) -> str:
 
 
 @stored("coefficients")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Coefficients(Estimate):
     def values(self, shares: Array, topics: Array) -> Array:
         return Solution(self.design, shares, topics).coefficients()
@@ -105,33 +105,53 @@ class Coefficients(Estimate):
         return Solution(self.design, shares, topics).rounding()
 
 
-@stored("inference")
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Inference(Estimate):
-    variance: Variance
-    side: int  # 0 for t; -1 and 1 for the confidence interval's lower and upper ends
+class WithErrors(Estimate):
+    """Numbers that are linear in the outcome or, given a ``variance``, their t or limits."""
+
+    variance: Variance | None = None
+    side: int = 0  # 0 for t; -1 and 1 for the confidence interval's lower and upper ends
 
     def values(self, shares: Array, topics: Array) -> Array:
-        solution = Solution(self.design, shares, topics)
-        residuals = solution.residual(solution.outcome)
-        return np.array([self._item(solution, residuals, item) for item in range(len(self.items))])
+        return np.array(self._values(shares, topics, range(len(self.items))))
 
     def value(self, shares: Array, topics: Array, item: int) -> float:
-        solution = Solution(self.design, shares, topics)
-        return self._item(solution, solution.residual(solution.outcome), item)
+        return float(self._values(shares, topics, [item])[0])
 
     def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
         solution = Solution(self.design, shares, topics)
-        influence, residuals = solution.influence(item), solution.residual(solution.outcome)
+        centre, influence = self._centre(solution, item)
+        if self.variance is None:
+            return solution.gradient(influence, 1.0), None
+        residuals = solution.residual(solution.outcome)
         error = self.variance.error(influence, residuals, solution.moving)
         if self.side:
-            by_coefficient, by_error = 1.0, self.side * self.variance.critical
+            by_centre, by_error = 1.0, self.side * self.variance.critical
         else:
-            by_coefficient, by_error = 1 / error, -(influence @ solution.outcome) / error**2
+            by_centre, by_error = 1 / error, -centre / error**2
         by_variance = by_error / (2 * error)
         derivatives = self.variance.derivatives(influence, residuals, solution.moving)
-        chained = (by_variance * each for each in derivatives if each is not None)
-        return solution.gradient(influence, by_coefficient, *chained), None
+        chained = [by_variance * each for each in derivatives if each is not None]
+        return solution.gradient(influence, by_centre, *chained), None
+
+    def _centre(self, solution: Solution, item: int) -> tuple[float, Array]:
+        """The number itself, and its influence."""
+        influence = solution.influence(item)
+        return float(influence @ solution.outcome), influence
+
+    def _values(self, shares: Array, topics: Array, items: Iterable[int]) -> list[float]:
+        solution = Solution(self.design, shares, topics)
+        centres = (self._centre(solution, item) for item in items)
+        if (variance := self.variance) is None:
+            return [centre for centre, _ in centres]
+        residuals, margin = solution.residual(solution.outcome), self.side * variance.critical
+        pairs = ((x, variance.error(row, residuals, solution.moving)) for x, row in centres)
+        return [centre + margin * error if self.side else centre / error for centre, error in pairs]
+
+
+@stored("inference")
+class Inference(WithErrors):
+    variance: Variance = field()
 
     def rounding(self, shares: Array, topics: Array) -> Array:
         """Where the standard error is itself rounding, no value of t means anything."""
@@ -141,24 +161,11 @@ class Inference(Estimate):
             return (1 + self.variance.critical) * sizes
         residuals = solution.residual(solution.outcome)
         influences = map(solution.influence, range(len(self.items)))
-        errors = np.array(
-            [self.variance.of(each, residuals, solution.moving) for each in influences]
-        )
-        return np.divide(
-            sizes, np.sqrt(abs(errors)), out=np.full(len(sizes), np.inf), where=errors != 0
-        )
-
-    def _item(self, solution: Solution, residuals: Array, item: int) -> float:
-        influence = solution.influence(item)
-        coefficient = float(influence @ solution.outcome)
-        error = self.variance.error(influence, residuals, solution.moving)
-        if self.side:
-            return coefficient + self.side * self.variance.critical * error
-        return coefficient / error
+        errors = np.abs([self.variance.of(x, residuals, solution.moving) for x in influences])
+        return np.divide(sizes, np.sqrt(errors), np.full(len(sizes), np.inf), where=errors != 0)
 
 
 @stored("r_squared")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RSquared(Estimate):
     """For an outcome from the metadata, about its weighted mean; fixed effects count as fit."""
 

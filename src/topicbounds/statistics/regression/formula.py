@@ -33,6 +33,7 @@ class Terms:
         self.effects = [[_effect_column(factor) for factor in term.factors] for term in effects]
         self.regressors = [term for term in regressors if term != INTERCEPT]
         factors = [factor for term in (self.outcome, *self.regressors) for factor in term.factors]
+        self.has_shifts = any(_functions_in(factor) & set(SHIFTS) for factor in factors)
         self.statistics = list(dict.fromkeys(f.expr for f in factors if self._is_statistic(f)))
         self._data_factors = [factor for factor in factors if factor.expr not in self.statistics]
         if not self.statistics:
@@ -125,13 +126,6 @@ class Terms:
         )
 
 
-def has_shifts(formula: str) -> bool:
-    """Whether a formula has a lag or a difference."""
-    outcome, regressors, _ = split(formula)
-    factors = (factor for term in (outcome, *regressors) for factor in term.factors)
-    return any(_functions_in(factor) & set(SHIFTS) for factor in factors)
-
-
 def coded_in(formula: str) -> list[tuple[str, ...]]:
     """For each ``coded()`` in a formula its columns, with that of the codes first."""
     outcome, regressors, _ = split(formula)
@@ -149,23 +143,16 @@ def _inputs(codes: list[Code]) -> dict[str, bool]:
 
 
 def _column(metadata: pd.DataFrame, name: str) -> pd.Series:
-    if (
-        name not in metadata
-        and name.partition(".")[2] in metadata
-        and (ours := for_stata_prefix(name))
-    ):
+    prefixed = name not in metadata and name.partition(".")[2] in metadata
+    if prefixed and (ours := for_stata_prefix(name)):
         raise InputError(f"{name} is Stata's spelling. Write {ours} for {name}.")
     return column(metadata, name)
 
 
 def _statistic_names() -> set[str]:
     """The functions that come from the topic model, whatever their arguments."""
-    return {
-        name
-        for name, each in spellings().items()
-        if issubclass(each.statistic, DocumentStatistic)
-        and not issubclass(each.statistic, Transform)
-    }
+    own = {name: each for name, each in spellings().items() if issubclass(each, DocumentStatistic)}
+    return {name for name, each in own.items() if not issubclass(each, Transform)}
 
 
 def _bare_names() -> list[str]:

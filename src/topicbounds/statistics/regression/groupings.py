@@ -1,6 +1,6 @@
 """What is known of which of a regression's observations belong together, or follow each other."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.columns import column, dates, group_codes, in_order
 from topicbounds.core.model import Factorization
+from topicbounds.statistics.regression.adjusted import Dependence
 from topicbounds.statistics.regression.fixed_effects import overlap
 from topicbounds.statistics.regression.formula import Terms
 from topicbounds.statistics.regression.specification import Regression
@@ -23,41 +24,29 @@ _COMPARED = 200  # documents, under whose shares a text's chance is found
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
-    """``codes`` has each document's group, and ``reason`` says in a clause what makes them."""
-
-    name: str
-    codes: Array
-    reason: str
-    columns: tuple[str, ...] = ()  # of the metadata, that it comes from
-
-
-@dataclass(frozen=True, eq=False)
 class Known:
     """The groupings of a corpus. Without its ``counts``, copies cannot be seen."""
 
     model: Factorization
     counts: sparse.csr_array | None
 
-    def clusters(self, regression: Regression) -> Iterator[Grouping]:
+    def clusters(self, regression: Regression) -> Iterator[Dependence]:
         metadata = self.model.metadata
         if unit := regression.unit:
-            yield Grouping(unit, self._codes([unit]), f"the panel's unit is {unit}", (unit,))
+            yield self._by((unit,), f"the panel's unit is {unit}")
         used = Terms(regression.formula, metadata, timed=True).categories()
         joined = {tuple(keys): x for x, keys in self.model.labels.joined_on.items() if x in used}
         for keys, name in joined.items():
             if set(keys) <= set(metadata.columns):
-                by = " and ".join(keys)
-                yield Grouping(by, self._codes(keys), f"{name} has one value a {by}", keys)
+                yield self._by(keys, f"{name} has one value a {' and '.join(keys)}")
         yield from self._sources
         yield from self._copies if regression.aggregate is None else ()
 
-    def periods(self, regression: Regression) -> Grouping | None:
+    def periods(self, regression: Regression) -> Dependence | None:
         """Numbered in the order of time."""
         if (name := regression.time_column) is None:
             return self._dated
-        metadata, grouping = self.model.metadata, regression.grouping
-        times = column(grouping.with_period_starts(metadata) if grouping else metadata, name)
+        times = column(regression.grouping.with_period_starts(self.model.metadata), name)
         try:
             codes = group_codes(in_order(times.dropna()).reindex(times.index))[0]
         except InputError:
@@ -65,7 +54,7 @@ class Known:
                 return None
             raise
         codes = np.where(codes < 0, codes.max() + 1, codes)
-        return Grouping(name, codes, f"{name} orders the observations", (name,))
+        return Dependence(name, codes, f"{name} orders the observations", (name,))
 
     @cached_property
     def sort_key(self) -> str | None:
@@ -85,28 +74,29 @@ class Known:
                 keys.append(None if even or not (steps % 1).any() else str(values.name))
         return keys[0] if keys and all(keys) else None
 
-    def _codes(self, names: Iterable[str]) -> Array:
+    def _by(self, names: tuple[str, ...], reason: str) -> Dependence:
         """A document with a missing value is in a group of its own."""
         codes = [group_codes(column(self.model.metadata, name))[0] for name in names]
-        return overlap([np.where(x < 0, len(x) + np.arange(len(x)), x) for x in codes])
+        groups = overlap([np.where(x < 0, len(x) + np.arange(len(x)), x) for x in codes])
+        return Dependence(" and ".join(names), groups, reason, names)
 
     @cached_property
-    def _sources(self) -> list[Grouping]:
+    def _sources(self) -> list[Dependence]:
         wholes = pd.Series(self.model.documents).str.extract(r"(?s)^(.+)#\d+$")[0]
         if wholes.isna().any() or wholes.is_unique or wholes.nunique() == 1:
             return []
         reason = f"the documents are pieces of {wholes.nunique():,} texts"
-        return [Grouping("source document", pd.factorize(wholes)[0], reason)]
+        return [Dependence("source document", pd.factorize(wholes)[0], reason)]
 
     @cached_property
-    def _dated(self) -> Grouping | None:
+    def _dated(self) -> Dependence | None:
         ids = pd.Series(self.model.documents)
         if ids[0].isdecimal() or dates(ids[:20]) is None or (parsed := dates(ids)) is None:
             return None
-        return Grouping("the ids' dates", group_codes(parsed)[0], "the ids are dates")
+        return Dependence("the ids' dates", group_codes(parsed)[0], "the ids are dates")
 
     @cached_property
-    def _copies(self) -> list[Grouping]:
+    def _copies(self) -> list[Dependence]:
         if (counts := self.counts) is None:
             return []
         marks = np.random.default_rng(0).integers(2**62, size=counts.shape[1], dtype=np.uint64)
@@ -121,7 +111,7 @@ class Known:
             return []
         codes = overlap([np.where(copied[codes], codes, len(codes) + np.arange(len(codes)))])
         reason = f"{repeats:,} of the {len(codes):,} documents repeat another's counts"
-        return [Grouping("copies of a text", codes, reason)]
+        return [Dependence("copies of a text", codes, reason)]
 
     def _chances(self, texts: sparse.csr_array) -> Array:
         """That a document of the same length has just these counts, under the topic model."""

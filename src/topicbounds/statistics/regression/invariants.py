@@ -6,7 +6,7 @@ its keywords, so it can only be rescaled and shifted, which leaves a slope's t a
 does move the intercept, and so every regressor that takes the intercept's place.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ DEPENDS_ON_ORDER = (
 KEEP_THE_INTERCEPT = "Keep the intercept: take `- 1` or `0 +` out of the formula."
 
 
-@dataclass(frozen=True)
-class Invariants:
+class Invariants(NamedTuple):
     coefficients: tuple[int, ...] = ()  # with their errors and intervals
     t: tuple[int, ...] = ()
     r_squared: bool = False

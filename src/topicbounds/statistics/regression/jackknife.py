@@ -7,7 +7,6 @@ cluster's block of the hat matrix. With P = UU', Woodbury's identity needs only 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -45,7 +44,6 @@ class Leverage:
 
 
 @stored("jackknife")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Jackknife(Variance):
     """``scale`` times the sum of a coefficient's squared changes as each cluster is left out."""
 
@@ -96,7 +94,6 @@ class Jackknife(Variance):
 
 
 @stored("two_way_or_jackknife")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TwoWayOrJackknife(Variance):
     """The larger of a two-way variance and the jackknife over the fewer clusters.
 

@@ -13,7 +13,6 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.statistics.measure import PRECISION, NamedTopic
-from topicbounds.statistics.naming import names_collide
 from topicbounds.statistics.per_document import DocumentMeasure
 from topicbounds.statistics.registry import stored
 from topicbounds.statistics.regression.fixed_effects import Absorber, unit_indicators
@@ -31,14 +30,6 @@ class FixedPart:
     fixed: tuple[int, ...]
     weights: Array
     effects: tuple[Array, ...]
-
-    @classmethod
-    def shared(
-        cls, data: Array, fixed: tuple[int, ...], weights: Array, effects: tuple[Array, ...]
-    ) -> "FixedPart":
-        """One for all the designs that hold the same arrays, as those of ``shares ~ x`` do."""
-        key = (id(data), fixed, id(weights), *map(id, effects))
-        return _IN_USE.setdefault(key, cls(data, fixed, weights, effects))
 
     @cached_property
     def root(self) -> Array:
@@ -85,7 +76,6 @@ _IN_USE: WeakValueDictionary[tuple[object, ...], FixedPart] = WeakValueDictionar
 
 
 @stored("design")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Design:
     """A regression's data. Each variable is a row of ``data`` times some of the ``sources``."""
 
@@ -117,7 +107,21 @@ class Design:
 
     @cached_property
     def fixed_part(self) -> FixedPart:
-        return FixedPart.shared(self.data, tuple(self.fixed), self.weights, self.effects)
+        """One for all the designs that hold the same arrays, as those of ``shares ~ x`` do."""
+        part = FixedPart(self.data, tuple(self.fixed), self.weights, self.effects)
+        key = (id(self.data), part.fixed, id(self.weights), *map(id, self.effects))
+        return _IN_USE.setdefault(key, part)
+
+    @property
+    def parameters(self) -> int:
+        """The slopes, the intercept, and each fixed effect's levels less one."""
+        levels = sum(int(codes.max()) for codes in self.effects)
+        return len(self.data) - 1 + self.share_controls + bool(self.effects) + levels
+
+    @property
+    def averaging(self) -> Array:
+        """The vector whose product with a variable is its weighted mean."""
+        return self.root / self.weights.sum()
 
     @property
     def absorb(self) -> Absorber | None:
@@ -133,6 +137,10 @@ class Design:
         """Fixed regressors x N: the rows that give their coefficients, were there no others."""
         return self.fixed_part.influence
 
+    def combined(self, weights: Array) -> Array:
+        """The same for one or each row of ``weights`` on the outcome's mean and the slopes."""
+        return weights[..., 1:] @ self.influence + weights[..., :1] * self.averaging
+
     def partial(self, vectors: Array) -> Array:
         """Residuals on the fixed effects and fixed regressors, of one vector or of each row."""
         absorb, basis = self.fixed_part.projection
@@ -146,8 +154,8 @@ class Design:
         return tuple({frozenset(topic.keywords): topic for topic in named}.values())
 
     def evaluate(self, shares: Array, topics: Array) -> list[Array]:
-        """Each source's values in the sample."""
-        if names_collide(self._named, topics):
+        """Each source's values in the sample; NaN if two names fall on one topic."""
+        if len(named := self._named) > 1 and len({x.locate(topics) for x in named}) < len(named):
             return [np.full(len(self.rows), np.nan)] * len(self.sources)
         values = [source.values(shares, topics) for source in self.sources]
         return values if len(self.rows) == len(shares) else [each[self.rows] for each in values]
@@ -222,8 +230,7 @@ class Solution:
 
     def combined(self, weights: Array) -> Array:
         """The same for a combination, with ``weights`` on the outcome's mean and the slopes."""
-        design = self.design
-        total = weights[0] * design.root / design.weights.sum()
+        total = weights[0] * self.design.averaging
         for item in np.flatnonzero(weights[1:]).tolist():
             total += weights[1 + item] * self.influence(item)
         return total
@@ -258,8 +265,10 @@ class Solution:
         by_residuals: Array | None = None,
         by_influence: Array | None = None,
         by_moving: Array | None = None,
+        *,
+        by_mean: float = 0.0,
     ) -> Array:
-        """The derivative in the shares of a function of one coefficient, residuals and influence.
+        """The derivative in the shares of a function of a coefficient, residuals and influence.
 
         With H the left inverse of the regressors X, M their residual maker, b = Hy, e = My, and
         h a row of H: de = M(dy - dX b) - H'dX'e, and dh = M dX Hh - H'dX'h.
@@ -283,6 +292,8 @@ class Solution:
             if by_moving is not None:
                 left_over = self.design.partial(by_moving)
                 columns += left_over - (left_over @ inverse.T) @ self._partialled
+        if by_mean:
+            outcome += by_mean * self.design.averaging
         return self.design.pullback(self._shares, self._topics, self._values, outcome, columns)
 
 

@@ -17,7 +17,7 @@ from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.metadata.columns import group_codes
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.statistics.regression.fixed_effects import Absorber
-from topicbounds.statistics.regression.stand_ins import StandIns
+from topicbounds.statistics.regression.formula import Terms
 
 MOST_FACTORS = 4  # in an interaction whose margins are looked for among the fixed effects
 
@@ -27,15 +27,14 @@ class Coder:
 
     def __init__(
         self,
-        formula: str,
-        stand_ins: StandIns,
+        terms: Terms,
         table: pd.DataFrame,
         categories: Mapping[str, bool],
         effects: tuple[Array, ...] = (),
     ) -> None:
-        self._formula, self._stand_ins = formula, stand_ins
+        self._formula, self._stand_ins = terms.text, terms.stand_ins
         columns = {
-            stand_ins.names[name]: _for_formulaic(table[name], as_categories)
+            terms.stand_ins.names[name]: _for_formulaic(table[name], as_categories)
             for name, as_categories in categories.items()
         }
         self.table = pd.DataFrame(columns, index=table.index)

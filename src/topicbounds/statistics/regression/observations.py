@@ -1,8 +1,9 @@
 """A regression's table: a row for each document or group, its lags, and which rows it uses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,103 +20,11 @@ from topicbounds.statistics.language import build
 from topicbounds.statistics.panel import CALENDAR, Panel, calendar_periods
 from topicbounds.statistics.regression.fixed_effects import overlap, singletons
 from topicbounds.statistics.regression.formula import Terms
-from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
 from topicbounds.statistics.regression.matrix import Coder
 from topicbounds.statistics.regression.stand_ins import Shift
 
-
-class Sample:
-    """The documents still in, with a note for each reason that some are out."""
-
-    def __init__(self, ids: pd.Index, notes: Sequence[str] = ()) -> None:
-        self._ids = ids.to_numpy()
-        self.kept = np.ones(len(self._ids), dtype=bool)
-        self.notes = list(notes)
-
-    def leave_out(self, documents: Array, reason: str) -> None:
-        if not (leaving := documents & self.kept).any():
-            return
-        self.kept = self.kept & ~leaving
-        if not self.kept.any():
-            raise InputError(
-                f"No document is left for the regression once those {reason} are out. Check that "
-                "column, or remove it."
-            )
-        self.notes.append(
-            f"Left out of the regression, but not the topic model, {reason}: "
-            f"{listing(self._ids[leaving], 20)}."
-        )
-
-    def keep_where(self, metadata: pd.DataFrame, condition: str) -> None:
-        chosen, unknown = selection(metadata, condition)
-        self.leave_out(unknown, f"with a missing value in the filter {condition!r}")
-        self.kept &= chosen
-
-    def keep_complete(self, table: pd.DataFrame) -> None:
-        for name, values in table.items():
-            self.leave_out(values.isna().to_numpy(), f"with {name!r} missing")
-
-    def keep_weighted(self, weights: pd.Series | None) -> None:
-        if weights is None:
-            return
-        self.keep_complete(weights.to_frame())
-        if (bad := self.kept & ~weights.between(0, np.inf, "left").to_numpy()).any():
-            raise InputError(f"{cell(weights[bad])}. A weight must be finite and not negative.")
-        self.leave_out((weights == 0).to_numpy(), f"with a {weights.name!r} of zero")
-
-    def fixed_effects(self, table: pd.DataFrame, effects: list[list[str]]) -> tuple[Array, ...]:
-        """Level numbers in the sample, once documents alone in a level are out of it."""
-        codes = [
-            overlap([group_codes(table[name][self.kept])[0] for name in names]) for names in effects
-        ]
-        alone = np.zeros(len(self.kept), dtype=bool)
-        alone[self.kept] = single = singletons(codes)
-        self.leave_out(alone, "alone in a level of a fixed effect")
-        return tuple(overlap([each[~single]]) for each in codes)
-
-
-def require_independent(
-    design: Design, names: Sequence[str], terms: Sequence[str], model: Factorization
-) -> None:
-    """Name the first regressor that the intercept, fixed effects and earlier regressors explain."""
-    order = [*design.fixed, *design.moving]
-    several = {names[at]: term for at, term in enumerate(terms) if terms.count(term) > 1}
-    names = [names[item] for item in order] + ["shares"] * design.share_controls
-    if len(design.rows) < len(names) + bool(design.effects):
-        raise InputError(
-            f"The regression has {len(design.rows)} documents for {len(names)} regressors. Use "
-            "fewer regressors."
-        )
-    moving = design.moving_columns(design.evaluate(model.shares, model.topics), model.shares)
-    lengths = np.linalg.norm(
-        np.vstack([design.data[1:][design.fixed] * design.root, moving]), axis=1
-    )
-    within = np.hstack([design.within, design.absorb(moving.T) if design.absorb else moving.T])
-    triangle = np.asarray(np.linalg.qr(within, mode="r"))
-    sizes = np.linalg.norm(triangle, axis=0)
-    absorbed = "the fixed effects" if any(map(np.any, design.effects)) else "the intercept"
-    for at, name in enumerate(names):
-        least = 1e-12 if at < len(design.fixed) else COLLINEAR
-        if abs(triangle[at, at]) > max(COLLINEAR * sizes[at], least * lengths[at]):
-            continue
-        others = absorbed if lengths[at] else "nothing: it is zero throughout the sample"
-        if sizes[at] > least * lengths[at]:
-            parts = np.abs(np.linalg.solve(triangle[:at, :at], triangle[:at, at])) * sizes[:at]
-            involved = np.flatnonzero(parts > 1e-6 * sizes[at])
-            others = listing(dict.fromkeys(names[each] for each in involved))
-            others += f", given {absorbed}" if design.effects else ""
-        remedy = (
-            "Remove a regressor, or fit fewer topics if some are unused or duplicated."
-            if name == "shares"
-            else "Remove it from the formula."
-        )
-        if name in several:
-            remedy = (
-                f"Remove a term, or take a column out of {several[name]!r}: with more base levels, "
-                "as in i(year, treat, ref=[2001, 2002]), or for a natural spline with "
-                "cr(x, df=4, constraints='center')."
-            )
-        raise InputError(f"The regressor {name!r} is collinear with {others}. {remedy}")
+if TYPE_CHECKING:
+    from topicbounds.statistics.regression.specification import Regression
 
 
 @dataclass(frozen=True)
@@ -130,7 +39,7 @@ class Grouping:
             pairs = [key if isinstance(key, tuple) else (key, "") for key in keys]
             return cls({str(name): period for name, period in pairs})
 
-        spellings = {name: lambda column, name=name: (column, name) for name in CALENDAR}
+        spellings = {x: partial(lambda period, column: (column, period), x) for x in CALENDAR}
         advice = f'Write it like "firm, quarter(date)". The periods are {", ".join(CALENDAR)}.'
         if not (grouping := build(f"by({text})", {**spellings, "by": by}, advice)).periods:
             raise InputError(f"There is nothing to aggregate by. {advice}")
@@ -151,100 +60,120 @@ class Grouping:
         return metadata.assign(**starts)
 
 
-@dataclass(frozen=True, eq=False)
 class Observations:
-    """Every row that a lag can reach. ``sample`` says which of them the regression may use."""
+    """``table`` has every row that a lag can reach, and ``kept`` says which are still in the
+    sample. There is a note for each reason that some are out."""
 
-    table: pd.DataFrame  # the columns that the sample may not miss
-    weights: pd.Series | None
-    panel: Panel
-    sample: Sample
+    def __init__(self, regression: "Regression", model: Factorization) -> None:
+        grouping, time, where = regression.grouping, regression.time_column, regression.where
+        self.terms = terms = Terms(regression.formula, model.metadata, timed=time is not None)
+        if terms.all_shares and grouping.periods:
+            raise InputError("`shares` as controls cannot be aggregated. Name each: share(0) + ...")
+        others = [name for names in terms.effects for name in names]
+        others += regression.error_kind.columns if regression.error_kind else ()
+        labels = [*others, *grouping.periods, *filter(None, [time, regression.unit])]
+        metadata = grouping.with_period_starts(model.metadata)
+        columns = {name: column(metadata, name) for name in labels} | terms.columns(metadata, where)
+        self.table = pd.DataFrame(columns, index=pd.Index(model.documents))
+        self.kept, self.notes = np.ones(len(self.table), dtype=bool), list[str]()
+        if where is not None:
+            chosen, unknown = selection(model.metadata, where)
+            self.leave_out(unknown, f"with a missing value in the filter {where!r}")
+            self.kept &= chosen
+        self.weights = pd.Series(1.0, self.table.index)
+        if regression.weights:
+            self.weights = numbers(column(model.metadata, regression.weights))
+            self.weights.index = self.table.index
+        panel = Panel(np.arange(len(self.table)))
+        if grouping.periods:
+            averaged = {name for name, raw in terms.categories().items() if not raw} - set(labels)
+            panel = self._aggregate(list(grouping.periods), averaged, bool(regression.weights))
+        self.panel = replace(panel, time=self.table.get(time), unit=self.table.get(regression.unit))
+        for name, shift in terms.stand_ins.shifts.items():
+            self.table[name] = self._shifted(name, shift)
+        self.table = self.table[list(dict.fromkeys([*others, *terms.inputs]))]
 
+    def complete(self, statistics: Mapping[str, Array]) -> tuple[Array, ...]:
+        """Settle the sample, given each statistic's values by document. Return the level numbers
+        of its fixed effects, of which an intercept is one."""
+        self._keep_complete(self.table)
+        for name, values in statistics.items():
+            self.leave_out(np.isnan(values[self.panel.documents]), f"with no {name}")
+        self._keep_weighted()
+        if not self.terms.effects:
+            return (np.zeros(self.kept.sum(), dtype=np.int64),) * self.terms.intercept
+        effects = [self._levels(names) for names in self.terms.effects]
+        alone = np.zeros(len(self.kept), dtype=bool)
+        alone[self.kept] = single = singletons(effects)
+        self.leave_out(alone, "alone in a level of a fixed effect")
+        return tuple(overlap([each[~single]]) for each in effects)
 
-def observe(
-    model: Factorization,
-    terms: Terms,
-    others: list[str],
-    *,
-    grouping: Grouping | None,
-    where: str | None,
-    weights: str | None,
-    time: str | None,
-    unit: str | None,
-) -> Observations:
-    """``others`` are the columns of fixed effects and errors; ``time`` and ``unit`` order lags."""
-    metadata = grouping.with_period_starts(model.metadata) if grouping else model.metadata
-    keys = list(grouping.periods if grouping else ())
-    labels = [*others, *keys, *filter(None, [time, unit])]
-    columns = {name: column(metadata, name) for name in labels} | terms.columns(metadata, where)
-    table = pd.DataFrame(columns, index=pd.Index(model.documents))
-    sample, size = Sample(table.index), len(table)
-    if where is not None:
-        sample.keep_where(model.metadata, where)
-    weight = numbers(column(model.metadata, weights)).set_axis(table.index) if weights else None
-    layout: dict[str, Any] = {"documents": np.arange(size)}
-    if grouping:
-        sample.keep_complete(table[keys])
-        sample.keep_weighted(weight)
-        layout = _groups(table[keys], sample.kept, weight)
-        averaged = {name for name, raw in terms.categories().items() if not raw} - set(labels)
-        table = _collapse(table, keys, averaged, **layout)
-        totals = np.bincount(layout["groups"][sample.kept], layout["weights"][sample.kept])
-        weight = None if weight is None else pd.Series(totals, table.index, name=weights)
-        sample = Sample(table.index, sample.notes)
-    panel = Panel(size=size, time=table.get(time), unit=table.get(unit), **layout)
-    for name, shift in terms.stand_ins.shifts.items():
-        table[name] = _shifted(name, shift, terms, table, panel)
-    return Observations(table[list(dict.fromkeys([*others, *terms.inputs]))], weight, panel, sample)
-
-
-def _groups(keys: pd.DataFrame, kept: Array, weights: pd.Series | None) -> dict[str, Array]:
-    """The fields of a ``Panel`` of groups, which are numbered as they first appear."""
-    groups = np.full(len(keys), -1)
-    groups[kept] = pd.factorize(overlap([group_codes(keys[x][kept])[0] for x in keys]))[0]
-    first = np.flatnonzero(kept)[np.unique(groups[kept], return_index=True)[1]]
-    each = np.ones(len(keys)) if weights is None else weights.to_numpy()
-    return {"documents": first, "groups": groups, "weights": each}
-
-
-def _collapse(
-    table: pd.DataFrame,
-    keys: list[str],
-    averaged: set[str],
-    documents: Array,
-    groups: Array,
-    weights: Array,
-) -> pd.DataFrame:
-    """A row a group: the mean of each ``averaged`` column of numbers, and the value of others."""
-    table, weights, groups = table[groups >= 0], weights[groups >= 0], groups[groups >= 0]
-    collapsed = table.groupby(groups).first()
-    for name, values in table.items():
-        first, known = collapsed[name].to_numpy()[groups], values.notna().to_numpy()
-        if name in averaged and is_numeric_dtype(values):
-            # About the first value, so that the mean of a constant is exactly that constant.
-            gaps = np.bincount(groups, np.where(known, values.to_numpy() - first, 0) * weights)
-            collapsed[name] += gaps / np.maximum(np.bincount(groups, known * weights), 1e-300)
-        elif (differs := values.to_numpy()[known] != first[known]).any():
+    def leave_out(self, rows: Array, reason: str) -> None:
+        if not (leaving := rows & self.kept).any():
+            return
+        self.kept &= ~leaving
+        if not self.kept.any():
             raise InputError(
-                f"{cell(values[known][differs])}, and something else for others of its group, so "
-                "the group has no one value. Aggregate by that column too, or leave it out.",
-                see="--aggregate",
+                f"No document is left for the regression once those {reason} are out. Check that "
+                "column, or remove it."
             )
-    ids = zip(*(map(as_text, collapsed[name]) for name in keys), strict=True)
-    return collapsed.set_axis(pd.Index([" ".join(each) for each in ids]))
+        ids = listing(self.table.index[leaving], 20)
+        self.notes.append(f"Left out of the regression, but not the topic model, {reason}: {ids}.")
 
+    def _keep_complete(self, table: pd.DataFrame) -> None:
+        for name, values in table.items():
+            self.leave_out(values.isna().to_numpy(), f"with {name!r} missing")
 
-def _shifted(name: str, shift: Shift, terms: Terms, table: pd.DataFrame, panel: Panel) -> pd.Series:
-    """A lag or a difference of a column, or of an expression over the rows that have its inputs."""
-    earlier, inputs = panel.earlier(shift.periods), shift.of.inputs
-    if shift.of.factor.eval_method is Factor.EvalMethod.LOOKUP:
-        values = table[next(iter(inputs))]
-    else:
-        known = table[list(inputs)].notna().all(axis=1).to_numpy()
-        coder = Coder(terms.text, terms.stand_ins, table[known], inputs)
-        if (computed := coder.matrix([Term([shift.of.factor])])[0]).shape[1] != 1:
-            raise InputError(f"{name} must be of one column. Put C() or the spline outside it.")
-        values = pd.Series(np.nan, table.index)
-        values[known] = computed[:, 0]
-    before = values.iloc[earlier].set_axis(table.index).where(earlier >= 0)
-    return numbers(values) - numbers(before) if shift.difference else before
+    def _keep_weighted(self) -> None:
+        self._keep_complete((weights := self.weights).to_frame())
+        if (bad := self.kept & ~weights.between(0, np.inf, "left").to_numpy()).any():
+            raise InputError(f"{cell(weights[bad])}. A weight must be finite and not negative.")
+        self.leave_out((weights == 0).to_numpy(), f"with a {weights.name!r} of zero")
+
+    def _levels(self, names: list[str]) -> Array:
+        return overlap([group_codes(self.table[name][self.kept])[0] for name in names])
+
+    def _aggregate(self, keys: list[str], averaged: set[str], weighted: bool) -> Panel:
+        """Turn the rows into groups, in the order in which they first appear. Each has the mean of
+        the ``averaged`` columns of numbers, and its one value of the others."""
+        self._keep_complete(self.table[keys])
+        self._keep_weighted()
+        groups, places = pd.factorize(self._levels(keys))[0], np.full(len(self.kept), -1)
+        places[self.kept] = groups
+        leaders = np.flatnonzero(self.kept)[np.unique(groups, return_index=True)[1]]
+        panel = Panel(leaders, places, self.weights.to_numpy())
+        table, weights = self.table[self.kept], self.weights.to_numpy()[self.kept]
+        collapsed = table.groupby(groups).first()
+        for name, values in table.items():
+            first, known = collapsed[name].to_numpy()[groups], values.notna().to_numpy()
+            if name in averaged and is_numeric_dtype(values):
+                # About the first value, so that the mean of a constant is exactly that constant.
+                gaps = np.bincount(groups, np.where(known, values.to_numpy() - first, 0) * weights)
+                collapsed[name] += gaps / np.maximum(np.bincount(groups, known * weights), 1e-300)
+            elif (differs := values.to_numpy()[known] != first[known]).any():
+                raise InputError(
+                    f"{cell(values[known][differs])}, and something else for others of its group, "
+                    "so the group has no one value. Aggregate by that column too, or leave it out.",
+                    see="--aggregate",
+                )
+        ids = zip(*(map(as_text, collapsed[name]) for name in keys), strict=True)
+        self.table = collapsed.set_axis(pd.Index([" ".join(each) for each in ids]))
+        totals = np.bincount(groups, weights) if weighted else 1.0
+        self.weights = pd.Series(totals, self.table.index, name=self.weights.name)
+        self.kept = np.ones(len(collapsed), dtype=bool)
+        return panel
+
+    def _shifted(self, name: str, shift: Shift) -> pd.Series:
+        """A lag or difference of a column, or of an expression in the rows that have its inputs."""
+        table, earlier, inputs = self.table, self.panel.earlier(shift.periods), shift.of.inputs
+        if shift.of.factor.eval_method is Factor.EvalMethod.LOOKUP:
+            values = table[next(iter(inputs))]
+        else:
+            known = table[list(inputs)].notna().all(axis=1).to_numpy()
+            computed, _ = Coder(self.terms, table[known], inputs).matrix([Term([shift.of.factor])])
+            if computed.shape[1] != 1:
+                raise InputError(f"{name} must be of one column. Put C() or the spline outside it.")
+            values = pd.Series(np.nan, table.index)
+            values[known] = computed[:, 0]
+        before = values.iloc[earlier].set_axis(table.index).where(earlier >= 0)
+        return numbers(values) - numbers(before) if shift.difference else before

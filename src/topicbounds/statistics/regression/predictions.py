@@ -12,7 +12,7 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.columns import dates
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.regression.estimates import Coefficients
-from topicbounds.statistics.regression.formula import Terms
+from topicbounds.statistics.regression.observations import Observations
 from topicbounds.statistics.regression.specification import Regression
 from topicbounds.statistics.regression.variables import GRID_POINTS, Variables
 
@@ -29,15 +29,16 @@ def predictions(
 
     There are none unless every column is a regressor whose effect the coefficients hold in full.
     """
-    terms = Terms(regression.formula, model.metadata, timed=regression.time_column is not None)
-    used = {
-        x for term in terms.regressors for f in term.factors for x in terms.codes[f.expr].inputs
-    }
+    if not columns:
+        return
+    design, observed = coefficients.design, Observations(regression, model)
+    terms = observed.terms
+    factors = (factor for term in terms.regressors for factor in term.factors)
+    used = {name for factor in factors for name in terms.codes[factor.expr].inputs}
     used -= {name for names in terms.effects for name in names}
     used -= {name for shift in terms.stand_ins.shifts.values() for name in shift.of.inputs}
-    if not columns or not set(columns) <= used:
+    if not set(columns) <= used:
         return
-    design, observed = coefficients.design, regression.observe(model, terms)
     table = observed.table[np.isin(observed.panel.documents, design.rows)]
     variables, grids = Variables(terms, table, design.effects), list[list[Any]]()
     for name in columns:
@@ -48,13 +49,12 @@ def predictions(
     values, weights = design.evaluate(model.shares, model.topics), design.weights
     moving = [np.prod([values[at] for at in each], axis=0) for each in design.factors[1:]]
     for point in product(*grids):
-        changed = variables.with_values(
-            {x: coded for x, (_, coded) in zip(columns, point, strict=True)}
-        )
+        shown, coded = zip(*point, strict=True)
+        changed = variables.with_values(dict(zip(columns, coded, strict=True)))
         gaps = zip(changed - design.data[1:], moving, strict=True)
         moves = (float((gap * statistic) @ weights / weights.sum()) for gap, statistic in gaps)
-        shown = tuple((name, value) for name, (value, _) in zip(columns, point, strict=True))
-        yield shown, tuple(zip(coefficients.items, moves, strict=True))
+        on_items = tuple(zip(coefficients.items, moves, strict=True))
+        yield tuple(zip(columns, shown, strict=True)), on_items
 
 
 def _grid(

@@ -1,7 +1,8 @@
 """The kinds of standard error that a user can state. Each is one class, marked ``@spelt``."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -11,10 +12,11 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.metadata.columns import cell, group_codes, in_order
 from topicbounds.statistics.language import build
+from topicbounds.statistics.registry import recast
 from topicbounds.statistics.regression.fixed_effects import nested, overlap
 from topicbounds.statistics.regression.jackknife import Jackknife, TwoWayOrJackknife
-from topicbounds.statistics.regression.least_squares import Design, FixedPart
-from topicbounds.statistics.regression.variance import Variance
+from topicbounds.statistics.regression.least_squares import Design
+from topicbounds.statistics.regression.variance import Variance, effective_count
 
 FEW_CLUSTERS = 30  # or periods
 FEW_EFFECTIVE_CLUSTERS = 10
@@ -35,22 +37,22 @@ def spelt(*examples: str) -> Callable[[_Kind], _Kind]:
 
 
 def parse_errors(text: str, time: str | None) -> "ErrorKind":
-    makers = {example.partition("(")[0]: kind.maker(time) for example, kind in KINDS.items()}
+    makers = {example.partition("(")[0]: partial(kind, time) for example, kind in KINDS.items()}
     makers |= {name.upper(): make for name, make in makers.items()}
     return build(text, makers, f"Write the errors as one of {', '.join(KINDS)}.")
 
 
-@dataclass(frozen=True)
 class ErrorKind:
-    columns: tuple[str, ...] = ()  # the clusters, or the time
-    lags: int = 0
-    name: ClassVar[str]
-    robust: ClassVar[bool] = True
+    """It is made from the regression's time column, and then the arguments of its spelling."""
 
-    @classmethod
-    def maker(cls, time: str | None) -> Callable[..., "ErrorKind"]:
-        """What takes the arguments of the spelling."""
-        return lambda: cls()
+    name: ClassVar[str]
+    robust = True
+    columns: tuple[str, ...] = ()  # the clusters, or the time
+    lags = 0
+    assumption = ""  # a sentence for the statement of its convention
+
+    def __init__(self, time: str | None) -> None:
+        self.time = time
 
     def __str__(self) -> str:
         return f"{self.name} errors" + f" by {' and '.join(self.columns)}" * bool(self.columns)
@@ -58,8 +60,13 @@ class ErrorKind:
     def variance(self, sample: pd.DataFrame, design: Design, level: float) -> tuple[Variance, str]:
         """The variance for this sample, and a statement of its small-sample convention."""
         count, groups = len(sample), self._groups(sample)
-        levels = sum(int(x.max()) for x in design.effects if self._counts(x, groups))
-        k = len(design.data) - 1 + design.share_controls + bool(design.effects) + levels
+        for name, codes in zip(self.columns or ["the sample"], groups, strict=False):
+            if codes.max() < max(1, self.lags):
+                raise InputError(
+                    f"{self} need at least {max(1, self.lags) + 1} groups or periods, but "
+                    f"{name} has {codes.max() + 1}. Choose other errors."
+                )
+        k = self._parameters(design, groups)
         if count <= k:
             raise InputError(
                 f"{count} documents leave no degrees of freedom for errors on {k} parameters. "
@@ -77,7 +84,7 @@ class ErrorKind:
         return variance, (
             f"{self}: the variance has the factor {factor}; N = {count:,}, k = {k:,}. "
             f"{100 * level:g}% intervals use the critical value {variance.critical:.4f}, from t "
-            f"with {freedom:,} degrees of freedom.{self._assumption()}"
+            f"with {freedom:,} degrees of freedom.{self.assumption}"
         )
 
     def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
@@ -93,24 +100,12 @@ class ErrorKind:
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
         return ()
 
-    def _counts(self, effect: Array, groups: tuple[Array, ...]) -> bool:
-        """Whether a fixed effect's levels count as parameters."""
-        return True
+    def _parameters(self, design: Design, groups: tuple[Array, ...]) -> int:
+        return design.parameters
 
     def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
         """In words, as a number, and the degrees of freedom."""
         return "N/(N-k)", count / (count - k), count - k
-
-    def _assumption(self) -> str:
-        return ""
-
-    def _require_enough(self, groups: Sequence[Array]) -> None:
-        for name, codes in zip(self.columns or ["the sample"], groups, strict=False):
-            if codes.max() < max(1, self.lags):
-                raise InputError(
-                    f"{self} need at least {max(1, self.lags) + 1} groups or periods, but "
-                    f"{name} has {codes.max() + 1}. Choose other errors."
-                )
 
 
 @spelt("classical")
@@ -120,9 +115,8 @@ class Classical(ErrorKind):
     def for_corrected(
         self, variance: Variance, design: Design, focus: Sequence[int]
     ) -> tuple[Variance, str]:
-        robust = vars(variance) | {"robust": True, "scale": variance.scale * len(design.rows)}
         said = "The corrected estimates have HC1 errors, since their noise varies with length."
-        return Variance(**_own_fields(robust)), said
+        return replace(variance, robust=True, scale=variance.scale * len(design.rows)), said
 
     def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
         return "1/(N-k)", 1 / (count - k), count - k
@@ -137,11 +131,12 @@ class HC1(ErrorKind):
 class Clustered(ErrorKind):
     name = "Clustered"
 
-    @classmethod
-    def maker(cls, time: str | None) -> Callable[..., ErrorKind]:
-        return lambda first, second=None: cls(
-            tuple(str(each) for each in (first, second) if each is not None)
-        )
+    def __init__(self, time: str | None, first: str, second: str | None = None) -> None:
+        self.columns = tuple(str(each) for each in (first, second) if each is not None)
+        if second is not None:
+            self.assumption = (
+                " A two-way variance can be negative; t and the interval are then undefined."
+            )
 
     def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
         count, (name, codes) = variance.freedom + 1, self._fewer(variance)
@@ -149,8 +144,8 @@ class Clustered(ErrorKind):
         if count < FEW_CLUSTERS:
             fact = f"With only {count} clusters of {name}, clustered errors {_TOO_SMALL}."
             return ((fact, advice),)
-        effective = min((_effective(x, codes) for x in _influences(design, focus)), default=count)
-        if effective < FEW_EFFECTIVE_CLUSTERS:
+        sizes = (effective_count(each, codes) for each in _influences(design, focus))
+        if (effective := min(sizes, default=count)) < FEW_EFFECTIVE_CLUSTERS:
             fact = f"A coefficient rests on about {effective:.0f} of the {count:,} clusters"
             return ((f"{fact} of {name}, so its clustered errors {_TOO_SMALL}.", advice),)
         return ()
@@ -159,32 +154,31 @@ class Clustered(ErrorKind):
         self, variance: Variance, design: Design, focus: Sequence[int]
     ) -> tuple[Variance, str]:
         """Few clusters get the jackknife, unless it would be too slow."""
-        codes = self._fewer(variance)[1]
-        if not self.warnings(variance, design, focus) or _jackknife_size(design, codes) is None:
+        one_way = _jackknife(variance, design, self._fewer(variance)[1])
+        if not (one_way and self.warnings(variance, design, focus)):
             return variance, ""
-        one_way = _jackknife(design, _own_fields(vars(variance)) | {"groups": (codes,)})
         said = "As the clusters are few, the corrected estimates use the cluster jackknife (CRV3)."
         if len(variance.groups) == 1:
             return one_way, said
-        return TwoWayOrJackknife(**_own_fields(vars(variance)), one_way=one_way), said
+        return recast(variance, TwoWayOrJackknife, one_way=one_way), said
 
     def _fewer(self, variance: Variance) -> tuple[str, Array]:
         """The column that has the fewest clusters, and its codes."""
         return min(zip(self.columns, variance.groups, strict=False), key=lambda x: x[1].max())
 
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
-        self._require_enough(groups := [group_codes(sample[name])[0] for name in self.columns])
+        groups = [group_codes(sample[name])[0] for name in self.columns]
         return (*groups, overlap(groups)) if len(groups) == 2 else tuple(groups)
 
-    def _counts(self, effect: Array, groups: tuple[Array, ...]) -> bool:
-        return not any(nested(effect, each) for each in groups[:2])
+    def _parameters(self, design: Design, groups: tuple[Array, ...]) -> int:
+        """Less the fixed effects that are nested in the clusters."""
+        inner = (x for x in design.effects if any(nested(x, each) for each in groups[:2]))
+        return design.parameters - sum(int(codes.max()) for codes in inner)
 
     def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
-        return _by_groups(count, k, groups)
-
-    def _assumption(self) -> str:
-        negative = " A two-way variance can be negative; t and the interval are then undefined."
-        return negative * (len(self.columns) > 1)
+        freedom = min(int(codes.max()) for codes in groups)
+        words = f"G/(G-1) x (N-1)/(N-k), with G = {freedom + 1:,}"
+        return words, (freedom + 1) / freedom * (count - 1) / (count - k), freedom
 
 
 @spelt("crv3(firm)")
@@ -192,18 +186,17 @@ class ClusterJackknife(Clustered):
     name = "Cluster-jackknife (CRV3)"
     for_corrected = ErrorKind.for_corrected
 
-    @classmethod
-    def maker(cls, time: str | None) -> Callable[..., ErrorKind]:
-        return lambda cluster: cls((str(cluster),))
+    def __init__(self, time: str | None, cluster: str) -> None:
+        super().__init__(time, cluster)
 
     def variance(self, sample: pd.DataFrame, design: Design, level: float) -> tuple[Variance, str]:
         plain, convention = super().variance(sample, design, level)
-        if _jackknife_size(design, plain.groups[0]) is None:
+        if not (jackknife := _jackknife(plain, design, plain.groups[0])):
             raise InputError(
                 f"{self} would be too slow with so many regressors and levels of fixed effects "
                 f"that cut across clusters. Use cluster({self.columns[0]}), or fewer effects."
             )
-        return _jackknife(design, _own_fields(vars(plain))), convention
+        return jackknife, convention
 
     def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
         assert isinstance(variance, Jackknife)
@@ -216,93 +209,60 @@ class ClusterJackknife(Clustered):
 @spelt("newey_west(4)")
 class NeweyWest(ErrorKind):
     name = "Newey-West"
+    shares_periods = False  # whether several documents may be in one
 
-    @classmethod
-    def maker(cls, time: str | None) -> Callable[..., ErrorKind]:
-        def make(lags: int) -> ErrorKind:
-            require_count("The number of lags", lags, 0)
-            return cls(() if time is None else (time,), lags)
-
-        return make
+    def __init__(self, time: str | None, lags: int) -> None:
+        require_count("The number of lags", lags, 0)
+        self.columns, self.lags = () if time is None else (time,), lags
+        self.assumption = (
+            " No time column was given, so the documents' order is taken as that of time."
+            if time is None
+            else " Consecutive periods in the sample count as one lag apart, gaps or not."
+        )
 
     def __str__(self) -> str:
         return f"{super().__str__()}, {self.lags} lags"
 
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
-        periods = self._periods(sample)
-        if (again := pd.Index(periods).duplicated()).any():
+        if not self.columns:
+            return (np.arange(len(sample)),)
+        periods = group_codes(in_order(sample[self.columns[0]]))[0]
+        if not self.shares_periods and (again := pd.Index(periods).duplicated()).any():
             raise InputError(
                 f"{cell(sample[self.columns[0]][again])}, as an earlier one does. Newey-West "
                 f"errors need one document a period: use driscoll_kraay({self.lags})."
             )
-        self._require_enough([periods])
         return (periods,)
-
-    def _periods(self, sample: pd.DataFrame) -> Array:
-        if not self.columns:
-            return np.arange(len(sample))
-        return group_codes(in_order(sample[self.columns[0]]))[0]
-
-    def _assumption(self) -> str:
-        if not self.columns:
-            return " No time column was given, so the documents' order is taken as that of time."
-        return " Consecutive periods in the sample count as one lag apart, gaps or not."
 
 
 @spelt("driscoll_kraay(4)")
 class DriscollKraay(NeweyWest):
     name = "Driscoll-Kraay"
+    shares_periods = True
+    _factor = Clustered._factor
 
-    def __init__(self, columns: tuple[str, ...], lags: int) -> None:
-        if not columns:
+    def __init__(self, time: str | None, lags: int) -> None:
+        super().__init__(time, lags)
+        if time is None:
             raise InputError(
                 "Driscoll-Kraay errors need each document's period. Give a time column.",
                 see="--time",
             )
-        super().__init__(columns, lags)
 
     def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
         fact = f"With only {variance.freedom + 1} periods, Driscoll-Kraay errors {_TOO_SMALL}."
         few = variance.freedom + 1 < FEW_CLUSTERS
         return ((fact, "Compare them with clustered errors."),) * few
 
-    def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
-        self._require_enough(groups := (self._periods(sample),))
-        return groups
 
-    def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
-        return _by_groups(count, k, groups)
-
-
-def _by_groups(count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
-    freedom = min(int(codes.max()) for codes in groups)
-    words = f"G/(G-1) x (N-1)/(N-k), with G = {freedom + 1:,}"
-    return words, (freedom + 1) / freedom * (count - 1) / (count - k), freedom
-
-
-def _own_fields(content: dict) -> dict:
-    return {name: content[name] for name in Variance.__dataclass_fields__}
-
-
-def _jackknife_size(design: Design, clusters: Array) -> int | None:
-    """Its regressors and dummies; None if they are too many."""
+def _jackknife(plain: Variance, design: Design, clusters: Array) -> Jackknife | None:
+    """None if the regressors and dummies are too many."""
     dummies = sum(int(x.max()) + 1 for x in design.effects if not nested(x, clusters))
     size = len(design.data) + design.share_controls + dummies
-    entries = max(len(clusters), (int(clusters.max()) + 1) * size) * size
-    return size if entries <= MOST_JACKKNIFE_ENTRIES else None
-
-
-def _jackknife(design: Design, fields: dict) -> Jackknife:
-    regressors = FixedPart(design.data, tuple(design.fixed), design.weights, design.effects)
-    return Jackknife(**fields, regressors=regressors)
+    if max(len(clusters), (int(clusters.max()) + 1) * size) * size > MOST_JACKKNIFE_ENTRIES:
+        return None
+    return recast(plain, Jackknife, groups=(clusters,), regressors=design.fixed_part)
 
 
 def _influences(design: Design, focus: Sequence[int]) -> Array:
     return design.influence[list(focus) * design.linear]
-
-
-def _effective(influence: Array, clusters: Array) -> float:
-    """The effective number of clusters of Carter, Schnepel and Steigerwald (2017), "Asymptotic
-    behavior of a t-test robust to cluster heterogeneity", for errors uncorrelated within them."""
-    parts = np.bincount(clusters, np.square(influence / np.abs(influence).max()))
-    return float(parts.sum() ** 2 / (parts @ parts))

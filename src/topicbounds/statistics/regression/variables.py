@@ -1,7 +1,7 @@
 """A formula's variables in one sample: the outcome, each regressor, and the splines among them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +13,10 @@ from pandas.api.types import is_numeric_dtype
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.columns import dates, group_codes
+from topicbounds.core.model import Factorization
 from topicbounds.statistics.regression.estimates import Dummies, Spline
-from topicbounds.statistics.regression.formula import Terms, has_shifts
+from topicbounds.statistics.regression.formula import Terms
+from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
 from topicbounds.statistics.regression.matrix import Coder
 from topicbounds.statistics.regression.stand_ins import MOST_COLUMNS, SPLINES, Code
 from topicbounds.statistics.regression.syntax import INTERCEPT
@@ -48,7 +50,7 @@ class Variables:
         self._require_few_dummies()
         table = self._sample[list(terms.inputs)].assign(**dict.fromkeys(terms.statistics, 1.0))
         categories = terms.inputs | dict.fromkeys(terms.statistics, False)
-        self._coder = Coder(terms.text, terms.stand_ins, table, categories, effects)
+        self._coder = Coder(terms, table, categories, effects)
         self.notes = self._date_notes()
         self.notes += [f"In its spline, the date {name!r} is measured in years." for name in years]
         self.outcome = self._outcome()
@@ -109,7 +111,7 @@ class Variables:
         names = [terms.stand_ins.as_written(spec.column_names[at]) for at in places]
         for row, at in np.argwhere(~np.isfinite(values[:, places]))[:1]:
             remedy, see = "Correct the metadata, or filter such documents out.", "--where"
-            if has_shifts(terms.text) and not terms.stand_ins.shifts:
+            if terms.has_shifts and not terms.stand_ins.shifts:
                 remedy, see = "A lag needs a time column.", "--time"
             value, document = values[row, places[at]], self._sample.index[row]
             raise InputError(f"{names[at]} is {value} for document {document!r}. {remedy}", see=see)
@@ -203,6 +205,50 @@ class Variables:
             and not is_numeric_dtype(self._sample[name])
             and dates(self._sample[name].drop_duplicates()) is not None
         ]
+
+
+def require_independent(
+    design: Design, names: Sequence[str], terms: Sequence[str], model: Factorization
+) -> None:
+    """Name the first regressor that the intercept, fixed effects and earlier regressors explain."""
+    order = [*design.fixed, *design.moving]
+    several = {names[at]: term for at, term in enumerate(terms) if terms.count(term) > 1}
+    names = [names[item] for item in order] + ["shares"] * design.share_controls
+    if len(design.rows) < len(names) + bool(design.effects):
+        raise InputError(
+            f"The regression has {len(design.rows)} documents for {len(names)} regressors. Use "
+            "fewer regressors."
+        )
+    moving = design.moving_columns(design.evaluate(model.shares, model.topics), model.shares)
+    lengths = np.linalg.norm(
+        np.vstack([design.data[1:][design.fixed] * design.root, moving]), axis=1
+    )
+    within = np.hstack([design.within, design.absorb(moving.T) if design.absorb else moving.T])
+    triangle = np.asarray(np.linalg.qr(within, mode="r"))
+    sizes = np.linalg.norm(triangle, axis=0)
+    absorbed = "the fixed effects" if any(map(np.any, design.effects)) else "the intercept"
+    for at, name in enumerate(names):
+        least = 1e-12 if at < len(design.fixed) else COLLINEAR
+        if abs(triangle[at, at]) > max(COLLINEAR * sizes[at], least * lengths[at]):
+            continue
+        others = absorbed if lengths[at] else "nothing: it is zero throughout the sample"
+        if sizes[at] > least * lengths[at]:
+            parts = np.abs(np.linalg.solve(triangle[:at, :at], triangle[:at, at])) * sizes[:at]
+            involved = np.flatnonzero(parts > 1e-6 * sizes[at])
+            others = listing(dict.fromkeys(names[each] for each in involved))
+            others += f", given {absorbed}" if design.effects else ""
+        remedy = (
+            "Remove a regressor, or fit fewer topics if some are unused or duplicated."
+            if name == "shares"
+            else "Remove it from the formula."
+        )
+        if name in several:
+            remedy = (
+                f"Remove a term, or take a column out of {several[name]!r}: with more base levels, "
+                "as in i(year, treat, ref=[2001, 2002]), or for a natural spline with "
+                "cr(x, df=4, constraints='center')."
+            )
+        raise InputError(f"The regressor {name!r} is collinear with {others}. {remedy}")
 
 
 def _dates_in_splines(terms: Terms, sample: pd.DataFrame) -> dict[str, pd.Series]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,14 +12,13 @@ from topicbounds.statistics.registry import stored
 
 
 @stored("variance")
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Variance:
     """``scale * scores @ spread(scores)``, or the classical variance where it is not ``robust``."""
 
-    robust: bool
-    groups: tuple[Array, ...]  # none; clusters or periods; or two clusterings and their overlap
-    lags: int  # of Bartlett weights between consecutive groups
-    scale: float
+    robust: bool = True
+    groups: tuple[Array, ...] = ()  # clusters or periods; or two clusterings and their overlap
+    lags: int = 0  # of Bartlett weights between consecutive groups
+    scale: float = 1.0
     freedom: int  # of the t distribution
     level: float
 
@@ -99,3 +97,14 @@ class Variance:
 
     def _smooth(self, sums: Array) -> Array:
         return np.convolve(sums, self._bartlett)[self.lags : -self.lags] if self.lags else sums
+
+
+def effective_count(influence: Array, clusters: Array | None = None) -> float:
+    """How many equally influential clusters, or documents, would be as informative of a variance.
+
+    Carter, Schnepel and Steigerwald (2017), "Asymptotic behavior of a t-test robust to cluster
+    heterogeneity", for errors uncorrelated within the clusters.
+    """
+    squares = np.square(influence / max(np.abs(influence).max(), 1e-300))
+    parts = squares if clusters is None else np.bincount(clusters, squares)
+    return float(parts.sum() ** 2 / max(parts @ parts, 1e-300))
