@@ -294,3 +294,14 @@ def test_notes_name_files_without_their_folders(tmp_path):
     text = " ".join(notes)
     assert [each.name for each in tmp_path.iterdir() if each.name not in text] == []
     assert tmp_path.name not in text
+
+
+def test_a_small_western_file_keeps_its_pound_signs(tmp_path):
+    pay = write(tmp_path / "pay.csv", "id,name,pay\na,Zoë,£12.50\nb,José,£950\n".encode("cp1252"))
+    counts = write(tmp_path / "counts.csv", "id,x\na,1\nb,2\n")
+    assert read_counts(counts, metadata=pay).metadata["pay"].tolist() == [12.5, 950]
+
+
+def test_a_later_column_called_id_wins_over_position(tmp_path):
+    table = write(tmp_path / "meta.csv", "x,id\nc,2\na,0\nb,1\n")
+    assert read_counts([[1], [2], [3]], metadata=table).metadata["x"].tolist() == list("abc")

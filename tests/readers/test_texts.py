@@ -286,9 +286,8 @@ def test_code_pages(tmp_path, encoding, text):
             {"a#2": "<b>Café</b>"},
         ),
         ([[], ["New", "York"]], {}, {"1": "New York"}),
-        (["", "jobs"], {"metadata": pd.DataFrame({"n": [*"xy"]}), "id_column": "n"}, {"y": "jobs"}),
     ],
-    ids=["rows", "merged", "split", "tokens", "ids from the metadata"],
+    ids=["rows", "merged", "split", "tokens"],
 )
 def test_the_raw_texts_of_counted_documents(source, options, expected):
     assert set(expected) <= set(count_texts(source, **options).documents)

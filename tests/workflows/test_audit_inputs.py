@@ -129,3 +129,12 @@ def test_an_imported_model_keeps_its_counts_and_an_audit_lends_its_refits(tmp_pa
         assert later.coef()["taxes"] == pytest.approx(first.coef()["taxes"], rel=0.02)
         refits = [(x.stored.path / "refits/000.npz").read_bytes() for x in (first, later)]
         assert refits[0] == refits[1]
+
+
+def test_the_column_called_id_need_not_be_first():
+    frame = speeches().dropna().assign(id=lambda x: "d" + x.index.astype(str))
+    data = frame[["taxes", "id"]].sort_values("taxes")
+    corpus, *_ = gathered_inputs(frame[["id", "speech"]], None, "speech", None, data)
+    assert corpus.metadata["taxes"].tolist() == frame["taxes"].tolist()
+    with pytest.raises(tb.InputError, match="put it first"):
+        gathered_inputs(frame, None, "speech", None, data.rename(columns={"id": "name"}))

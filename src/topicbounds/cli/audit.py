@@ -5,17 +5,14 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import topicbounds as tb
-from topicbounds.cli.inputs import Inputs, add_input_options, read_inputs
+from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.question import add_question_options, read_statistics
 from topicbounds.cli.running import add_running_options, given, open_execution
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError
-
-if TYPE_CHECKING:
-    from topicbounds.results.audit import Audit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +39,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.readers.files import decoding
+    from topicbounds.readers.tables.metadata import mark_codes
+    from topicbounds.statistics.regression.formula import coded_in
+
     if not arguments.regress:
         raise InputError('Give a regression to audit, such as --regress "shares ~ party".')
-    regressions, inputs = read_statistics(arguments), _inputs_with_codes(arguments)
+    regressions = read_statistics(arguments)
+    coded = [columns for formula in arguments.regress for columns in coded_in(formula)]
+    with decoding(arguments.encoding):
+        arguments.metadata = mark_codes(arguments.metadata, coded, arguments.id)
+    inputs = read_inputs(arguments)
     source = inputs.corpus or inputs.model
     assert source is not None
     tell("Note", source.notes)
@@ -65,27 +70,7 @@ def execute(arguments: argparse.Namespace) -> None:
     show(result, arguments.out)
 
 
-def _inputs_with_codes(arguments: argparse.Namespace) -> Inputs:
-    """A table of codes lacks most documents, so it is joined once those are known."""
-    from topicbounds.readers.codes import set_apart, with_codes
-    from topicbounds.readers.files import decoding
-    from topicbounds.readers.models.alignment import relabelled
-    from topicbounds.statistics.regression.formula import coded_in
-
-    coded = [names for formula in arguments.regress for names in coded_in(formula)]
-    with decoding(arguments.encoding):
-        others, tables = set_apart(arguments.metadata, coded, arguments.id)
-        if not tables:
-            return read_inputs(arguments)
-        rest = vars(arguments) | {"metadata": others or None}
-        corpus, model = vars(read_inputs(argparse.Namespace(**rest))).values()
-        labels = with_codes((corpus or model).labels, tables, coded, arguments.id)
-    if corpus:
-        corpus.labels = labels
-    return Inputs(corpus, model and relabelled(model, labels))
-
-
-def show(result: Audit, out: Path) -> None:
+def show(result: tb.Audit, out: Path) -> None:
     """Print the gist, with warnings and notes on stderr, and write the report."""
     from topicbounds.results.text import as_text, wrapped
 

@@ -13,8 +13,6 @@ from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating, require_new
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from topicbounds.readers.texts import CountedTexts
 
 MOST_WIDE_CELLS = 500_000_000  # a gigabyte of mostly zeros
@@ -22,9 +20,7 @@ MOST_WIDE_CELLS = 500_000_000  # a gigabyte of mostly zeros
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "input", metavar="TEXTS", help="a table with a column of texts, or a folder of .txt or .pdf"
-    )
+    add("input", metavar="TEXTS", help="a table with a column of texts, or a folder of texts")
     add("--out", required=True, type=Path, metavar="COUNTS.csv", help="the count table to write")
     add("--long", action="store_true", help="write a row for each document and term")
     add_table_options(add)
@@ -44,7 +40,10 @@ def execute(arguments: argparse.Namespace) -> None:
     with creating(*paths) as (counts, settings, metadata):
         _write_counts(corpus, counts, arguments.long)
         corpus.preparation.save(settings)
-        if (frame := _metadata_table(corpus)).shape[1] > 1:
+        frame = corpus.metadata.copy()
+        if frame.columns.empty or tuple(frame.iloc[:, 0].astype(str)) != corpus.documents:
+            frame.insert(0, _id_name(frame.columns), list(corpus.documents))
+        if frame.shape[1] > 1:
             write_csv(frame, metadata)
     written = [path for path in paths if path.exists()]
     print("\n".join(_summary(corpus)))
@@ -84,13 +83,6 @@ def _id_name(taken: Container[str]) -> str:
     while name in taken:
         name = f"doc_{name}"
     return name
-
-
-def _metadata_table(corpus: CountedTexts) -> pd.DataFrame:
-    frame = corpus.metadata.copy()
-    if frame.columns.empty or tuple(frame.iloc[:, 0].astype(str)) != corpus.documents:
-        frame.insert(0, _id_name(frame.columns), list(corpus.documents))
-    return frame
 
 
 def _summary(corpus: CountedTexts) -> Iterator[str]:

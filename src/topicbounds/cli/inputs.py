@@ -9,25 +9,22 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import topicbounds as tb
 from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.core.corpus import Corpus
     from topicbounds.readers.models.alignment import Model
-    from topicbounds.readers.text.preparation import Preparation
     from topicbounds.readers.texts import CountedTexts
 
 _FLAG: dict[str, Any] = {"action": "store_const", "const": True}
 _NUMBER: dict[str, Any] = {"type": int, "metavar": "N"}
 _FILE: dict[str, Any] = {"metavar": "FILE"}
+_REPEATED: dict[str, Any] = {"action": "append", "metavar": "COLUMN"}
 # Every default is None, so that an option that was given can be told from one that was not.
 _ROW_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "text": ("the column that holds the texts", {"metavar": "COLUMN"}),
-    "select": (
-        "use only the rows with this value",
-        {"metavar": "COLUMN=VALUE", "action": "append"},
-    ),
-    "merge": ("add up rows that agree in this column", {"metavar": "COLUMN", "action": "append"}),
+    "select": ("use only the rows with this value", {**_REPEATED, "metavar": "COLUMN=VALUE"}),
+    "merge": ("add up rows that agree in this column", _REPEATED),
     "split": ("make a document of each piece", {"choices": ("paragraphs", "lines")}),
     "settings": ("count as in an earlier .settings.json", _FILE),
 }
@@ -54,7 +51,7 @@ _PREPARATION_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 class Inputs:
     """What was read. If there are both, they have the same labels."""
 
-    corpus: Corpus | None
+    corpus: tb.Corpus | None
     model: Model | None
 
 
@@ -64,11 +61,7 @@ def add_input_options(parser: argparse.ArgumentParser, *, model: bool = True) ->
     )
     add = parser.add_argument_group("input").add_argument
     if model:
-        add(
-            "--model",
-            **_FILE,
-            help="a folder of fits, .npz, MALLET state, stm .rds or table",
-        )
+        add("--model", **_FILE, help="a folder of fits, .npz, MALLET state, stm .rds or table")
         add("--shares", **_FILE, help="shares for a table of topics, or MALLET's doc-topics file")
     add("--vocabulary", **_FILE, help="the terms, one a line")
     add_table_options(add)
@@ -78,19 +71,10 @@ def add_input_options(parser: argparse.ArgumentParser, *, model: bool = True) ->
 
 
 def add_table_options(add: Callable[..., object]) -> None:
-    add(
-        "--metadata",
-        **_FILE,
-        action="append",
-        help="a table with a row for each document, or for each group of them; may be repeated",
-    )
+    tables = "a table with a row for each document, or for each group of them; may be repeated"
+    add("--metadata", **_FILE, action="append", help=tables)
     add("--id", metavar="COLUMN", help="the column of document ids (default: the first)")
-    add(
-        "--join",
-        metavar="COLUMN",
-        action="append",
-        help="give each document the row of the last --metadata that agrees in this column",
-    )
+    add("--join", **_REPEATED, help="join the last --metadata on this column, many rows to one")
     add("--encoding", metavar="NAME", help="of text files that are not Unicode, such as gbk")
 
 
@@ -102,12 +86,10 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
     from topicbounds.readers.files import reading
-    from topicbounds.readers.models.files import read_model
     from topicbounds.readers.models.folders import stored_corpus
     from topicbounds.readers.models.raw_texts import align_counted
 
     path, shares = getattr(arguments, "model", None), getattr(arguments, "shares", None)
-    vocabulary = arguments.vocabulary
     if path is None and shares is not None:
         raise InputError("--shares needs --model: a table of topics, or MALLET's state file.")
     if path is None and arguments.input is None:
@@ -118,7 +100,7 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
     if arguments.input is None:
         _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS, "format", "transpose"], arguments, "a model")
         options = _table_options(arguments)
-        model = read_model(path, shares=shares, vocabulary=vocabulary, **options)
+        model = tb.read_model(path, shares=shares, vocabulary=arguments.vocabulary, **options)
         return Inputs(stored_corpus(Path(path), model.labels), model)
     model = read_fitted(arguments)
     corpus = read_corpus(arguments, model)
@@ -135,27 +117,24 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
 def read_fitted(arguments: argparse.Namespace) -> Model:
     """The model that goes with an INPUT."""
     from topicbounds.core.pairing import numbering
-    from topicbounds.readers.models.files import read_model
 
-    read = partial(
-        read_model, arguments.model, shares=arguments.shares, encoding=arguments.encoding
-    )
-    model = read()
+    read = partial(tb.read_model, arguments.model, shares=arguments.shares)
+    model = read(encoding=arguments.encoding)
     # A model that numbers its terms does so by the vocabulary, whatever order the counts are in.
-    numbered = arguments.vocabulary is not None and numbering(model.terms) is not None
-    return read(vocabulary=arguments.vocabulary) if numbered else model
+    if arguments.vocabulary is None or numbering(model.terms) is None:
+        return model
+    return read(encoding=arguments.encoding, vocabulary=arguments.vocabulary)
 
 
 def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> CountedTexts:
     from topicbounds.readers.files import decoding
-    from topicbounds.readers.texts import count_texts
 
     pairs = [each.split("=", 1) for each in arguments.select or ()]
     if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
         raise InputError("Write --select as COLUMN=VALUE, at most once for each column.")
     with decoding(arguments.encoding):
         preparation = _preparation(arguments, model)
-    return count_texts(
+    return tb.count_texts(
         Path(arguments.input),
         preparation,
         text_column=arguments.text,
@@ -166,25 +145,19 @@ def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> Cou
     )
 
 
-def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> Corpus:
+def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> tb.Corpus:
     """Texts are counted as those of the ``model`` were, unless options say otherwise."""
-    from topicbounds.readers.counts import read_counts
     from topicbounds.readers.documents import holds_texts
     from topicbounds.readers.files import decoding
 
     with decoding(arguments.encoding):
-        texts = arguments.text or (arguments.format is None and holds_texts(arguments.input))
+        texts = arguments.text or (arguments.format is None and holds_texts(Path(arguments.input)))
     if texts:
         _refuse(["format", "transpose"], arguments, "texts")
         return read_texts(arguments, model)
     _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS], arguments, "counts")
-    return read_counts(
-        arguments.input,
-        vocabulary=arguments.vocabulary,
-        format=arguments.format,
-        transpose=arguments.transpose,
-        **_table_options(arguments),
-    )
+    options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
+    return tb.read_counts(arguments.input, **options, **_table_options(arguments))
 
 
 def _table_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -196,29 +169,25 @@ def _table_options(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _preparation(arguments: argparse.Namespace, model: Model | None) -> Preparation | Model:
+def _preparation(arguments: argparse.Namespace, model: Model | None) -> tb.Preparation | Model:
     from topicbounds.readers.files import existing
-    from topicbounds.readers.text.preparation import Preparation
-    from topicbounds.readers.vocabulary import read_words
+    from topicbounds.readers.vocabulary import words_of
 
     if arguments.settings is not None:
         _refuse([*_PREPARATION_OPTIONS, "vocabulary"], arguments, "saved --settings")
-        return Preparation.load(existing(arguments.settings))
+        return tb.Preparation.load(existing(arguments.settings))
     values = {name: getattr(arguments, name) for name in (*_PREPARATION_OPTIONS, "vocabulary")}
     given = {name: value for name, value in values.items() if value is not None}
     for name in given.keys() & {"stop_words", "exclude", "vocabulary"}:
-        words = [] if given[name] == "none" else read_words(given[name])
+        words = [] if given[name] == "none" else words_of(given[name], [])
         if name != "vocabulary":  # such lists are often typed several to a line
             words = " ".join(words).replace(",", " ").split()
         given[name] = tuple(filter(None, words))
-    if (
-        model
-        and given.keys() <= {"vocabulary"}
-        and set(model.terms) <= set(given.get("vocabulary", model.terms))
-    ):
+    covered = model and set(model.terms) <= set(given.get("vocabulary", model.terms))
+    if model and covered and given.keys() <= {"vocabulary"}:
         return model
     stem = not given.pop("no_stem", False)
-    return Preparation(stem=stem, **given)
+    return tb.Preparation(stem=stem, **given)
 
 
 def _refuse(names: list[str], arguments: argparse.Namespace, subject: str) -> None:

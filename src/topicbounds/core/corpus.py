@@ -1,8 +1,9 @@
 """Word counts, validated once."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,16 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.joining import join_metadata
-from topicbounds.core.labels import Labelled, Labels, make_labels, without_empty
-from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name
-from topicbounds.core.pairing import numbering
+from topicbounds.core.labels import (
+    Labelled,
+    Labels,
+    holds_names,
+    index_ids,
+    make_labels,
+    without_empty,
+)
+from topicbounds.core.metadata.parsing import as_text, is_blank
+from topicbounds.core.pairing import is_id_name, numbering
 
 LARGEST_COUNT = np.iinfo(np.int32).max
 
@@ -21,29 +29,16 @@ LARGEST_COUNT = np.iinfo(np.int32).max
 class Corpus(Labelled):
     """Counts of V terms in D documents, a row a document.
 
-    Parameters
-    ----------
-    counts : D x V matrix of whole numbers
-        A dense or SciPy matrix, or a DataFrame with the terms as its columns and the ids in its
-        index or in a first column of text.
-    documents : D ids, optional
-        By default a DataFrame's own, or else row numbers from 0.
-    terms : V names, optional
-        A list, a dict, a gensim Dictionary or a fitted vectorizer. By default a DataFrame's
-        columns, or else column numbers from 0.
-    metadata : DataFrame, optional
-        A row for each document. It joins by id, or by position if the documents have none.
-    id_column : str, optional
-        The metadata's ids. By default its index, if that holds names, or else its first column.
+    counts: D x V whole numbers, as a dense or SciPy matrix, or as a DataFrame with the terms as its
+        columns and the ids in its index or in a first column of text.
+    documents: the D ids; by default a DataFrame's own, or else row numbers from 0.
+    terms: the V names, as a list, a dict, a gensim Dictionary or a fitted vectorizer; by default a
+        DataFrame's columns, or else column numbers from 0.
+    metadata: a DataFrame with a row a document. It joins by id, or by position if they have none.
+    id_column: the metadata's ids; by default its index, if that holds names, or its first column.
 
-    Attributes
-    ----------
-    counts : D x V CSR array of int32, with sorted indices
-        Documents with no words are left out, and named in ``notes``.
-    input_rows : D integers
-        Where each document was in the matrix given.
-    documents, terms, metadata, notes
-        The ids, the terms, a row of metadata for each document, and what was left out or assumed.
+    Its ``counts`` are a CSR array of int32, with sorted indices. Documents with no words are left
+    out, and named in ``notes``; ``input_rows`` says where the others were in the matrix given.
     """
 
     def __init__(
@@ -60,9 +55,8 @@ class Corpus(Labelled):
             documents = own_documents if documents is None else documents
             terms = counts.columns if terms is None else terms
         values = as_matrix(counts)
-        labels = make_labels(
-            values.shape, documents, None if terms is None else terms_in_order(terms)
-        )
+        terms = None if terms is None else terms_in_order(terms)
+        labels = make_labels(values.shape, documents, terms)
         matrix = sparse.csr_array(_numeric(values, labels), copy=True)
         matrix.sum_duplicates()
         _require_counts(matrix, labels)
@@ -72,6 +66,12 @@ class Corpus(Labelled):
         self.labels = join_metadata(without_empty(labels, used), metadata, id_column)
         self.counts = matrix if used.all() else matrix[used]
         self.input_rows = np.flatnonzero(used)
+
+    def replacing(self, **attributes: Any) -> Self:
+        """A copy with other ``counts``, ``labels`` or ``input_rows``, which are not checked."""
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
 
     @property
     def lengths(self) -> Array:
@@ -130,11 +130,11 @@ def count_error(document: object, term: object, value: object) -> InputError:
 
 def split_ids(frame: pd.DataFrame) -> tuple[pd.DataFrame, Iterable[object] | None]:
     """A table's counts, and its ids if it has any."""
-    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+    if holds_names(frame.index):
         return frame, frame.index
     if frame.size and (frame.dtypes.iloc[0].kind in "OM" or is_id_name(frame.columns[0])):
         return frame.iloc[:, 1:], frame.iloc[:, 0]
-    return frame, None if frame.index.equals(pd.RangeIndex(len(frame))) else frame.index
+    return frame, index_ids(frame)
 
 
 def as_matrix(counts: Any) -> Any:
@@ -170,10 +170,8 @@ def _numeric(values: Any, labels: Labels) -> Any:
 
 def _require_counts(matrix: sparse.csr_array, labels: Labels) -> None:
     values = matrix.data
-    wrong = np.flatnonzero(
-        ~((values >= 0) & (values < LARGEST_COUNT + 1.0) & (values == np.rint(values)))
-    )
-    if wrong.size:
+    whole = (values >= 0) & (values < LARGEST_COUNT + 1.0) & (values == np.rint(values))
+    if (wrong := np.flatnonzero(~whole)).size:
         row = np.searchsorted(matrix.indptr, wrong[0], side="right") - 1
         term = labels.terms[matrix.indices[wrong[0]]]
         raise count_error(labels.documents[row], term, values[wrong[0]])

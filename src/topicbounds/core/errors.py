@@ -67,6 +67,11 @@ def suggestion(name: str, known: Iterable[object]) -> str:
     return f"Choose from {listing(by_folded.values(), 12)}." if by_folded else "There are none."
 
 
+def not_transposed(evidence: str) -> InputError:
+    advice = "If the documents are in the columns, transpose."
+    return InputError(f"{evidence} {advice}", see="--transpose")
+
+
 def require_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.parsing import as_terms, as_text
+from topicbounds.core.pairing import numbering
 
 TEXTS, TABLE, FOLDER = "texts", "table", "folder"
 
@@ -51,8 +53,30 @@ class Labels:
     def text_source(self) -> Source | None:
         return next((each for each in self.sources if each.kind == TEXTS), None)
 
+    @property
+    def is_split(self) -> bool:
+        """Whether the documents are pieces of texts."""
+        return bool(self.text_source and self.text_source.options["split"])
+
+    @property
+    def with_dropped(self) -> tuple[str, ...]:
+        return *self.documents, *self.dropped
+
+    @property
+    def input_rows(self) -> dict[str, int]:
+        """Where documents have only row numbers, the row of each from 0, dropped ones included."""
+        names = self.with_dropped
+        return dict(zip(names, numbering(names) or range(len(names)), strict=True))
+
+    def keeping(self, kept: Any) -> "Labels":
+        """The documents that this mask marks. The others count as dropped."""
+        names = np.array(self.documents, object)
+        metadata = self.metadata[kept] if len(self.metadata) else self.metadata
+        dropped = (*self.dropped, *names[~kept])
+        return replace(self, documents=tuple(names[kept]), dropped=dropped, metadata=metadata)
+
     def noting(self, *notes: str) -> "Labels":
-        return replace(self, notes=(*self.notes, *notes))
+        return replace(self, notes=(*self.notes, *dict.fromkeys(notes)))
 
     def naming(self, topic_names: Mapping[int, str]) -> "Labels":
         return replace(self, topic_names=topic_names)
@@ -107,38 +131,46 @@ def make_labels(
     return labels
 
 
-def with_ids(labels: Labels, ids: Iterable[object], rows: dict[str, int]) -> Labels:
+def with_ids(labels: Labels, ids: Iterable[object]) -> Labels:
     """Name the documents that had only row numbers: each takes the id in its row."""
+    rows = labels.input_rows
     names = _names("metadata id", ids, len(rows))
     documents = tuple(names[rows[each]] for each in labels.documents)
     dropped = tuple(names[rows[each]] for each in labels.dropped)
-    renamed = {_empty_note(labels.dropped): _empty_note(dropped)}
+    renamed = {empty_note(labels.dropped): empty_note(dropped)}
     notes = tuple(renamed.get(note, note) for note in labels.notes)
     labels = replace(labels, sources=())  # they know the documents by their numbers
     return replace(labels, documents=documents, dropped=dropped, notes=notes, positional=False)
 
 
-def without_empty(labels: Labels, used: Iterable[bool]) -> Labels:
-    """Leave out, and name, the documents that have no words. Do this before joining metadata."""
-    marked = list(zip(labels.documents, used, strict=True))
-    dropped = tuple(name for name, keep in marked if not keep)
-    if len(dropped) == len(marked):
+def without_empty(labels: Labels, used: Any) -> Labels:
+    """Leave out, and name, the documents that have no words."""
+    if not np.any(used):
         raise InputError("No document has any words. Check that the right file or column is used.")
-    if not dropped:
-        return labels
-    labels = replace(labels, documents=tuple(n for n, keep in marked if keep), dropped=dropped)
-    return labels.noting(_empty_note(dropped))
+    labels = labels.keeping(np.asarray(used))
+    return labels.noting(empty_note(labels.dropped)) if labels.dropped else labels
 
 
-def _empty_note(dropped: Sequence[str]) -> str:
+def empty_note(dropped: Iterable[str]) -> str:
     return f"Left out because they have no counted words: {listing(dropped)}."
 
 
-def require_distinct(kind: str, names: Sequence[str]) -> None:
+def holds_names(index: pd.Index) -> bool:
+    """Whether an index has a name or text. Otherwise it may be only old row numbers."""
+    return index.name is not None or index.dtype.kind not in "iu"
+
+
+def index_ids(table: pd.DataFrame | pd.Series) -> pd.Index | None:
+    """The index, unless it only counts the rows from 0."""
+    return None if table.index.equals(pd.RangeIndex(len(table))) else table.index
+
+
+def require_distinct(kind: str, names: Iterable[str], advice: str = "", see: str = "") -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(
             f"Each {kind} must appear once, but these repeat: {listing(repeated)}. Remove the "
-            "repeats, or give each its own name."
+            f"repeats, or give each its own name.{advice}",
+            see=see,
         )
 
 

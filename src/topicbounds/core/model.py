@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError
 from topicbounds.core.joining import join_metadata
-from topicbounds.core.labels import Labelled, Labels, make_labels
-from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.labels import Labelled, Labels, index_ids, make_labels
+from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.output import creating
 from topicbounds.core.pairing import pair_topics
 
@@ -21,26 +21,12 @@ ROW_SUM_TOLERANCE = 0.01
 class Factorization(Labelled):
     """``shares`` (D x K) and ``topics`` (K x V), whose product is the word probabilities.
 
-    Parameters
-    ----------
-    shares : D x K matrix
-        Each document's shares of the topics.
-    topics : K x V matrix
-        Each topic's word probabilities. In both, rows within 1% of summing to one are
-        renormalised and others are refused. If they are DataFrames, the columns of ``shares`` are
-        paired with the rows of ``topics`` by their labels.
-    documents : D ids, optional
-        By default the index of ``shares``, or else row numbers from 0.
-    terms : V names, optional
-        By default the columns of ``topics``, or else column numbers from 0.
-    metadata, id_column : optional
-        As for `Corpus`.
-
-    Attributes
-    ----------
-    shares, topics : float64 arrays, D x K and K x V, whose rows sum to one
-    documents, terms, metadata, notes
-        As for `Corpus`.
+    shares, topics: each document's shares of the topics, and each topic's word probabilities, kept
+        as float64. Rows within 1% of summing to one are renormalised, and others are refused. Of
+        DataFrames, the columns of ``shares`` are paired with the rows of ``topics`` by label.
+    documents: the D ids; by default the index of ``shares``, or else row numbers from 0.
+    terms: the V names; by default the columns of ``topics``, or else column numbers from 0.
+    metadata, id_column: as for `Corpus`.
     """
 
     def __init__(
@@ -60,13 +46,13 @@ class Factorization(Labelled):
                 f"The shares have shape {self.shares.shape} and the topics {self.topics.shape}. "
                 "They must be documents x topics and topics x terms; transpose if need be."
             )
-        if documents is None and isinstance(shares, pd.DataFrame):
-            documents = None if shares.index.equals(pd.RangeIndex(len(shares))) else shares.index
-        if terms is None and isinstance(topics, pd.DataFrame):
-            terms = topics.columns
+        columns = rows = None
+        if isinstance(shares, pd.DataFrame):
+            documents = index_ids(shares) if documents is None else documents
+            columns = as_texts(shares.columns)
+        if isinstance(topics, pd.DataFrame):
+            terms, rows = topics.columns if terms is None else terms, as_texts(topics.index)
         labels = make_labels((len(self.shares), self.topics.shape[1]), documents, terms)
-        columns = list(map(as_text, shares.columns)) if isinstance(shares, pd.DataFrame) else None
-        rows = list(map(as_text, topics.index)) if isinstance(topics, pd.DataFrame) else None
         if columns or rows:
             paired = pair_topics(columns, rows, len(self.topics))
             self.shares = self.shares.take(paired.columns, axis=1)

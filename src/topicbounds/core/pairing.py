@@ -7,13 +7,23 @@ pairings are possible, the input is refused.
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.dates import date_readings, from_serial
 
 _NUMBERED = re.compile(r"[VX]?(0|[1-9]\d{0,17})")  # R makes V1 or X1 of a nameless column
+
+
+def is_row_number_name(name: object) -> bool:
+    """Whether this is what R, stm or pandas calls a column of row numbers."""
+    return name in (None, "", "docnum", "X", "...1", "Unnamed: 0")
+
+
+def is_id_name(name: object) -> bool:
+    """Whether a column's name says that it holds ids."""
+    return re.fullmatch(r"(.*[_ .])?id|doc(ument)?(id)?", str(name), re.IGNORECASE) is not None
 
 
 def numbering(names: Sequence[str]) -> list[int] | None:
@@ -29,6 +39,11 @@ def numbering(names: Sequence[str]) -> list[int] | None:
 def is_numbering(names: Sequence[str]) -> bool:
     """Whether the names only count from 0 or from 1, in order."""
     return numbering(names) == list(range(len(names)))
+
+
+def counts_from_zero(names: Sequence[str]) -> bool:
+    """Whether these are the row numbers that we give to documents without ids."""
+    return names[0] == "0" and is_numbering(names)
 
 
 def is_shuffled(names: Sequence[str]) -> bool:
@@ -58,8 +73,12 @@ def find_ids(wanted: Sequence[str], ids: Sequence[str]) -> list[int]:
     return list(best[0]) if len(best) == 1 and fewest < exact.count(-1) else exact
 
 
-@dataclass(frozen=True)
-class TermPairing:
+def share_found(wanted: Sequence[str], ids: Sequence[str]) -> float:
+    """The fraction of the wanted ids that are among ``ids``, in any spelling."""
+    return 1 - find_ids(wanted, ids).count(-1) / len(wanted)
+
+
+class TermPairing(NamedTuple):
     columns: list[int]  # for each of the model's terms, its column in the counts
     names: tuple[str, ...]  # in the model's order
     notes: tuple[str, ...] = ()
@@ -91,8 +110,7 @@ def pair_terms(counted: Sequence[str], used: Collection[str], fitted: Sequence[s
     return TermPairing(columns, names, () if own and theirs else (note,))
 
 
-@dataclass(frozen=True)
-class TopicPairing:
+class TopicPairing(NamedTuple):
     columns: list[int]  # of the shares, in the model's order
     rows: list[int]  # of the topics, likewise
     notes: tuple[str, ...] = ()

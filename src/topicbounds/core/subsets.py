@@ -1,6 +1,5 @@
 """A corpus cut down to some of its documents, or to the terms of a model."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import empty_note
 from topicbounds.core.metadata.filters import selection
 
 
@@ -28,12 +28,9 @@ def without_unused_terms(corpus: Corpus) -> Corpus:
     used = np.unique(corpus.counts.indices)
     if len(used) == len(corpus.terms):
         return corpus
-    note = (
-        f"Terms that occur in none of them were left out: {listing(np.delete(corpus.terms, used))}."
-    )
-    subset = in_terms(corpus, [corpus.terms[at] for at in used])
-    subset.labels = subset.labels.noting(note)
-    return subset
+    unused = listing(np.delete(corpus.terms, used))
+    labels = corpus.labels.noting(f"Terms that occur in none of them were left out: {unused}.")
+    return in_terms(corpus.replacing(labels=labels), [corpus.terms[at] for at in used])
 
 
 def in_terms(corpus: Corpus, terms: Sequence[str], usable: Array | None = None) -> Corpus:
@@ -42,7 +39,7 @@ def in_terms(corpus: Corpus, terms: Sequence[str], usable: Array | None = None) 
     Other terms, and documents that have no more, are left out and named in its notes.
     """
     if corpus.terms == tuple(terms) and (usable is None or usable.all()):
-        return copy.copy(corpus)
+        return corpus.replacing()
     columns = pd.Index(terms).get_indexer(pd.Index(corpus.terms))
     if usable is not None:
         columns = np.where(usable[columns], columns, -1)
@@ -53,10 +50,9 @@ def in_terms(corpus: Corpus, terms: Sequence[str], usable: Array | None = None) 
             f"The counts have none of the model's terms: they have {listing(corpus.terms, 3)}, and "
             f"it has {listing(terms, 3)}. Count both alike, and give both their vocabulary."
         )
-    subset = copy.copy(corpus)
     places = (cells.row[kept], columns[cells.col[kept]].astype(cells.col.dtype))
-    subset.counts = sparse.csr_array((cells.data[kept], places), (cells.shape[0], len(terms)))
-    subset.labels = replace(corpus.labels, terms=tuple(terms))
+    counts = sparse.csr_array((cells.data[kept], places), (cells.shape[0], len(terms)))
+    subset = corpus.replacing(counts=counts, labels=replace(corpus.labels, terms=tuple(terms)))
     if kept.all():
         return subset
     lost = np.bincount(cells.col[~kept], cells.data[~kept])
@@ -66,17 +62,10 @@ def in_terms(corpus: Corpus, terms: Sequence[str], usable: Array | None = None) 
         f"ignored: {listing(corpus.terms[at] for at in unknown)}."
     ]
     if len(empty := np.array(corpus.documents)[subset.lengths == 0]):
-        notes.append(f"Left out because they have no counted words: {listing(empty)}.")
+        notes.append(empty_note(empty))
     return of_documents(subset, subset.lengths > 0, *notes)
 
 
 def of_documents(corpus: Corpus, kept: Array, *notes: str) -> Corpus:
-    subset, labels, names = copy.copy(corpus), corpus.labels, np.array(corpus.documents, object)
-    subset.counts, subset.input_rows = corpus.counts[kept], corpus.input_rows[kept]
-    subset.labels = replace(
-        labels,
-        documents=tuple(names[kept]),
-        dropped=(*labels.dropped, *names[~kept]),
-        metadata=labels.metadata[kept] if len(labels.metadata) else labels.metadata,
-    ).noting(*notes)
-    return subset
+    labels, rows = corpus.labels.keeping(kept).noting(*notes), corpus.input_rows[kept]
+    return corpus.replacing(counts=corpus.counts[kept], labels=labels, input_rows=rows)

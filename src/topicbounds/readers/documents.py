@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import Labels, index_ids, make_labels
 from topicbounds.core.metadata.dates import is_date
-from topicbounds.core.metadata.parsing import as_text, is_blank, is_id_name, is_number
-from topicbounds.core.pairing import is_numbering
+from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank, is_number
+from topicbounds.core.pairing import is_id_name, is_numbering
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format, named_roles
 from topicbounds.readers.exports import ABSTRACTS, WEB_PAGE, records_in
-from topicbounds.readers.files import open_text
-from topicbounds.readers.tables.formats import refuse_unread
-from topicbounds.readers.tables.table import Table
+from topicbounds.readers.tables.column_types import plain_ids, typed_frame
+from topicbounds.readers.tables.table import Column, Table
 
 EXCEL_CELL_LIMIT = 32_767
 _TEXT_FILES = (".txt", ".text", ".md", ".pdf")
@@ -29,151 +29,109 @@ _FEWEST_WORDS = 4  # of running text, on average
 _TEXT_NAMES = ("text", "texts", "content", "body", "speech", "tokens", "transcript")
 
 
-@dataclass
-class Documents:
-    """Texts to be read once, each with its id (None in a table or list) and its table row."""
+class NamedTexts:
+    """Gives each text once, with its number. After that the ``labels`` are known."""
 
-    records: Iterator[tuple[str | None, Any, list[Any]]]
-    table: Table | None = None
-    text_at: int | None = None
-    ids_at: list[int] = field(default_factory=list)  # the columns that may hold the ids
-    guessed_ids: bool = False  # then a column with blanks or repeats is passed over
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, texts: Any, notes: list[str]) -> None:
+        self._records, self._names = _records(texts, notes), list[str | None]()
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        for number, (name, text) in enumerate(self._records):
+            self._names.append(name)
+            yield number, text
+
+    def labels(self) -> Labels:
+        labels = make_labels(
+            (len(self._names), 0), None if None in self._names else self._names, ()
+        )
+        return replace(labels, metadata=pd.DataFrame(index=list(labels.documents)))
 
 
-def open_documents(texts: Any, text_column: str | None, id_column: str | None) -> Documents:
+class TableTexts:
+    """Likewise for the selected rows of a table. Rows that are merged share a number."""
+
+    def __init__(
+        self, table: Table, text: str | None, ids: str | None, select: Mapping, merge: list[str]
+    ) -> None:
+        self._table, self._guessed = table, ids is None or bool(merge)
+        self._text = _only_text_column(table) if text is None else table.column(text, "--text")
+        self._ids = self._likely_ids() if self._guessed else [table.column(str(ids), "--id")]
+        self._select = {table.column(name, "--select").at: as_text(x) for name, x in select.items()}
+        self._merge = [table.column(name, "--merge").at for name in merge]
+        self._rows: list[list[Any]] = []  # without their texts; of a merged group, the first
+        self._groups: dict[tuple[str, ...], int] = {}
+        self._varying: set[int] = set()  # columns that differ within a merged group
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        table, ids = self._table, self._ids[:1]
+        certain = any(each in table.export_ids or is_id_name(each.name) for each in ids)
+        for line, cells in table.rows():
+            text, cells[self._text.at] = cells[self._text.at], None
+            nothing = is_blank(text) and any(is_blank(cells[each.at]) for each in ids)
+            # It is a row of units or totals. Where the ids are in doubt, it may hold a place.
+            if nothing and (line == table.header_line + 1 or certain):
+                table.note(f"Line {line} of {table.name} has no id and no text, and was skipped.")
+            elif all(as_text(cells[at]) == value for at, value in self._select.items()):
+                _refuse_cut(text, line)
+                missing = table.delimiter and text in ("NA", "NULL", "NaN", "#N/A")
+                yield self._number(cells), "" if missing else text
+
+    def _number(self, cells: list[Any]) -> int:
+        if self._merge:
+            if "" in (key := tuple(as_text(cells[at]) for at in self._merge)):
+                raise InputError("A row is blank in a column to merge by. Fill it in on every row.")
+            if (group := self._groups.setdefault(key, len(self._rows))) < len(self._rows):
+                pairs = enumerate(zip(cells, self._rows[group], strict=True))
+                self._varying.update(at for at, (a, b) in pairs if as_text(a) != as_text(b))
+                return group
+        self._rows.append(cells)
+        return len(self._rows) - 1
+
+    def labels(self) -> Labels:
+        table, (id_column, ids) = self._table, self._found_ids()
+        if ids is None and len(table.header) > 1:
+            table.note("The rows are numbered from 0; name a column of ids, or merge rows.")
+        if varying := listing(table.header[at] for at in sorted(self._varying)):
+            table.note(f"Columns that vary within a merged document were left out: {varying}.")
+        labels = make_labels((len(self._rows), 0), ids, ())
+        kept = [x for x in table.columns if x is not self._text and x.at not in self._varying]
+        frame = typed_frame(table, self._rows, kept, id_column or next(iter(self._ids), None))
+        return replace(labels, metadata=frame.set_axis(list(labels.documents)))
+
+    def _found_ids(self) -> tuple[Column | None, list[str] | None]:
+        if self._merge:
+            parts = [plain_ids(list(part), self._table) for part in zip(*self._groups, strict=True)]
+            return None, ["_".join(key) for key in zip(*parts, strict=True)]
+        for column in self._ids:
+            ids = self._table.names(self._rows, column)
+            if not self._guessed or ("" not in ids and len(set(ids)) == len(ids)):
+                return column, plain_ids(ids, self._table)
+            if is_id_name(name := column.name):
+                self._table.note(f"The column {name!r} has blanks or repeats, so it gives no ids.")
+        return None, None
+
+    def _likely_ids(self) -> list[Column]:
+        """The likeliest first: an export's, one called id, or a first column."""
+        first = self._table.columns[0]
+        others = [each for each in self._table.columns if each is not self._text]
+        if not first.name and is_numbering(as_texts(first.sample)):
+            others = others[1:]
+        found = self._table.export_ids + [each for each in others[:1] if is_id_name(each.name)]
+        found += [each for each in others if each.is_called(("id", "doc_id"))]
+        return list(dict.fromkeys(found + [x for x in others[:1] if x.at < self._text.at]))
+
+
+def is_table(texts: Any, text_column: str | None) -> bool:
+    """A .txt file may be an exported table: that has tabs, numbers or a column of texts."""
     if isinstance(texts, str) and ("\n" in texts or len(texts) > 250):
         raise InputError("Give a list of texts, or the path of a table or folder, not one text.")
-    if isinstance(texts, str | Path) and Path(texts).expanduser().is_dir():
-        notes: list[str] = []
-        return Documents(_folder_records(Path(texts).expanduser(), notes), notes=notes)
-    if isinstance(texts, str | Path) and text_column is None and files.suffix(texts) == ".pdf":
-        return Documents(iter([(Path(texts).stem, read_pdf(texts), [])]))
-    if isinstance(texts, str | Path) and text_column is None and _is_prose(texts):
-        name, encoding = files.file_name(texts), files.encoding_of(texts)
-        with files.open_text(texts, encoding) as file:
-            records = iter([(Path(texts).stem, file.read(), list[Any]())])
-        note = (
-            f"{name} was read as running text. Split it by lines to make each line a document; "
-            "if it is a table, name its column of texts."
-        )
-        return Documents(records, notes=[note, *files.encoding_notes(name, encoding)])
-    if isinstance(texts, str | Path | pd.DataFrame):
-        return _from_table(Table(texts), text_column, id_column)
-    if isinstance(texts, pd.Series) and texts.index.equals(pd.RangeIndex(len(texts))):
-        texts = texts.tolist()
-    if isinstance(texts, Mapping | pd.Series):
-        return Documents((as_text(name), text, []) for name, text in texts.items())
-    if not isinstance(texts, Iterable):
-        raise InputError(f"Texts must be a path, a DataFrame or a list, not {texts!r}.")
-    return Documents((None, text, []) for text in texts)
-
-
-def holds_texts(path: str | Path) -> bool:
-    """Whether a path is for counting, as opposed to counts."""
-    if Path(path).expanduser().is_dir() or files.suffix(path) == ".pdf":
+    if not isinstance(texts, str | Path) or Path(texts).expanduser().is_dir():
+        return isinstance(texts, pd.DataFrame)
+    if text_column is not None or files.suffix(texts) not in _TEXT_FILES:
         return True
-    with files.reading(path):
-        if matrix_format(path) is not None:
-            return False
-        if _is_prose(path):
-            return True
-        table = Table(path)
-    return has_texts(table)
-
-
-def _is_prose(path: str | Path) -> bool:
-    return files.suffix(path) in _TEXT_FILES and not is_table(path)
-
-
-def _from_table(table: Table, text_column: str | None, id_column: str | None) -> Documents:
-    if text_column is None:
-        text_column = _only_text_column(table)
-    text_at = table.position(text_column, "--text")
-    guessed = id_column is None
-    ids_at = (
-        id_positions(table, text_at) if id_column is None else [table.position(id_column, "--id")]
-    )
-    records = _table_records(table, text_at, ids_at[:1])
-    return Documents(records, table, text_at, ids_at, guessed, table.notes)
-
-
-def _table_records(
-    table: Table, text_at: int, id_at: list[int]
-) -> Iterator[tuple[None, Any, list[Any]]]:
-    certain = any(at in table.export_ids or is_id_name(table.header[at]) for at in id_at)
-    for line, cells in table.rows():
-        text, cells[text_at] = cells[text_at], None
-        unnamed = any(is_blank(cells[at]) for at in id_at)
-        # It is a row of units or totals. Where the ids are in doubt, it may hold a place.
-        if unnamed and is_blank(text) and (line == table.header_line + 1 or certain):
-            table.note(f"Line {line} of {table.name} has no id and no text, and was skipped.")
-            continue
-        # Excel counts UTF-16 units; the cut survives an export to any other format.
-        near = isinstance(text, str) and EXCEL_CELL_LIMIT // 2 <= len(text) <= EXCEL_CELL_LIMIT
-        if near and len(text.encode("utf-16-le", "replace")) == 2 * EXCEL_CELL_LIMIT:
-            raise InputError(
-                f"The text in line {line} has exactly {EXCEL_CELL_LIMIT:,} characters, where Excel "
-                "cuts a cell off. Export the texts without going through Excel, or give a folder "
-                "of text files. If it is whole, add a space to it."
-            )
-        if isinstance(text, str) and table.delimiter and text in ("NA", "NULL", "NaN", "#N/A"):
-            text = ""
-        yield None, text, cells
-
-
-def _folder_records(folder: Path, notes: list[str]) -> Iterator[tuple[str, str, list[Any]]]:
-    found = sorted(each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
-    found = [each for each in found if not any(part.startswith(".") for part in each.parts)]
-    readable = [each for each in found if files.suffix(each) in _TEXT_FILES]
-    others = [each.as_posix() for each in found if files.suffix(each) not in _TEXT_FILES]
-    if not readable:
-        raise InputError(
-            f"The folder has no .txt or .pdf files; it has {listing(others) or 'none'}."
-        )
-    if others:
-        notes.append(f"Files that are neither text nor PDF were skipped: {listing(others)}.")
-    recoded: dict[str, list[str]] = {}
-    for relative in readable:
-        name, path, kind = relative.as_posix(), folder / relative, files.suffix(relative)
-        if kind == ".pdf":
-            text = read_pdf(path, notes)
-        else:
-            with files.reading(path):
-                encoding = files.encoding_of(path)
-                with files.open_text(path, encoding) as file:
-                    text = file.read()
-                if (records := records_in(text)) and records is not WEB_PAGE:
-                    refuse_unread(records)
-                    raise InputError("This holds many records. Give it in place of its folder.")
-            recoded.setdefault(encoding, []).append(name)
-        yield as_text(name[: name.lower().rindex(kind)]), text, []
-    for encoding, names in recoded.items():
-        notes.extend(files.encoding_notes(listing(names, 3), encoding))
-
-
-def read_pdf(path: str | Path, notes: list[str] | None = None) -> str:
-    """The text layer, with words that were hyphenated at the end of a line made whole."""
-    import pypdfium2
-
-    with files.reading(path), files.open_bytes(path) as file:
-        with files.parsing("a PDF"), pypdfium2.PdfDocument(file.read()) as pdf:
-            pages = [page.get_textpage().get_text_range() for page in pdf]
-        blank = [number for number, text in enumerate(pages, 1) if not text.strip()]
-        if 2 * len(blank) > len(pages):
-            raise InputError(
-                f"{len(blank)} of its {len(pages)} pages have no text, so this looks like a scan. "
-                "Add a text layer with an OCR program such as ocrmypdf, or remove the file."
-            )
-    if blank and notes is not None:
-        name = files.file_name(path)
-        notes.append(f"Pages of {name} without text, perhaps scanned: {listing(blank)}.")
-    return "\n".join(pages).replace("\r\n", "\n").replace("\ufffe", "")
-
-
-def is_table(path: str | Path) -> bool:
-    """A .txt file may be an exported table: that has tabs, numbers or a column of texts."""
-    with open_text(path) as file:
+    if files.suffix(texts) == ".pdf":
+        return False
+    with files.open_text(texts) as file:
         start = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
     lines = [line.strip() for line in start if line.strip()]
     if not lines or records_in("".join(start)) or all("\t" in line for line in lines[-3:]):
@@ -183,28 +141,108 @@ def is_table(path: str | Path) -> bool:
     return bool(set(names) & set(_TEXT_NAMES)) or 4 * sum(map(is_number, pieces)) >= len(pieces)
 
 
-def has_texts(table: Table) -> bool:
-    """Whether a table is for counting, as opposed to counts."""
-    found = _text_columns(table)
-    if (roles := named_roles(table)) and found in ([], [table.header[roles.row]]):
-        ids = [as_text(row[roles.row]) for row in table.sample]
-        if len(set(ids)) < len(ids) or _mean_length(table, roles.row) < _FEWEST_WORDS:
+def holds_texts(path: Path) -> bool:
+    """Whether a path is for counting, as opposed to counts."""
+    if path.expanduser().is_dir() or files.suffix(path) == ".pdf":
+        return True
+    with files.reading(path):
+        if matrix_format(path):
             return False
-    exported = table.aliases or (table.export and table.export.further_rows)
-    if any(exported or name.lower() in _TEXT_NAMES for name in found):
+        if not is_table(path, None):
+            return True
+        table = Table(path)
+    found = _text_columns(table)
+    ids = named_roles(table)[:1]  # of a long table of counts
+    if ids and found in ([], ids) and (ids[0].repeats or _mean_length(ids[0]) < _FEWEST_WORDS):
+        return False
+    exported = table.aliases or len(table.header_rows) > 1
+    if any(exported or each.is_called(_TEXT_NAMES) for each in found):
         return True
     # A count table may have long titles as its ids, or beside them.
-    numbers = sum(map(is_number, table.sample[0])) if table.sample else 0
-    return bool(found) and (numbers == 0 or (found != table.header[:1] and numbers < 20))
+    numbers = sum(is_number(cell) for each in table.columns for cell in each.sample[:1])
+    return bool(found) and (numbers == 0 or (found != table.columns[:1] and numbers < 20))
 
 
-def _only_text_column(table: Table) -> str:
-    """The one column that looks like texts."""
-    found = _text_columns(table) or [n for n in table.header if n.lower() in _TEXT_NAMES]
+def _records(texts: Any, notes: list[str]) -> Iterable[tuple[str | None, Any]]:
+    """Each text with its id, which is None in a list."""
+    if isinstance(texts, Mapping) or (
+        isinstance(texts, pd.Series) and index_ids(texts) is not None
+    ):
+        return ((as_text(name), text) for name, text in texts.items())
+    if not isinstance(texts, str | Path):
+        if not isinstance(texts, Iterable):
+            raise InputError(f"Texts must be a path, a DataFrame or a list, not {texts!r}.")
+        return ((None, text) for text in texts)
+    if (path := Path(texts).expanduser()).is_dir():
+        return _folder_records(path, notes)
+    if files.suffix(path) == ".pdf":
+        return [(path.stem, _read_pdf(path, notes))]
+    notes.append(
+        f"{path.name} was read as running text. Split it by lines to make each line a document; "
+        "if it is a table, name its column of texts."
+    )
+    return [(path.stem, files.read_text(path, notes))]
+
+
+def _folder_records(folder: Path, notes: list[str]) -> Iterator[tuple[str, str]]:
+    found = sorted(each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
+    names = [x.as_posix() for x in found if not any(part.startswith(".") for part in x.parts)]
+    others = listing(name for name in names if files.suffix(name) not in _TEXT_FILES)
+    if not (readable := [name for name in names if files.suffix(name) in _TEXT_FILES]):
+        raise InputError(f"The folder has no .txt or .pdf files; it has {others or 'none'}.")
+    if others:
+        notes.append(f"Files that are neither text nor PDF were skipped: {others}.")
+    recoded: dict[str, list[str]] = {}
+    for name in readable:
+        with files.reading(path := folder / name):
+            if (kind := files.suffix(name)) == ".pdf":
+                text = _read_pdf(path, notes)
+            else:
+                with files.open_text(path) as file:
+                    recoded.setdefault(file.encoding, []).append(name)
+                    text = file.read()
+                if records_in(text, but=WEB_PAGE):
+                    raise InputError("This holds many records. Give it in place of its folder.")
+        yield as_text(name[: name.lower().rindex(kind)]), text
+    for encoding, names in recoded.items():
+        notes += files.encoding_notes(listing(names, 3), encoding)
+
+
+def _read_pdf(path: Path, notes: list[str]) -> str:
+    """The text layer, with words that were hyphenated at the end of a line made whole."""
+    from pypdfium2 import PdfDocument
+
+    with files.open_bytes(path) as file, files.parsing("a PDF"), PdfDocument(file.read()) as pdf:
+        pages = [page.get_textpage().get_text_range() for page in pdf]
+    blank = [number for number, text in enumerate(pages, 1) if not text.strip()]
+    if 2 * len(blank) > len(pages):
+        raise InputError(
+            f"{len(blank)} of its {len(pages)} pages have no text, so this looks like a scan. "
+            "Add a text layer with an OCR program such as ocrmypdf, or remove the file."
+        )
+    if blank:
+        notes.append(f"Pages of {path.name} without text, perhaps scanned: {listing(blank)}.")
+    return "\n".join(pages).replace("\r\n", "\n").replace("\ufffe", "")
+
+
+def _refuse_cut(text: object, line: int) -> None:
+    """Excel counts UTF-16 units; the cut survives an export to any other format."""
+    if not (isinstance(text, str) and EXCEL_CELL_LIMIT // 2 <= len(text) <= EXCEL_CELL_LIMIT):
+        return
+    if len(text.encode("utf-16-le", "replace")) == 2 * EXCEL_CELL_LIMIT:
+        raise InputError(
+            f"The text in line {line} has exactly {EXCEL_CELL_LIMIT:,} characters, where Excel "
+            "cuts a cell off. Export the texts without going through Excel, or give a folder "
+            "of text files. If it is whole, add a space to it."
+        )
+
+
+def _only_text_column(table: Table) -> Column:
+    found = _text_columns(table) or [each for each in table.columns if each.is_called(_TEXT_NAMES)]
     if len(found) != 1:
-        choices = listing(found or filter(None, table.header))
+        choices = listing(each.name for each in found or table.columns if each.name)
         raise InputError(f"Name the column of texts: one of {choices}.", see="--text")
-    name = found[0]
+    name = found[0].name
     if _length(name) >= _FEWEST_WORDS and not table.export and not name.endswith("?"):
         raise InputError(
             f"Line {table.header_line} looks like a text, not a header: {name[:40]!r}. Add a "
@@ -213,32 +251,18 @@ def _only_text_column(table: Table) -> str:
         )
     if name.lower() != "text":
         table.note(f"The texts are those in column {name!r}.")
-    return name
+    return table.column(name)
 
 
-def id_positions(table: Table, text_at: int) -> list[int]:
-    """Where the ids may be, the likeliest first: an export's, one called id, or a first column."""
-    others = [at for at in range(len(table.header)) if at != text_at]
-    if not table.header[0] and is_numbering([as_text(row[0]) for row in table.sample]):
-        others = others[1:]
-    first = [at for at in others[:1] if is_id_name(table.header[at])]
-    named = [at for at in others if table.header[at].lower() in ("id", "doc_id")]
-    found = [*table.export_ids, *first, *named, *(at for at in others[:1] if at < text_at)]
-    return list(dict.fromkeys(found))
+def _text_columns(table: Table) -> list[Column]:
+    lengths = {each: _mean_length(each) for each in table.columns[:_WIDEST] if each.name}
+    known = [each for each, words in lengths.items() if each.is_called(_TEXT_NAMES) and words > 0]
+    wordy = [each for each, words in lengths.items() if words >= _FEWEST_WORDS]
+    return known or [each for each in wordy if each.is_called(ABSTRACTS)][:1] or wordy
 
 
-def _text_columns(table: Table) -> list[str]:
-    named = [
-        (name, _mean_length(table, at)) for at, name in enumerate(table.header[:_WIDEST]) if name
-    ]
-    known = [name for name, words in named if name.lower() in _TEXT_NAMES and words > 0]
-    wordy = [name for name, words in named if words >= _FEWEST_WORDS]
-    return known or [name for name in wordy if name.lower() in ABSTRACTS][:1] or wordy
-
-
-def _mean_length(table: Table, at: int) -> float:
-    cells = [row[at] for row in table.sample if not is_blank(row[at])]
-    return float(np.mean([_length(cell) for cell in cells])) if cells else 0
+def _mean_length(column: Column) -> float:
+    return float(np.mean([_length(cell) for cell in column.sample if not is_blank(cell)] or [0]))
 
 
 def _length(cell: object) -> int:

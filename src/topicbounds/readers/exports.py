@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.parsing import is_number
 
 
@@ -21,6 +22,7 @@ class Export(NamedTuple):
     options: bool = False  # that row has each question's options, and not each code's question
 
 
+_TIMINGS = r"(Start|End|Recorded)Date|Duration \(in seconds\)"
 EXPORTS = (
     Export("Qualtrics", r"(?i)response[ _]?id|v1", r"R_\w+", r"(?!R_).+"),
     Export("SurveyMonkey", r"(?i)respondent[ _]?id", r"\d[\d.,E+ ]*", "", options=True),
@@ -30,42 +32,30 @@ EXPORTS = (
     Export("Twitter", "id_str|tweet_id|status_id", r"x?\d+"),
     # A survey's ids are often deleted for privacy.
     Export("SurveyMonkey", ".+", ".+", "Open-Ended Response", False, options=True),
-    Export(
-        "Qualtrics",
-        r"(Start|End|Recorded)Date|Duration \(in seconds\)",
-        r"\d.*",
-        r"\D{4,}|\{.+",
-        False,
-    ),
+    Export("Qualtrics", _TIMINGS, r"\d.*", r"\D{4,}|\{.+", False),
     Export("Qualtrics", r"Q\d\w*", r"(?!\{.ImportId).*", r".+\n\{.ImportId.+", False),
     Export("Qualtrics", r"Q\d\w*", r"-?[\d.,]+", r".+[?\uff1f:].*", False),
 )
 PLAIN_ANSWERS = ("", "Response", "Open-Ended Response")  # in place of a question's option
 ABSTRACTS = ("abstract", "ab", "n2")  # the column of texts, where a record has several
 
-
-class Records(NamedTuple):
-    """A text file of records that is no table, and the way out where no library reads it."""
-
-    name: str
-    start: str  # a regular expression, for one of the first lines
-    remedy: str = ""
-
-
+WEB_PAGE = "a web page"
+_RECORDS = {  # text files of records that are no tables, each known by one of its first lines
+    "RIS": r"TY  - \w+\s+\w\w  -",
+    "Web of Science": r"FN .+\s+VR \d|PT [A-Z]\r?\n[A-Z]{2} ",
+    "BibTeX": r"@\w+ ?\{[^{}\n]*,\s*[\w-]+\s*=",
+    "a PubMed file": r"PMID- ?\d+",
+    "an EndNote file": r"%0 \w.*\s+%\w ",
+    "a Nexis download": r"(<.*>|\s*)1 of \d+ DOCUMENTS",
+    WEB_PAGE: r"\A(?i:\s*<(!doctype html|html))",
+}
 _ONE_EACH = "as a spreadsheet with a row for each, or save each as a .txt file in one folder"
-RECORDS = (
-    Records("RIS", r"TY  - \w+\s+\w\w  -"),
-    Records("Web of Science", r"FN .+\s+VR \d|PT [A-Z]\r?\n[A-Z]{2} "),
-    Records("BibTeX", r"@\w+ ?\{[^{}\n]*,\s*[\w-]+\s*="),
-    Records("a PubMed file", r"PMID- ?\d+", "Save the records as RIS, with Zotero or EndNote"),
-    Records("an EndNote file", r"%0 \w.*\s+%\w ", "Export the records as RIS"),
-    Records(
-        "a Nexis download", r"(<.*>|\s*)1 of \d+ DOCUMENTS", f"Export the articles {_ONE_EACH}"
-    ),
-    WEB_PAGE := Records(
-        "a web page", r"(?i:\s*<(!doctype html|html))", f"Export its texts {_ONE_EACH}"
-    ),
-)
+_REMEDIES = {  # where no library reads them
+    "a PubMed file": "Save the records as RIS, with Zotero or EndNote",
+    "an EndNote file": "Export the records as RIS",
+    "a Nexis download": f"Export the articles {_ONE_EACH}",
+    WEB_PAGE: f"Export its texts {_ONE_EACH}",
+}
 
 PLACEHOLDER = re.compile(
     r"\s*(\[ ?(deleted|removed|unavailable)( by \w+)? ?\]|#(NAME\?|VALUE!)"
@@ -121,40 +111,28 @@ MARKUP = (
 )
 
 
-class Recognised(NamedTuple):
-    export: Export
-    further_rows: int  # of the header
-
-
-def recognise(rows: Sequence[Sequence[str]]) -> Recognised | None:
-    """The export whose header is the first of these rows, which are equally long."""
+def recognise(rows: Sequence[Sequence[str]]) -> tuple[Export, int] | None:
+    """The export whose header is the first of these equally long rows, and its further rows."""
     for export in EXPORTS:
         for at in (at for at, name in enumerate(rows[0]) if re.fullmatch(export.column, name)):
             cells, is_heading = [row[at] for row in rows[1:]], re.compile(export.heading).fullmatch
             further = len(list(takewhile(is_heading, cells[: 1 if export.options else 2])))
             further = 2 if is_heading("\n".join(cells[:2])) else further
-            if not export.has_ids and not (further and _only_words(rows[1 : 1 + further])):
+            numbers = any(is_number(cell) for row in rows[1 : 1 + further] for cell in row)
+            if not export.has_ids and (numbers or not further):
                 continue
             records = [bool(re.fullmatch(export.record, x)) for x in cells[further:] if x]
             if sum(records) > 2 / 3 * len(records):
-                return Recognised(export, further)
+                return export, further
     return None
 
 
-def _only_words(rows: Sequence[Sequence[str]]) -> bool:
-    return not any(is_number(cell) for row in rows for cell in row)
-
-
-def records_in(text: str) -> Records | None:
-    """The kind of file that starts with this text. In a table, the signs would be inside a row."""
-    text = text[:4096]
-    for each in RECORDS:
-        found = re.search(rf"(?m)^(?:{each.start})", text)
-        before = text[: found.start()] if found else ""
-        if (
-            found
-            and not (before.strip() and each is WEB_PAGE)
-            and not re.search(r'[,;\t]"', before)
-        ):
-            return each
+def records_in(text: str, *, but: str = "") -> str | None:
+    """The kind of records that start with this text. Those that we cannot read are refused."""
+    for kind, start in _RECORDS.items():
+        found = kind != but and re.search(rf"(?m)^(?:{start})", text[:4096])
+        if found and not re.search(r'[,;\t]"', text[: found.start()]):  # or it is in a table's cell
+            if kind in _REMEDIES:
+                raise InputError(f"This is {kind}. {_REMEDIES[kind]}.")
+            return kind
     return None

@@ -31,10 +31,24 @@ _ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("gb18030", "big5hkscs", "cp932", "cp949"),
 )
-_LEAST_CONFIDENCE = 0.08  # a few accented names, as in Peña, fit any code page with less than this
-_STATED_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
+_LEAST_CONFIDENCE = 0.08  # with less, chardet takes José's £950 for Polish, whatever it is told
+STATED_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
 MOST_BLANK_BYTES = 2_500_000  # in a row; Excel may write its million empty rows
 LONGEST_LINE = 500_000_000
+_SIGNATURES = {  # of the formats that we read, once unpacked
+    "npy": rb"\x93NUMPY",
+    "npz": rb"(?s)PK.{0,114}\.npy",
+    "workbook": rb"PK\x03\x04",
+    "parquet": rb"PAR1",
+    "stata": rb"<stata_dta>",
+    "json": rb'\{"',
+    "pickle": rb"\x80",
+    "R data": rb"X\n\x00|RDX[23]\n|A\n[23]\n",
+    "MALLET state": rb"#doc source pos",
+    "MALLET shares": rb"#doc \w+ topic|0\t(?!1\t2\t|0\.\d)[^\t\n]+\t\d[\d.E-]*\t\d",
+    "MALLET topics": rb"(0\t[^\t\n]+\t\d+\.[\dE-]+\r?\n){2}",
+}
+_SUFFIXES = {".dta": "stata", ".jsonl": "json", ".ndjson": "json", ".json": "json"}
 _NOT_TEXT = {
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or CSV",
     rb"%PDF": "a PDF, not a table. To count its words, give the folder that holds it",
@@ -83,11 +97,11 @@ def decoding(encoding: str | None) -> Iterator[None]:
         raise InputError(
             f"There is no encoding {encoding!r}. Give a name such as cp1250, gbk or shift-jis."
         ) from None
-    token = _STATED_ENCODING.set(encoding or _STATED_ENCODING.get())
+    token = STATED_ENCODING.set(encoding or STATED_ENCODING.get())
     try:
         yield
     finally:
-        _STATED_ENCODING.reset(token)
+        STATED_ENCODING.reset(token)
 
 
 @contextmanager
@@ -120,11 +134,6 @@ def existing(path: str | Path) -> Path:
     return file
 
 
-def file_name(path: str | Path) -> str:
-    """What notes call a file. They are stored and published, so its folders stay out."""
-    return Path(path).name
-
-
 def suffix(path: str | Path) -> str:
     """The extension under any compression: '.csv' for 'counts.CSV.gz'."""
     name = Path(str(path).lower())
@@ -147,14 +156,18 @@ def open_bytes(path: str | Path) -> IO[bytes]:
         return archive.open(names[0])
 
 
-def first_bytes(path: str | Path, count: int) -> bytes:
+def kind_of(path: str | Path) -> str:
+    """The format that a file's first bytes or its extension show, or else 'text'."""
     with open_bytes(path) as file:
-        return file.read(count)
+        start = file.read(4096)
+    kinds = (kind for kind, signature in _SIGNATURES.items() if re.match(signature, start))
+    return next(kinds, _SUFFIXES.get(suffix(path), "text"))
 
 
 def encoding_of(path: str | Path) -> str:
     """Unicode where the file is that, or else the stated code page, or else the likeliest."""
-    start = first_bytes(path, _SNIFFED_BYTES)
+    with open_bytes(path) as file:
+        start = file.read(_SNIFFED_BYTES)
     for signature, what in _NOT_TEXT.items():
         if re.match(signature, start):
             raise InputError(f"This is {what}.")
@@ -162,22 +175,29 @@ def encoding_of(path: str | Path) -> str:
     if guess["encoding"] is None and b"\x00" in start:
         raise InputError("This is not a text file or a known format. Save it as CSV in UTF-8.")
     found = guess["encoding"] or "ascii"  # text from PDFs has control codes
-    likeliest = found if guess["confidence"] >= _LEAST_CONFIDENCE else "Windows-1252"
     if found.lower().startswith("utf"):
         return found
-    return _STATED_ENCODING.get() or likeliest.replace("ascii", "utf-8")
+    likeliest = found if guess["confidence"] >= _LEAST_CONFIDENCE else "Windows-1252"
+    return STATED_ENCODING.get() or likeliest.replace("ascii", "utf-8")
 
 
 def encoding_notes(name: str, encoding: str) -> list[str]:
-    certain = encoding.lower().startswith("utf") or encoding == _STATED_ENCODING.get()
+    """Notes are stored and published, so they never name a file's folders."""
+    certain = encoding.lower().startswith("utf") or encoding == STATED_ENCODING.get()
     note = f"Read as {encoding}: {name}. If letters look wrong, state the encoding."
     return [] if certain else [note]
 
 
-def open_text(path: str | Path, encoding: str | None = None) -> IO[str]:
+def open_text(path: str | Path, encoding: str | None = None) -> io.TextIOWrapper:
     encoding = encoding or encoding_of(path)
     limited = io.BufferedReader(_LimitedText(open_bytes(path)), 1 << 16)
     return io.TextIOWrapper(limited, encoding, newline="")
+
+
+def read_text(path: str | Path, notes: list[str]) -> str:
+    with open_text(path) as file:
+        notes += encoding_notes(Path(path).name, file.encoding)
+        return file.read()
 
 
 class _LimitedText(io.RawIOBase):

@@ -13,7 +13,6 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.readers.files import open_bytes, open_text, parsing
 
-NPY = b"\x93NUMPY"
 MOST_NAMES = 10_000_000  # documents, or terms
 _MOST_UNUSED = 1_000_000  # beyond this, rows or columns that outnumber the entries are a mistake
 _BANNER = re.compile(
@@ -49,8 +48,7 @@ def read_matrix_market(path: str | Path) -> Any:
             mirrored = banner[4] == "symmetric" and matrix.shape[0] == matrix.shape[1]
             return matrix + sparse.tril(matrix, -1).T if mirrored else matrix
         rows, columns = _sizes(file, 2)
-        values = _numbers(file, 1, rows * columns)
-        return values.reshape(columns, rows).T
+        return _numbers(file, 1, rows * columns).reshape(columns, rows).T
 
 
 def read_ldac(path: str | Path) -> sparse.csr_array:
@@ -138,9 +136,8 @@ def _coordinates(file: IO[str], sizes: list[int]) -> sparse.coo_array:
 
 
 def _numbers(file: IO[str], width: int, promised: int) -> Array:
-    with parsing(f"lines of {width} numbers"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # no lines at all: reported below
-        values = np.loadtxt(file, comments="%", ndmin=2)
+    with parsing(f"lines of {width} numbers"), warnings.catch_warnings(action="ignore"):
+        values = np.loadtxt(file, comments="%", ndmin=2)  # it warns of no lines, as we do below
     if values.shape != (promised, width):
         raise InputError(
             f"The header promises {promised:,} lines of {width} numbers, but there are "
@@ -150,10 +147,8 @@ def _numbers(file: IO[str], width: int, promised: int) -> Array:
 
 
 def _require_numbers(kind: str, numbers: Array, first: int, last: int) -> None:
-    wrong = np.flatnonzero(
-        ~((numbers >= first) & (numbers <= last) & (numbers == np.rint(numbers)))
-    )
-    if wrong.size:
+    valid = (numbers >= first) & (numbers <= last) & (numbers == np.rint(numbers))
+    if (wrong := np.flatnonzero(~valid)).size:
         raise InputError(
             f"Entry {wrong[0] + 1:,} has {kind} number {numbers[wrong[0]]:.15g}. In this format "
             f"they run from {first} to {last:,}."

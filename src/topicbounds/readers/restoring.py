@@ -1,30 +1,29 @@
 """The columns that a stored result left out: read again from its sources, or given by the user."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.joining import beside
+from topicbounds.core.joining import BY_POSITION, beside
 from topicbounds.core.labels import FOLDER, TABLE, Labels, Source
 from topicbounds.core.metadata.columns import LEFT_OUT, column
 from topicbounds.readers.files import decoding
-from topicbounds.readers.tables.metadata import Keys, Metadata, attach
+from topicbounds.readers.tables.metadata import Codes, Keys, attach, by_wholes, listed, wholes_of
 from topicbounds.readers.text.preparation import Preparation
 from topicbounds.readers.texts import count_texts
 from topicbounds.store.inputs import StoredInputs
-from topicbounds.store.sources import changed_columns, locate, missing_sources, source_of
+from topicbounds.store.sources import locate, missing_sources, source_of
 
 _ROWS = "rows"  # the kind of a source that stood in for the table of texts
 
 
 def restore_columns(
     labels: Labels,
-    metadata: Metadata = None,
+    metadata: Any = None,
     id_column: str | None = None,
     join: Keys = (),
     *,
@@ -32,19 +31,15 @@ def restore_columns(
 ) -> Labels:
     """These labels with every column that can be found, and then those of ``metadata``.
 
-    ``metadata`` joins as in ``attach``, and may also be the table of texts, or have a row for each
-    text that was split. A ``needed`` column that is still absent gets a request for its table.
+    ``metadata`` joins as in ``attach``, and may also be the table of texts. A ``needed`` column
+    that is still absent gets a request for its table.
     """
     labels = _restored(labels) if labels.partial else labels
-    tables = [*metadata] if isinstance(metadata, list | tuple) else [metadata]
-    if tables and not (join and len(tables) == 1) and (rows := _as_texts(labels, tables[0])):
-        labels, tables = rows, tables[1:]
-    try:
-        labels = attach(labels, tables, id_column, join)
-    except InputError:
-        if not _is_split(labels):
-            raise
-        labels = _by_wholes(labels, lambda wholes: attach(wholes, tables, id_column, join))
+    tables = listed(metadata)
+    for table in tables[: -1 if join else None]:
+        if rows := _as_texts(labels, table.source if isinstance(table, Codes) else table):
+            labels, tables = rows, [each for each in tables if each is not table]
+    labels = attach(labels, tables, id_column, join)
     if advice := missing_sources(labels):
         labels = replace(labels, metadata=labels.metadata.copy(deep=False))
         labels.metadata.attrs[LEFT_OUT] = advice
@@ -64,11 +59,8 @@ def _restored(stored: Labels) -> Labels:
             read = path and _read(labels, source, path)
         labels = read or (stored if source.replaces else labels)
     further = [name for name in labels.metadata.columns if name not in stored.metadata]
-    return replace(
-        stored,
-        metadata=stored.metadata.join(labels.metadata[further].set_axis(stored.metadata.index)),
-        joined_on={**labels.joined_on, **stored.joined_on},
-    )
+    metadata = stored.metadata.join(labels.metadata[further].set_axis(stored.metadata.index))
+    return replace(stored, metadata=metadata, joined_on={**labels.joined_on, **stored.joined_on})
 
 
 def _read(labels: Labels, source: Source, path: Path) -> Labels:
@@ -77,16 +69,15 @@ def _read(labels: Labels, source: Source, path: Path) -> Labels:
         return _with_rows(labels, StoredInputs(path).labels())
     if source.kind == TABLE:
         with decoding(options.pop("encoding")):
-            if not source.of_wholes:
-                return attach(labels, path, **options, required=False)
-            return _by_wholes(labels, lambda x: attach(x, path, **options, required=False))
+            joined: Any = partial(attach, metadata=path, required=False, **options)
+            return by_wholes(labels, joined) if source.of_wholes else joined(labels)
     if not path.is_dir() and path.suffix.lower() != ".pdf":  # those have no columns
         options["split"] = None
         whole = count_texts(path, Preparation(tokenized=True, keep_markup=True), **options).labels
-        labels = _by_wholes(labels, lambda wholes: _with_rows(wholes, whole))
-    if _is_split(labels) and "document" not in labels.metadata:
-        labels = replace(
-            labels, metadata=labels.metadata.assign(document=_owners(labels.documents))
+        labels = by_wholes(labels, lambda wholes: _with_rows(wholes, whole))
+    if labels.is_split and "document" not in labels.metadata:
+        return replace(
+            labels, metadata=labels.metadata.assign(document=wholes_of(labels.documents))
         )
     return labels
 
@@ -109,7 +100,7 @@ def _as_texts(labels: Labels, table: object) -> Labels | None:
                 f"{table} has changed, and its rows have no ids to show which document each is. "
                 f"{notes[-1]} Put the rows back as they were, or start again from the texts."
             )
-        read = read.noting("The documents have no ids: metadata was joined by position.")
+        read = read.noting(BY_POSITION)
     return replace(read, sources=(*labels.sources, source))
 
 
@@ -120,39 +111,3 @@ def _with_rows(labels: Labels, other: Labels) -> Labels:
     rows = other.metadata.set_axis(list(other.documents)).loc[list(labels.documents)]
     joined_on = {**labels.joined_on, **other.joined_on}
     return beside(labels.metadata, replace(labels, metadata=rows, joined_on=joined_on))
-
-
-def _by_wholes(labels: Labels, change: Callable[[Labels], Labels]) -> Labels:
-    """Join a table to the texts as they were before splitting, and give each piece its row."""
-    if not (_is_split(labels) and (texts := labels.text_source)):
-        return change(labels)
-    rows, names = pd.factorize(pd.Index(_owners(labels.documents)))
-    first = ~pd.Index(rows).duplicated()
-    before = replace(
-        labels,
-        documents=tuple(names),
-        dropped=tuple(x for x in dict.fromkeys(_owners(labels.dropped)) if x not in names),
-        metadata=labels.metadata.reindex(list(labels.documents))[first].set_axis(list(names)),
-        positional=texts.numbered,
-        sources=(),
-    )
-    after = change(before)
-    columns = after.metadata[changed_columns(before, after)].iloc[rows]
-    frame = columns.set_axis(list(labels.documents))
-    return replace(
-        labels,
-        metadata=labels.metadata.drop(columns=frame.columns, errors="ignore").join(
-            frame, how="right"
-        ),
-        notes=after.notes,
-        joined_on=after.joined_on,
-        sources=(*labels.sources, *(replace(each, of_wholes=True) for each in after.sources)),
-    )
-
-
-def _is_split(labels: Labels) -> bool:
-    return bool(labels.text_source and labels.text_source.options["split"])
-
-
-def _owners(pieces: Iterable[str]) -> list[str]:
-    return [each.rpartition("#")[0] for each in pieces]

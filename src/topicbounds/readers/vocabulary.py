@@ -7,75 +7,60 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from topicbounds.core.corpus import terms_in_order
-from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.parsing import as_number, as_terms, as_text, is_id_name, is_number
-from topicbounds.core.pairing import numbering
-from topicbounds.readers.files import (
-    encoding_notes,
-    encoding_of,
-    file_name,
-    open_text,
-    reading,
-    suffix,
-)
+from topicbounds.core.errors import InputError, listing, not_transposed
+from topicbounds.core.metadata.parsing import as_number, as_terms, as_text, is_number
+from topicbounds.core.pairing import is_id_name, numbering
+from topicbounds.readers.files import read_text, reading, suffix
 from topicbounds.readers.tables.table import Table
 
 Vocabulary: TypeAlias = str | Path | Iterable[str] | Mapping[str, int] | Mapping[int, str] | None
+Shape: TypeAlias = tuple[int, int]  # documents, terms
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".dta", ".jsonl")
-HEADINGS = {
+_HEADINGS = {
     *("x", "0", "v1", "vocab", "vocabulary"),
     *(noun + end for noun in ("term", "word", "token", "feature", "stem") for end in ("", "s")),
 }
+_UNNUMBERED = "The numbers in {} do not count from 0 or 1, so its terms keep the file's order."
 _NUMBERED_LINES = (
     re.compile(r'"?(?P<number>\d+)"?\s+"?(?P<term>[^\t]*?)"?( *\t *\d+)?'),  # gensim, R
     re.compile(r"(?P<term>[^\t]*?)\s+(?P<number>\d+)"),  # GibbsLDA++
 )
 
 
-def read_words(path: str | Path, notes: list[str] | None = None) -> list[str]:
-    """A term a line, or terms with their numbers, in which case the numbers give the order."""
-    notes = [] if notes is None else notes
-    with reading(path):
-        if suffix(path) not in _TABLES:
-            encoding = encoding_of(path)
-            notes += encoding_notes(file_name(path), encoding)
-            with open_text(path, encoding) as file:
-                lines = [line.rstrip("\r\n") for line in file]
+def words_of(vocabulary: Any, notes: list[str]) -> list[str]:
+    """The terms in order, of a file, a list, a mapping to or from numbers, or a vectorizer.
+
+    A file has a term a line, or terms with their numbers, which then give the order.
+    """
+    if not isinstance(vocabulary, str | Path):
+        return terms_in_order(vocabulary)
+    with reading(vocabulary):
+        if suffix(vocabulary) not in _TABLES:
+            lines = re.split(r"\r\n?|\n", read_text(vocabulary, notes))
             while lines and not as_text(lines[-1]):
                 lines.pop()
-            if numbered := from_lines(lines, file_name(path), notes):
+            filled = [line.strip() for line in lines if line.strip()]
+            if numbered := _from_lines(filled, Path(vocabulary).name, notes):
                 return numbered
-            tabs = ["\t" in line.strip() for line in lines if line.strip()]
-            if 2 * sum(tabs) <= len(tabs):
+            if 2 * sum("\t" in line for line in filled) <= len(filled):
                 return as_terms(line if line.strip() else "" for line in lines)
-        table = Table(path)
-        words = from_table(table, notes)
-    notes += [note for note in table.notes if note not in notes]
-    return words
-
-
-def words_of(vocabulary: Any, notes: list[str]) -> list[str]:
-    """The terms in order, of a file, a list, a mapping to or from numbers, or a vectorizer."""
-    if isinstance(vocabulary, str | Path):
-        return read_words(vocabulary, notes)
-    return terms_in_order(vocabulary)
+        return _from_table(Table(vocabulary, notes))
 
 
 def name_terms(
-    own: Sequence[str] | None, vocabulary: Any, shape: tuple[int, ...], *, open_ended: bool = False
-) -> tuple[list[str], list[str]]:
-    """The name of each column of a documents x terms matrix, whose ``own`` may be numbers; notes.
+    own: Sequence[str] | None, given: Any, shape: Shape, notes: list[str], open_ended: bool = False
+) -> list[str]:
+    """The name of each column of a documents x terms matrix, whose ``own`` may be numbers.
 
     An ``open_ended`` matrix does not record unused last terms, so there may be more names.
     """
-    notes: list[str] = []
-    words = words_of(vocabulary, notes)
+    words = words_of(given, notes)
     places = None if own is None else numbering(own)
     if own is None or places is not None:
-        terms = _fitted_to(words, vocabulary, shape, open_ended, notes)
-        return terms if places is None else [terms[place] for place in places], notes
+        terms = _fitted_to(words, given, shape, open_ended, notes)
+        return terms if places is None else [terms[place] for place in places]
     if set(own) <= set(as_terms(words)):
-        return list(own), []
+        return list(own)
     if all(name.lstrip("VX").isdecimal() for name in own):
         raise InputError(
             "To take names from a vocabulary, the terms must be numbered from 0 or 1 without "
@@ -89,10 +74,10 @@ def name_terms(
 
 
 def _fitted_to(
-    terms: list[str], source: object, shape: tuple[int, ...], open_ended: bool, notes: list[str]
+    terms: list[str], source: object, shape: Shape, open_ended: bool, notes: list[str]
 ) -> list[str]:
     from_file = isinstance(source, str | Path)
-    name = file_name(str(source)) if from_file else "The vocabulary"
+    name = Path(str(source)).name if from_file else "The vocabulary"
     documents, columns = shape
     if len(terms) != columns:
         terms = [term for term in terms if term != ""]
@@ -100,7 +85,7 @@ def _fitted_to(
         return terms
     one_more = from_file and len(terms) == columns + 1
     in_table = one_more and not open_ended and suffix(str(name)) in _TABLES
-    heading = one_more and terms[0].lower() in (*HEADINGS, str(columns))
+    heading = one_more and terms[0].lower() in (*_HEADINGS, str(columns))
     if heading or (in_table and len(terms) != documents):
         notes.append(f"The first line of {name}, {terms[0]!r}, was taken as a heading.")
         return terms[1:]
@@ -115,15 +100,12 @@ def _fitted_to(
         return terms[:-1]
     sizes = f"{name} has {len(terms):,} terms ({listing(terms, 2)}) for {columns:,} columns."
     if len(terms) in (documents, documents + 1):
-        raise InputError(
-            f"{sizes} If the documents are in the columns, transpose.", see="--transpose"
-        )
+        raise not_transposed(sizes)
     raise InputError(f"{sizes} Give the vocabulary that was saved with the matrix.")
 
 
-def from_lines(lines: list[str], name: object, notes: list[str]) -> list[str] | None:
+def _from_lines(filled: list[str], name: str, notes: list[str]) -> list[str] | None:
     """The terms, if each line under at most one of heading has a term and a number."""
-    filled = [line.strip() for line in lines if line.strip()]
     in_file_order = None
     for pattern in _NUMBERED_LINES:
         body = filled[1:] if filled and not pattern.fullmatch(filled[0]) else filled
@@ -136,11 +118,11 @@ def from_lines(lines: list[str], name: object, notes: list[str]) -> list[str] | 
         in_file_order = in_file_order or terms
     if in_file_order is None or any("\t" in line for line in filled):
         return None
-    notes.append(_unnumbered_note(name))
+    notes.append(_UNNUMBERED.format(name))
     return in_file_order
 
 
-def from_table(table: Table, notes: list[str]) -> list[str]:
+def _from_table(table: Table) -> list[str]:
     """The column of terms, in the order of a column that numbers them if there is one."""
     lines = dict(table.rows())
     rows = list(lines.values())
@@ -155,14 +137,15 @@ def from_table(table: Table, notes: list[str]) -> list[str]:
         if not is_number(row[at]):
             found = as_text(row[at])
             raise InputError(f"Line {line} has {found!r} in a column of numbers. Correct it.")
-    term_at = next((at for at in words if table.header[at].lower() in HEADINGS), words[0])
+    term_at = next((at for at in words if table.header[at].lower() in _HEADINGS), words[0])
     # Row numbers come last: a table that was sorted by term keeps each term's own number too.
     numeric.sort(key=lambda at: (not is_id_name(table.header[at]), not table.header[at]))
     for body, at in product(([table.header_cells, *rows], rows), numeric):
         terms = table.terms_in(row[term_at] for row in body)
         if ordered := _by_number(terms, [as_text(as_number(row[at])) for row in body]):
             return ordered
-    notes += [_unnumbered_note(table.name)] * bool(numeric)
+    if numeric:
+        table.note(_UNNUMBERED.format(table.name))
     headless = numeric and table.header[term_at] and is_number(table.header[max(numeric)])
     return table.terms_in(row[term_at] for row in [table.header_cells] * bool(headless) + rows)
 
@@ -170,10 +153,3 @@ def from_table(table: Table, notes: list[str]) -> list[str]:
 def _by_number(terms: list[str], numbers: list[str]) -> list[str] | None:
     places = numbering(numbers)
     return None if places is None else [term for _, term in sorted(zip(places, terms, strict=True))]
-
-
-def _unnumbered_note(name: object) -> str:
-    return (
-        f"The numbers in {name} do not count its terms from 0 or 1, so the terms were taken in "
-        "the file's order."
-    )

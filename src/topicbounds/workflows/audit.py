@@ -1,6 +1,5 @@
 """``audit``: take the user's inputs, refuse what cannot work, and hand the rest to an auditor."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, EnsemblePlan
 from topicbounds.fit.number_of_topics import CHOSEN, most_topics
-from topicbounds.readers.codes import set_apart, with_codes
+from topicbounds.readers.tables.metadata import mark_codes
 from topicbounds.results.audit import Audit
 from topicbounds.statistics.naming import NameClashError
 from topicbounds.statistics.regression.formula import coded_in
@@ -102,13 +101,8 @@ def audit(
     spec = AuditSpec(asked, _listed(focus) or None, _listed(contrast), columns)
     execution = Execution(workers, executor, progress)
     lender = model  # an earlier audit's temporary folder lasts only as long as it does
-    coded = [columns for each in asked for columns in coded_in(each.formula)]
-    others, codes = set_apart(data, coded)
-    corpus, model, earlier = gathered_inputs(
-        source, lender, text, terms, (others or None) if codes else data
-    )
-    if codes:
-        corpus, model = (x and _with_codes(x, codes, coded) for x in (corpus, model))
+    data = mark_codes(data, [columns for each in asked for columns in coded_in(each.formula)])
+    corpus, model, earlier = gathered_inputs(source, lender, text, terms, data)
     words = None if lengths is None else _lengths(corpus, model, lengths)
     before = dict(Manifest.read(earlier).request.identity) if earlier else {}
     if model is not None and topics not in (None, len(model.topics)):
@@ -123,12 +117,9 @@ def audit(
         require_count("The number of refits", refits, least=0 if model else 1)
     most = MOST_ADDED_UP_TO if refits is None else refits
     if inherited := plan_in(before):
-        seed, sample = (
-            x if y is None else y for x, y in ((inherited.seed, seed), (inherited.sample, sample))
-        )
-        if (
-            refits is None and "most refits" in before
-        ):  # an audit's choices hold for its next question
+        seed = inherited.seed if seed is None else seed
+        sample = inherited.sample if sample is None else sample
+        if refits is None and "most refits" in before:  # an audit's choices hold for its next one
             refits, most = inherited.count, before["most refits"]
             nearby = inherited.nearby if nearby is None else nearby
     seed = seed or 0
@@ -137,11 +128,11 @@ def audit(
     added = [with_terms_of(corpus, each) for each in fits]
     if corpus and refits != 0:
         planned(corpus, n_topics or 2, refits, nearby, sample, seed)
-    with suppress(
-        *[NameClashError] * (model is None)
-    ):  # which topic has a name is for the fit to say
-        trial = model or _made_up(corpus, n_topics)
-        check_spec(spec, trial)
+    if model:
+        check_spec(spec, model)
+    else:
+        with suppress(NameClashError):  # which topic has a name is for the fit to say
+            check_spec(spec, _made_up(corpus, n_topics))
     with open_folder(out) as folder:
         require_own_model(folder)
         chosen, refitting = before.get(CHOSEN, ""), None
@@ -161,12 +152,6 @@ def audit(
 
 def _listed(names: str | Iterable[str] | None) -> Sequence[str]:
     return [names] if isinstance(names, str) else list(names or ())
-
-
-def _with_codes(given: Any, tables: list, coded: list[tuple[str, ...]]) -> Any:
-    own = copy.copy(given)  # the user's own object stays as it is
-    own.labels = with_codes(given.labels, tables, coded)
-    return own
 
 
 def _lengths(corpus: Corpus | None, model: Factorization | None, name: Any) -> Array:
@@ -191,6 +176,5 @@ def _made_up(corpus: Corpus | None, n_topics: int | None) -> Factorization:
     assert corpus
     rng, size = np.random.default_rng(0), n_topics or min(most_topics(corpus.counts), 8)
     shares = rng.dirichlet(np.ones(size), len(corpus.documents))
-    return Factorization.trusted(
-        shares, rng.dirichlet(np.ones(len(corpus.terms)), size), corpus.labels
-    )
+    topics = rng.dirichlet(np.ones(len(corpus.terms)), size)
+    return Factorization.trusted(shares, topics, corpus.labels)

@@ -1,6 +1,5 @@
 """Whatever a user hands to ``audit``, as a corpus and a model with the same labels."""
 
-import copy
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,18 @@ import pandas as pd
 
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing, suggestion
-from topicbounds.core.metadata.parsing import as_text, is_id_name
+from topicbounds.core.labels import holds_names, index_ids
+from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
+from topicbounds.core.pairing import is_id_name
 from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.readers.models.alignment import align, relabelled
 from topicbounds.readers.models.files import read_model
 from topicbounds.readers.models.folders import stored_corpus
-from topicbounds.readers.models.libraries import import_model
+from topicbounds.readers.models.libraries import import_model, library_of
 from topicbounds.readers.models.raw_texts import align_counted
 from topicbounds.readers.restoring import restore_columns
+from topicbounds.readers.tables.metadata import listed
 from topicbounds.readers.text.preparation import Preparation
 from topicbounds.readers.texts import count_texts
 from topicbounds.readers.vocabulary import words_of
@@ -32,7 +34,8 @@ def gathered_inputs(
     source: Any, model: Any, text: str | None, terms: Any, data: Any
 ) -> tuple[Corpus | None, Factorization | None, Path | None]:
     """The counts, the user's model, and the folder whose refits may serve again."""
-    if model is None and (isinstance(source, _OURS) or _library(source)):
+    foreign = library_of(source) and not hasattr(source, "__iter__")  # not a gensim corpus
+    if model is None and (isinstance(source, _OURS) or foreign):
         source, model = None, source
     if isinstance(source, pd.Series) and source.index.equals(getattr(data, "index", None)):
         source = source.tolist()  # a column of the data, so their rows agree
@@ -44,35 +47,26 @@ def gathered_inputs(
     earlier = model.stored.path if isinstance(model, Audit) else model and model.labels.folder
     model = model.model if isinstance(model, Audit) else model
     if source is None and model is not None:
-        source = getattr(model, "corpus", None) or (
-            earlier and stored_corpus(earlier, model.labels)
-        )
+        source = getattr(model, "corpus", None)
+        source = source or (earlier and stored_corpus(earlier, model.labels))
     earlier = earlier if earlier and (earlier / MANIFEST).is_file() else None
     if model is None:
         return _counted(source, model, text, terms, data), None, earlier
     if source is None or getattr(source, "labels", None) is model.labels:  # they are paired
         model = relabelled(model, restore_columns(model.labels, data))
-        if source := copy.copy(source):
-            source.labels = model.labels
+        source = source and source.replacing(labels=model.labels)
     else:
         source, model = align_counted(_counted(source, model, text, terms, data), _point(model))
     return source, _point(model), earlier
 
 
-def _library(thing: object) -> str:
-    """The one that made a fitted model."""
-    packages = (kind.__module__.split(".")[0] for kind in type(thing).__mro__)
-    found = next((x for x in packages if x in ("sklearn", "gensim", "tomotopy")), "")
-    return found * (not hasattr(thing, "__iter__"))  # gensim's corpora are no models
-
-
 def _imported(source: Any, model: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, Any]:
     """Another library's model, and the counts unless the model has kept them."""
-    if source is None and _library(model) != "tomotopy":
+    if source is None and library_of(model) != "tomotopy":
         raise InputError("This model keeps no counts. Give those first, and the model as model=.")
-    counts_itself = hasattr(model, "steps") or _library(model) == "tomotopy"
+    counts_itself = hasattr(model, "steps") or library_of(model) == "tomotopy"
     counts, rows = _rows(source, text, None if counts_itself else terms, data)
-    if _is_texts(counts) and not counts_itself and _library(model):
+    if _is_texts(counts) and not counts_itself and library_of(model):
         if isinstance(counts[0], str):
             raise InputError(
                 "This model cannot count raw texts. Give its vectorizer as terms, or give the "
@@ -98,13 +92,10 @@ def _counted(source: Any, model: Any, text: str | None, terms: Any, data: Any) -
         if terms is not None:
             model = Preparation(vocabulary=tuple(words_of(terms, [])), stem=False, stop_words=())
         return count_texts(source, model, text_column=text, metadata=data)
-    if isinstance(source, Corpus):
-        corpus, rows = copy.copy(source), {"metadata": data, "id_column": None}
-    else:
-        counts, rows = _rows(source, text, terms, data)
-        corpus = Corpus(counts, rows["documents"], terms)
-    corpus.labels = restore_columns(corpus.labels, rows["metadata"], rows["id_column"])
-    return corpus
+    counts, rows = _rows(source, text, terms, data)
+    corpus = counts if isinstance(counts, Corpus) else Corpus(counts, rows["documents"], terms)
+    labels = restore_columns(corpus.labels, rows["metadata"], rows["id_column"])
+    return corpus.replacing(labels=labels)
 
 
 def _rows(source: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, dict[str, Any]]:
@@ -114,9 +105,8 @@ def _rows(source: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, di
             "Read a file of counts with read_counts. For a file of texts, name their column, and "
             "beside another library's objects give it as a DataFrame."
         )
-    frame, tables = data, [*data] if isinstance(data, list | tuple) else [data]
-    indexed = isinstance(source, pd.Series) and not source.index.equals(pd.RangeIndex(len(source)))
-    index = source.index if indexed else None
+    frame, tables = data, listed(data)
+    index = index_ids(source) if isinstance(source, pd.Series) else None
     if own := isinstance(source, pd.DataFrame) and (text is not None or _is_texts(source)):
         if (name := text or "text") not in source:
             raise InputError(f"There is no column {name!r} of texts. {suggestion(name, source)}")
@@ -126,7 +116,7 @@ def _rows(source: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, di
         blank: Any = "" if any(isinstance(each, str) for each in source) else []
         source = [x if isinstance(x, str | list | tuple | np.ndarray) else blank for x in source]
         source = terms.transform(source) if hasattr(terms, "transform") else source
-    named = indexed or isinstance(source, Corpus | pd.DataFrame) or source is None
+    named = index is not None or isinstance(source, Corpus | pd.DataFrame | None)
     column, ids = (None, index) if named else _ids(frame, source, own)
     return source, {"documents": ids, "metadata": tables, "id_column": column}
 
@@ -137,10 +127,10 @@ def _ids(frame: Any, counts: Any, own: bool) -> tuple[str | None, list[str] | No
     if not isinstance(frame, pd.DataFrame) or len(frame) != size:
         return None, None
     columns = {x: frame[x] for x in frame.columns if isinstance(x, str) and is_id_name(x)}
-    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+    if holds_names(frame.index):
         columns = {frame.index.name: frame.index} | columns
     for name, values in columns.items():
-        ids = list(map(as_text, values))
+        ids = as_texts(values)
         # Beside a bare matrix, ids from 0 may be its row numbers, which the join checks.
         if len({*ids} - {""}) == size and (own or set(ids) != set(map(str, range(size)))):
             return name, ids
@@ -172,12 +162,11 @@ def with_terms_of(corpus: Corpus | None, fit: object) -> Factorization:
     if corpus is None:
         raise InputError("Further fits can only be compared on the counts. Give those too.")
     model = _point(fit)
-    aligned = align(corpus, model)[0]
-    if lacking := set(corpus.terms) ^ set(aligned.terms):
+    terms = align(corpus, model)[0].terms
+    if lacking := set(corpus.terms) ^ set(terms):
         raise InputError(
             f"An added fit has other terms than the audit: {listing(sorted(lacking))}. Fit every "
             "model to the same counts."
         )
-    places = {term: place for place, term in enumerate(aligned.terms)}
-    topics = model.topics[:, [places[term] for term in corpus.terms]]
+    topics = model.topics[:, pd.Index(terms).get_indexer(pd.Index(corpus.terms))]
     return Factorization.trusted(model.shares, topics, model.labels)

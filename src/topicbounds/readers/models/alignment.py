@@ -1,6 +1,5 @@
 """What the readers of fitted models share: building a model, and matching it to counts."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -9,10 +8,9 @@ import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, listing
-from topicbounds.core.joining import input_rows
+from topicbounds.core.errors import InputError, listing, not_transposed
 from topicbounds.core.labels import TEXTS, Labels
-from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import find_ids, pair_terms
 from topicbounds.core.posterior import DirichletFit, Posterior
@@ -21,29 +19,22 @@ Model: TypeAlias = Factorization | Posterior
 
 
 def from_dirichlet(
-    share_parameters: Any, topic_parameters: Any, labels: Labels, method: str, alpha: Any, eta: Any
+    shares: Any, topics: Any, labels: Labels, method: str, alpha: Any, eta: Any
 ) -> Posterior:
-    """A posterior whose own fit is its mean, which is the estimate that these libraries report."""
-    shares, topics = (
-        np.array(each, np.float64, order="C") for each in (share_parameters, topic_parameters)
-    )
+    """The posterior with these parameters. Its own fit is its mean, as the libraries report."""
+    shares, topics = (np.array(each, np.float64, order="C") for each in (shares, topics))
     if not all(np.isfinite(each).all() and (each > 0).all() for each in (shares, topics)):
         raise InputError("The fit has parameters that are zero or not numbers. Fit it again.")
     own = Factorization.trusted(normalize_rows(shares), normalize_rows(topics), labels)
-    settings = _prior_settings(method, alpha, eta)
-    return Posterior((DirichletFit(shares, topics),), labels, 200, settings=settings, own_fit=own)
-
-
-def _prior_settings(method: str, alpha: Any, eta: Any) -> dict[str, object]:
-    """Each prior as a number. Where it varies, that is its mean, with the vector beside it."""
     settings: dict[str, object] = {"method": method}
+    # A prior that varies is recorded as its mean, with the vector beside it.
     for name, prior in (("alpha", alpha), ("eta", eta)):
         values = [float(f"{each:.7g}") for each in np.ravel(prior)]
         settings[name] = values[0] if len(set(values)) == 1 else float(np.mean(values))
         if len(set(values)) > 1:
             settings[f"{name}_is_mean"] = True
             settings[f"learnt_{name}"] = np.reshape(values, np.shape(prior)).tolist()
-    return settings
+    return Posterior((DirichletFit(shares, topics),), labels, 200, settings=settings, own_fit=own)
 
 
 def relabelled(model: Model, labels: Labels, rows: Array | slice = slice(None)) -> Model:
@@ -55,9 +46,9 @@ def relabelled(model: Model, labels: Labels, rows: Array | slice = slice(None)) 
         each and Factorization.trusted(each.shares[rows], each.topics, labels)
         for each in (model.own_fit, model.reference)
     )
-    if corpus := copy.copy(model.corpus):
-        corpus.counts, corpus.input_rows = corpus.counts[rows], corpus.input_rows[rows]
-        corpus.labels = labels
+    if corpus := model.corpus:
+        counts, input_rows = corpus.counts[rows], corpus.input_rows[rows]
+        corpus = corpus.replacing(counts=counts, input_rows=input_rows, labels=labels)
     return replace(model, fits=fits, labels=labels, own_fit=own, reference=reference, corpus=corpus)
 
 
@@ -99,11 +90,10 @@ def with_terms(corpus: Corpus, terms: Sequence[str]) -> Corpus:
     """A copy whose columns are a model's terms, in the model's order."""
     used = [corpus.terms[at] for at in np.flatnonzero(np.bincount(corpus.counts.indices))]
     paired = pair_terms(corpus.terms, used, terms)
-    corpus = copy.copy(corpus)
-    if paired.columns != list(range(len(corpus.terms))):
-        corpus.counts = corpus.counts[:, paired.columns].sorted_indices()
-    corpus.labels = replace(corpus.labels, terms=paired.names).noting(*paired.notes)
-    return corpus
+    in_order = paired.columns == list(range(len(corpus.terms)))
+    counts = corpus.counts if in_order else corpus.counts[:, paired.columns].sorted_indices()
+    labels = replace(corpus.labels, terms=paired.names).noting(*paired.notes)
+    return corpus.replacing(counts=counts, labels=labels)
 
 
 def _by_position(own: Labels, fitted: Labels) -> bool:
@@ -112,7 +102,7 @@ def _by_position(own: Labels, fitted: Labels) -> bool:
         return own.positional
     if not set(own.documents) <= set(fitted.documents):
         return True
-    numbers = {*own.documents, *own.dropped}
+    numbers = set(own.with_dropped)
     if own.positional and "0" in numbers and set(fitted.documents) <= numbers:
         # We numbered these counts, and a shuffled table keeps its old index.
         if list(fitted.documents) != sorted(fitted.documents, key=int):
@@ -129,7 +119,7 @@ def _require_one_order(own: Labels, ids: list[str]) -> None:
     if not own.positional:
         return
     for name, column in own.metadata.items():
-        rows = find_ids(ids, [as_text(each) for each in column]) if column.is_unique else [-1]
+        rows = find_ids(ids, as_texts(column)) if column.is_unique else [-1]
         if -1 not in rows and rows != sorted(rows):
             raise InputError(
                 f"The counts have no ids, and the model's documents are in another order than "
@@ -143,12 +133,12 @@ def _rows_by_position(corpus: Corpus, fitted: Labels) -> Array:
         return corpus.input_rows
     both_dropped = fitted.positional and fitted.dropped and dropped
     if count == kept and (
-        not both_dropped or list(input_rows(fitted).values())[:kept] == corpus.input_rows.tolist()
+        not both_dropped or list(fitted.input_rows.values())[:kept] == corpus.input_rows.tolist()
     ):
         return np.arange(count)
     sizes = f"The model has {count:,} documents and the counts {kept:,}"
     if count == len(corpus.terms):
-        raise InputError(f"{sizes}. If those are in the columns, transpose.", see="--transpose")
+        raise not_transposed(f"{sizes}.")
     raise InputError(
         f"{sizes}, and without ids they must agree row by row. Give the counts that the model was "
         "fitted to."
@@ -162,10 +152,7 @@ def _rows_by_id(corpus: Corpus, fitted: Labels) -> Array:
     missing = [name for name, row in zip(own.documents, rows, strict=True) if row < 0]
     extra = [name for row, name in enumerate(fitted.documents) if row not in known]
     if missing and set(fitted.documents) <= set(own.terms):
-        raise InputError(
-            "The model's documents are the columns of the counts. Transpose them.",
-            see="--transpose",
-        )
+        raise not_transposed("The model's documents are the columns of the counts.")
     if missing or extra:
         raise InputError(
             f"The documents differ. Only in the counts: {listing(missing, 4) or 'none'}. Only in "

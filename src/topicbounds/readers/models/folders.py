@@ -7,10 +7,9 @@ import numpy as np
 
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.joining import input_rows
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
-from topicbounds.core.pairing import is_numbering
+from topicbounds.core.pairing import counts_from_zero
 from topicbounds.core.posterior import Component, Factors, PointFit, Posterior
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.readers.matrices import load_arrays
@@ -32,7 +31,7 @@ def read_folder(path: Path) -> Model:
                 f"This folder has neither {MANIFEST} nor {MODEL}. Give the folder of a fit, a run "
                 "or an audit, or a model file."
             )
-        return read_archive(path / MODEL)
+        return read_file(path / MODEL)
     manifest = Manifest.read(path)
     manifest.require_unchanged(path)
     request = manifest.request
@@ -50,16 +49,8 @@ def read_folder(path: Path) -> Model:
         return Factorization.trusted(target.shares, target.topics, labels)
     if request.is_run or request.method == FITTING:
         return _posterior(path, manifest, labels, inputs.reference)
-    return Factorization.trusted(*_factors(path / MODEL), labels)
-
-
-def with_its_folder(path: Path, model: Factorization) -> Factorization:
-    """The model file of a fit, an audit or a scoring has that folder's metadata and labels."""
-    if (folder := folder_of(path)) is None:
-        return model
-    labels = StoredInputs(folder).labels()
-    same = (labels.documents, labels.terms) == (model.documents, model.terms)
-    return Factorization.trusted(model.shares, model.topics, labels) if same else model
+    arrays = read_arrays(path / MODEL)
+    return Factorization.trusted(arrays["shares"], arrays["topics"], labels)
 
 
 def stored_corpus(path: Path, labels: Labels) -> Corpus | None:
@@ -70,16 +61,9 @@ def stored_corpus(path: Path, labels: Labels) -> Corpus | None:
     counts = StoredInputs(path).counts
     if counts is None or counts.shape != (len(labels.documents), len(labels.terms)):
         return None
-    corpus = Corpus(counts)
-    corpus.labels = labels
-    if labels.positional:
-        corpus.input_rows = np.array([*input_rows(labels).values()][: counts.shape[0]])
-    return corpus
-
-
-def _factors(path: Path) -> Factors:
-    arrays = read_arrays(path)
-    return arrays["shares"], arrays["topics"]
+    rows = list(labels.input_rows.values())[: counts.shape[0]]
+    corpus = Corpus(counts).replacing(labels=labels)
+    return corpus.replacing(input_rows=np.array(rows)) if labels.positional else corpus
 
 
 def _posterior(
@@ -91,7 +75,9 @@ def _posterior(
         refits = (read_arrays(path / f"{x}.npz", ("draws",)) for x in record.settings["retained"])
         fits = RefitPosterior.of(refits, StoredInputs(path).counts)
     elif not manifest.request.made_fits:  # a run on a supplied posterior keeps only its draws
-        fits = _draws(StoredRun.open(path))
+        run = StoredRun.open(path)
+        draws = ((run.record(task).target, group) for task, group in enumerate(run.outcome.groups))
+        fits = tuple(PointFit(each.shares, each.topics, group) for each, group in draws)
     record = record or FitsRecord(
         **fits_section(manifest.request.identity, manifest.outcome, len(fits))
     )
@@ -109,12 +95,6 @@ def _posterior(
     )
 
 
-def _draws(run: StoredRun) -> tuple[Component, ...]:
-    targets = (run.record(task).target for task in range(run.outcome.count))
-    pairs = zip(targets, run.outcome.groups, strict=True)
-    return tuple(PointFit(each.shares, each.topics, group) for each, group in pairs)
-
-
 def _most_likely(run: StoredRun, labels: Labels) -> Factorization:
     _, task, number = max(
         (loglik, task, number)
@@ -125,7 +105,8 @@ def _most_likely(run: StoredRun, labels: Labels) -> Factorization:
     return Factorization.trusted(best.shares, best.topics, labels)
 
 
-def read_archive(path: str | Path) -> Factorization:
+def read_file(path: Path) -> Factorization:
+    """The model file of a fit, an audit or a scoring has that folder's metadata and labels."""
     arrays = load_arrays(path)
     if not {"shares", "topics"} <= set(arrays):
         raise InputError(
@@ -141,10 +122,9 @@ def read_archive(path: str | Path) -> Factorization:
             )
     documents, terms = (arrays[n].tolist() if n in arrays else None for n in ("documents", "terms"))
     model = Factorization(arrays["shares"], arrays["topics"], documents, terms)
-    model.labels = replace(
-        model.labels,
-        positional=model.documents[0] == "0" and is_numbering(model.documents),
-        language=str(arrays.get("language", "")) or None,
-        counting=str(arrays.get("text_settings", "")) or None,
-    )
-    return model
+    labels = StoredInputs(folder).labels() if (folder := folder_of(path)) else None
+    if not labels or (labels.documents, labels.terms) != (model.documents, model.terms):
+        language, counting = (str(arrays.get(x, "")) or None for x in ("language", "text_settings"))
+        positional = counts_from_zero(model.documents)
+        labels = replace(model.labels, positional=positional, language=language, counting=counting)
+    return Factorization.trusted(model.shares, model.topics, labels)

@@ -13,8 +13,8 @@ from scipy import sparse
 from topicbounds.core.arrays import normalize_rows
 from topicbounds.core.corpus import Corpus, as_matrix, split_ids
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.labels import Labels, make_labels, without_empty
-from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.labels import holds_names, make_labels
+from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
 from topicbounds.readers.files import decoding
@@ -23,6 +23,7 @@ from topicbounds.readers.tables.metadata import Keys, Metadata, attach
 from topicbounds.readers.vocabulary import name_terms, words_of
 
 _POINT_MODELS = ("CTModel", "DMRModel", "GDMRModel", "SLDAModel")
+_NO_DATA = "The model keeps no shares. Pass the counts that it was fitted to as data."
 
 
 def import_model(
@@ -40,32 +41,20 @@ def import_model(
 ) -> Model:
     """Take over a model of D documents, K topics and V terms, leaving the object unchanged.
 
-    Parameters
-    ----------
-    model : fitted object
-        scikit-learn's LatentDirichletAllocation or NMF, or a Pipeline with one of them; gensim's
-        LdaModel; or tomotopy's LDAModel.
-    data : optional
-        What it was fitted to: a D x V matrix, a Corpus, a gensim corpus, or a Pipeline's texts.
+    model: scikit-learn's fitted LatentDirichletAllocation or NMF, or a Pipeline with one of them;
+        gensim's LdaModel; or tomotopy's LDAModel.
+    data: what it was fitted to: a D x V matrix, a Corpus, a gensim corpus, or a Pipeline's texts.
         tomotopy needs none, but its token lists show which empty documents it dropped.
-    terms : list, dict, gensim Dictionary or fitted vectorizer, optional
-        The V terms, if the model has no names for them.
-    documents : D ids, optional
-        By default those of the data, or else row numbers from 0.
-    metadata, id_column, join, encoding : optional
-        As for `read_counts`.
-    draws, seed : int
-        The number of posterior draws, and their seed.
+    terms: a list, dict, gensim Dictionary or fitted vectorizer, if the model has no names for them.
+    documents: the D ids; by default those of the data, or else row numbers from 0.
+    metadata, id_column, join, encoding: as for `read_counts`.
+    draws, seed: the number of posterior draws, and their seed.
 
-    Returns
-    -------
-    Posterior or Factorization
-        A Posterior for LDA, whose ``own_fit`` is the library's own estimate and whose ``corpus``
-        holds the counts. Other models have no Dirichlet posterior, and give a Factorization.
+    Returns a ``Posterior`` for LDA, with the library's estimate as ``own_fit`` and the counts as
+    ``corpus``. Other models have no Dirichlet posterior, and give a ``Factorization``.
     """
-    family = [(kind.__module__.split(".")[0], kind.__name__) for kind in type(model).__mro__]
-    importer = next((_IMPORTERS[kind] for kind in family if kind in _IMPORTERS), None)
-    if importer is None or ("gensim", "AuthorTopicModel") in family:
+    importer, *classes = _LIBRARIES.get(library_of(model), (None,))
+    if not _is(model, *classes) or _is(model, "AuthorTopicModel"):
         raise InputError(
             f"A {type(model).__name__} cannot be imported. Give scikit-learn's "
             "LatentDirichletAllocation, NMF or Pipeline, gensim's LdaModel or tomotopy's "
@@ -77,7 +66,13 @@ def import_model(
     return replace(fit, draws=draws, seed=seed) if isinstance(fit, Posterior) else fit
 
 
-def from_scikit_learn(model: Any, data: Any, terms: Any, documents: Any) -> Model:
+def library_of(model: object) -> str:
+    """The package that made a fitted model, if it is one that we import from."""
+    packages = (kind.__module__.split(".")[0] for kind in type(model).__mro__)
+    return next((each for each in packages if each in _LIBRARIES), "")
+
+
+def _from_scikit_learn(model: Any, data: Any, terms: Any, documents: Any) -> Model:
     steps = [step for _, step in getattr(model, "steps", [("", model)]) if hasattr(step, "fit")]
     fitters = [at for at, step in enumerate(steps) if _is(step, "LatentDirichletAllocation", "NMF")]
     if len(fitters) != 1:
@@ -86,22 +81,21 @@ def from_scikit_learn(model: Any, data: Any, terms: Any, documents: Any) -> Mode
     model, before = steps[fitters[0]], steps[: fitters[0]]
     if not hasattr(model, "components_"):
         raise InputError("The model has not been fitted. Call its fit method first.")
-    require_data(data)
+    if data is None:
+        raise InputError(_NO_DATA)
     own = getattr(model, "feature_names_in_", None)
     if before:
         data, own, documents = _through(before, data, documents)
-    terms = model_terms(own, terms, model.components_.shape[1])
+    terms = _model_terms(own, terms, model.components_.shape[1])
     model = copy.copy(model)
     vars(model).pop("feature_names_in_", None)  # paired here; it would warn of bare counts
-    return (_from_nmf if _is(model, "NMF") else _from_lda)(model, data, terms, documents)
-
-
-def _from_lda(model: Any, data: Any, terms: Any, documents: Any) -> Posterior:
+    if _is(model, "NMF"):
+        return _from_nmf(model, data, terms, documents)
     topics, eta = model.components_, model.topic_word_prior_
-    corpus = training_corpus(data, terms, documents, topics.shape[1])
+    corpus = _training_corpus(data, terms, documents, topics.shape[1])
     shares = model.transform(corpus.counts, normalize=False)
     fit = from_dirichlet(shares, topics, corpus.labels, "scikit-learn", model.doc_topic_prior_, eta)
-    return weighed(fit, corpus, (topics - eta).sum())
+    return _weighed(fit, corpus, (topics - eta).sum())
 
 
 def _from_nmf(model: Any, data: Any, terms: Any, documents: Any) -> Factorization:
@@ -110,14 +104,11 @@ def _from_nmf(model: Any, data: Any, terms: Any, documents: Any) -> Factorizatio
     corpus, values = _weights(data, terms, documents, components.shape[1])
     sizes = components.sum(axis=1, dtype=np.float64)
     weights = model.transform(values.astype(components.dtype)) * sizes
-    used = weights.sum(axis=1) > 0
-    labels = corpus.labels
-    if not used.all():
-        kept = without_empty(replace(labels, notes=()), used)
-        lost = f"Left out because the fit gives them no weight: {listing(kept.dropped)}."
-        metadata = labels.metadata[used] if len(labels.metadata) else labels.metadata
-        dropped = (*labels.dropped, *kept.dropped)
-        labels = replace(kept, metadata=metadata, dropped=dropped, notes=(*labels.notes, lost))
+    if not (used := weights.sum(axis=1) > 0).any():
+        raise InputError("The fit gives no document any weight. Pass what it was fitted to.")
+    labels = corpus.labels.keeping(used)
+    if lost := listing(np.array(corpus.documents)[~used]):
+        labels = labels.noting(f"Left out because the fit gives them no weight: {lost}.")
     if not sizes.all():
         empty = listing(np.flatnonzero(sizes == 0))
         labels = labels.noting(f"Empty components were left out, and the rest renumbered: {empty}.")
@@ -133,7 +124,7 @@ def _from_nmf(model: Any, data: Any, terms: Any, documents: Any) -> Factorizatio
 def _weights(data: Any, terms: Any, documents: Any, width: int) -> tuple[Corpus, Any]:
     """The data's labels and values. The values need not be counts, which a Corpus requires."""
     if isinstance(data, Corpus):
-        corpus = training_corpus(data, terms, documents, width)
+        corpus = _training_corpus(data, terms, documents, width)
         return corpus, corpus.counts
     columns = None
     if isinstance(data, pd.DataFrame):
@@ -144,13 +135,11 @@ def _weights(data: Any, terms: Any, documents: Any, width: int) -> tuple[Corpus,
         columns = terms
     values.sum_duplicates()
     if not (np.isfinite(values.data) & (values.data >= 0)).all():
-        raise InputError(
-            "The data has negative or missing values. Pass what the NMF was fitted to."
-        )
+        raise InputError("The data has negative or missing values. Pass what NMF was fitted to.")
     # Numbering the entries lets them follow the corpus's choice and order of rows and columns.
     places = values.copy()
     places.data = np.where(values.data > 0, np.arange(1, values.nnz + 1), 0)
-    corpus = training_corpus(Corpus(places, documents, columns), terms, None, width)
+    corpus = _training_corpus(Corpus(places, documents, columns), terms, None, width)
     chosen = corpus.counts.astype(np.float64)
     chosen.data = values.data[corpus.counts.data - 1]
     return corpus, chosen
@@ -162,17 +151,12 @@ def _through(steps: list[Any], data: Any, documents: Any) -> tuple[Any, Any, Any
     if counted and any(hasattr(step, "build_analyzer") for step in steps):
         raise InputError("This Pipeline counts the words itself. Pass its texts as data.")
     if documents is None and isinstance(data, pd.Series | pd.DataFrame):
-        named = data.index.name is not None or data.index.dtype.kind not in "iu"
-        documents = data.index if named else None
+        documents = data.index if holds_names(data.index) else None
     names = None
     try:
         for step in steps:
-            data = step.transform(data)
-            names = (
-                step.get_feature_names_out(names)
-                if hasattr(step, "get_feature_names_out")
-                else None
-            )
+            data, has_names = step.transform(data), hasattr(step, "get_feature_names_out")
+            names = step.get_feature_names_out(names) if has_names else None
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(
             f"The Pipeline cannot transform the data ({error}). Pass what it was fitted to."
@@ -186,13 +170,15 @@ def _is(step: Any, *names: str) -> bool:
     return bool(kinds & set(names))
 
 
-def from_gensim(model: Any, data: Any, terms: Any, documents: Any) -> Posterior:
+def _from_gensim(model: Any, data: Any, terms: Any, documents: Any) -> Posterior:
     topics, width = model.state.get_lambda(), model.num_terms
     named = type(model.id2word).__name__ != "FakeDict"
     own = [model.id2word[number] for number in range(width)] if named else None
-    if not (data is None or isinstance(data, Corpus) or hasattr(data, "shape")):
+    if data is None:
+        raise InputError(_NO_DATA)
+    if not (isinstance(data, Corpus) or hasattr(data, "shape")):
         data = _from_bags(data, width)
-    corpus = training_corpus(data, model_terms(own, terms, width), documents, width)
+    corpus = _training_corpus(data, _model_terms(own, terms, width), documents, width)
     counts = corpus.counts
     bags = [
         list(zip(counts.indices[start:end].tolist(), counts.data[start:end].tolist(), strict=True))
@@ -203,7 +189,7 @@ def from_gensim(model: Any, data: Any, terms: Any, documents: Any) -> Posterior:
     seeded.random_state = np.random.RandomState(0)
     shares = seeded.inference(bags)[0]
     posterior = from_dirichlet(shares, topics, corpus.labels, "gensim", model.alpha, model.eta)
-    return weighed(posterior, corpus, model.state.sstats.sum(dtype=float))
+    return _weighed(posterior, corpus, model.state.sstats.sum(dtype=float))
 
 
 def _from_bags(bags: Any, width: int) -> sparse.csr_array:
@@ -219,7 +205,7 @@ def _from_bags(bags: Any, width: int) -> sparse.csr_array:
         ) from None
 
 
-def from_tomotopy(model: Any, data: Any, terms: Any, documents: Any) -> Model:
+def _from_tomotopy(model: Any, data: Any, terms: Any, documents: Any) -> Model:
     kind = type(model).__name__
     if kind != "LDAModel" and kind not in _POINT_MODELS:
         raise InputError(f"tomotopy's {kind} is not supported. Use LDAModel, or two matrices.")
@@ -233,56 +219,41 @@ def from_tomotopy(model: Any, data: Any, terms: Any, documents: Any) -> Model:
             "given. Leave them out."
         )
     docs = list(model.docs)
-    used = [bool((np.asarray(doc.topics) >= 0).any()) for doc in docs]
-    added = _added(data, len(docs))
-    labels = _labels(used, added, documents, list(model.used_vocabs))
-    raw = kind == "LDAModel"
+    words = [np.asarray(x.words)[np.asarray(x.topics) >= 0] for x in docs]  # -1 is for removed ones
+    added, names = _added(data, len(docs)), None if documents is None else list(documents)
+    if sum(added) != len(docs) or len(added if names is None else names) != len(added):
+        raise InputError(
+            f"The model holds {len(docs):,} documents, not {len(names or added):,}. tomotopy drops "
+            "empty ones: pass every token list, the empty ones too, as data."
+        )
+    rows, terms = np.flatnonzero(added).repeat(list(map(len, words))), list(model.used_vocabs)
+    cells = np.ones(len(rows)), (rows, np.concatenate(words))
+    corpus = Corpus(sparse.csr_array(cells, (len(added), len(terms))), names, terms)
+    point = kind in _POINT_MODELS
     shares = [
-        doc.get_topic_dist(normalize=not raw) for doc, keep in zip(docs, used, strict=True) if keep
+        x.get_topic_dist(normalize=point) for x, own in zip(docs, words, strict=True) if len(own)
     ]
-    topics = [model.get_topic_word_dist(topic, normalize=not raw) for topic in range(model.k)]
-    if not raw:
-        return relabelled(Factorization(shares, topics), labels)
-    fit = from_dirichlet(shares, topics, labels, "tomotopy", model.alpha, model.eta)
-    corpus = Corpus(_counts(docs, len(labels.terms)))
-    corpus.labels = labels
-    corpus.input_rows = np.flatnonzero(added)[corpus.input_rows]
+    topics = [model.get_topic_word_dist(topic, normalize=point) for topic in range(model.k)]
+    if point:
+        return relabelled(Factorization(shares, topics), corpus.labels)
+    fit = from_dirichlet(shares, topics, corpus.labels, "tomotopy", model.alpha, model.eta)
     return replace(fit, corpus=corpus)
-
-
-def _counts(docs: list[Any], width: int) -> sparse.csr_array:
-    """Words that the model removed have the topic -1."""
-    words = [np.asarray(doc.words)[np.asarray(doc.topics) >= 0] for doc in docs]
-    rows = np.repeat(np.arange(len(docs)), list(map(len, words)))
-    return sparse.csr_array((np.ones(len(rows)), (rows, np.concatenate(words))), (len(docs), width))
 
 
 def _added(data: Any, held: int) -> list[bool]:
     """Which of the user's documents, as token lists or counts, tomotopy took in."""
     if isinstance(data, Corpus) or getattr(data, "ndim", 1) == 2:
         corpus = data if isinstance(data, Corpus) else Corpus(data)
-        rows = len(corpus.documents) + len(corpus.labels.dropped)
+        rows = len(corpus.labels.with_dropped)
         return [True] * rows if rows == held else np.isin(range(rows), corpus.input_rows).tolist()
     return [True] * held if data is None else [len(tokens) > 0 for tokens in data]
 
 
-def _labels(used: list[bool], added: list[bool], documents: Any, terms: list[str]) -> Labels:
-    names = None if documents is None else list(documents)
-    if sum(added) != len(used) or len(added if names is None else names) != len(added):
-        raise InputError(
-            f"The model holds {len(used):,} documents, not {len(names or added):,}. tomotopy drops "
-            "empty ones: pass every token list, the empty ones too, as data."
-        )
-    remaining = iter(used)
-    labels = make_labels((len(added), len(terms)), names, terms)
-    return without_empty(labels, [present and next(remaining) for present in added])
-
-
-def model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...] | None:
+def _model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...] | None:
     """The terms that were given, or else the model's own. They may rename, but not reorder."""
     if given is None:
         return None if own is None else make_labels((0, n_terms), (), own).terms
-    names = make_labels((0, n_terms), (), name_terms(None, given, (0, n_terms))[0]).terms
+    names = make_labels((0, n_terms), (), name_terms(None, given, (0, n_terms), [])).terms
     if own is not None and set(names) == set(own) and names != tuple(own):
         raise InputError(
             f"The terms given ({listing(names, 3)}) are the model's own ({listing(own, 3)}) in "
@@ -291,42 +262,35 @@ def model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...] | None:
     return names
 
 
-def training_corpus(data: Any, terms: tuple[str, ...] | None, documents: Any, width: int) -> Corpus:
+def _training_corpus(
+    data: Any, terms: tuple[str, ...] | None, documents: Any, width: int
+) -> Corpus:
     """The data as a corpus whose columns are the model's ``width`` terms, in its order."""
-    require_data(data)
     corpus = data if isinstance(data, Corpus) else Corpus(data, documents)
     if corpus is data and documents is not None:
-        corpus = _renamed(corpus, list(map(as_text, documents)))
+        corpus = _renamed(corpus, as_texts(documents))
     paired = with_terms(corpus, terms or tuple(map(str, range(width))))
     if corpus is not data and not hasattr(data, "columns"):  # its columns are the model's own
         paired.labels = replace(paired.labels, notes=corpus.notes)
     return paired
 
 
-def require_data(data: Any) -> None:
-    if data is None:
-        raise InputError(
-            "The model keeps no shares. Pass the counts that it was fitted to as data."
-        )
-
-
 def _renamed(corpus: Corpus, ids: list[str]) -> Corpus:
     """Ids may be given for the rows of the original matrix, or for those that have words."""
     labels = corpus.labels
-    if len(ids) == len(labels.documents) + len(labels.dropped):
+    if len(ids) == len(labels.with_dropped):
         ids = [ids[row] for row in corpus.input_rows]
     if tuple(ids) == labels.documents:
         return corpus
     if not labels.positional:
         raise InputError("The Corpus has ids of its own, and others were given. Leave those out.")
-    corpus = copy.copy(corpus)
     names = make_labels((len(labels.documents), 0), ids, ()).documents
     metadata = labels.metadata.set_axis(list(names)) if len(labels.metadata) else labels.metadata
-    corpus.labels = replace(labels, documents=names, metadata=metadata, positional=False)
-    return corpus
+    labels = replace(labels, documents=names, metadata=metadata, positional=False)
+    return corpus.replacing(labels=labels)
 
 
-def weighed(posterior: Posterior, corpus: Corpus, fitted_tokens: float) -> Posterior:
+def _weighed(posterior: Posterior, corpus: Corpus, fitted_tokens: float) -> Posterior:
     """With its counts. Topic parameters add up to the tokens, which exposes a fit to tf-idf."""
     posterior, tokens = replace(posterior, corpus=corpus), corpus.lengths.sum()
     if 0.8 < fitted_tokens / tokens < 1.25:
@@ -339,11 +303,8 @@ def weighed(posterior: Posterior, corpus: Corpus, fitted_tokens: float) -> Poste
     return replace(posterior, warnings=(warning,))
 
 
-_IMPORTERS = {  # by a class's package and name; its subclasses count too
-    ("sklearn", "LatentDirichletAllocation"): from_scikit_learn,
-    ("sklearn", "NMF"): from_scikit_learn,
-    ("sklearn", "MiniBatchNMF"): from_scikit_learn,
-    ("sklearn", "Pipeline"): from_scikit_learn,
-    ("gensim", "LdaModel"): from_gensim,
-    ("tomotopy", "LDAModel"): from_tomotopy,
+_LIBRARIES: dict[str, tuple] = {  # the importer, and its classes; their subclasses count too
+    "sklearn": (_from_scikit_learn, "LatentDirichletAllocation", "NMF", "Pipeline"),
+    "gensim": (_from_gensim, "LdaModel"),
+    "tomotopy": (_from_tomotopy, "LDAModel"),
 }

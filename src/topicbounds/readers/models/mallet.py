@@ -8,34 +8,23 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import make_labels, without_empty
+from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
-from topicbounds.readers.files import first_bytes, open_text, parsing, reading
+from topicbounds.readers.files import open_text, parsing, reading
 from topicbounds.readers.matrices import require_plausible
 from topicbounds.readers.models.alignment import from_dirichlet
 from topicbounds.readers.tables.numeric_tables import Grid
 
-
-def is_state(path: str | Path) -> bool:
-    return first_bytes(path, 32).startswith(b"#doc source pos")
+UNLIKE_WORDS = "The topics list different words; the file may be truncated."
 
 
-def is_doc_topics(path: str | Path) -> bool:
-    start = first_bytes(path, 4096)
-    return re.match(rb"#doc \w+ topic|0\t[^\t\n]+\t\d[\d.E-]*\t\d", start) is not None and (
-        not start.startswith(b"0\t1\t2\t") and not re.match(rb"0\t0\.\d", start)
-    )
-
-
-def is_word_weights(path: str | Path) -> bool:
-    return re.match(rb"(0\t[^\t\n]+\t\d+\.[\dE-]+\r?\n){2}", first_bytes(path, 4096)) is not None
-
-
-def read_state(path: str | Path, doc_topics: str | Path | None) -> Posterior:
+def read_state(path: Path, doc_topics: Path | None) -> Posterior:
     """The posterior given the last sweep's assignments; doc-topics adds names and own shares."""
     with open_text(path) as file, parsing("a MALLET state file"):
         file.readline()
@@ -48,11 +37,12 @@ def read_state(path: str | Path, doc_topics: str | Path | None) -> Posterior:
             assignments.extend((int(document), int(number), int(topic)))
             words[int(number)], sources[int(document)] = word, source
         documents, terms, topics = np.frombuffer(assignments, np.int32).reshape(-1, 3).T
-        require_plausible((int(documents.max()) + 1, int(terms.max()) + 1), len(terms))
+        require_plausible(sizes := (int(documents.max()) + 1, int(terms.max()) + 1), len(terms))
         if not line.endswith(("\n", "\r")):
             raise EOFError("its last line is cut short")
-        shares = _tabulate(documents, topics, (documents.max() + 1, len(alpha)))
-        weights = _tabulate(topics, terms, (len(alpha), terms.max() + 1))
+        ones = np.ones(len(terms), np.int32)
+        shares = coo_array((ones, (documents, topics)), (sizes[0], len(alpha))).toarray()
+        weights = coo_array((ones, (topics, terms)), (len(alpha), sizes[1])).toarray()
     own = None if doc_topics is None else read_doc_topics(doc_topics)
     count = len(shares if own is None else own.values)
     if own is not None and (count < len(shares) or own.values.shape[1] != len(alpha)):
@@ -69,9 +59,7 @@ def read_state(path: str | Path, doc_topics: str | Path | None) -> Posterior:
         return _with_own_shares(posterior, own.values[rows], shares[rows].sum(axis=1), path)
 
 
-def _with_own_shares(
-    posterior: Posterior, given: Array, lengths: Array, path: str | Path
-) -> Posterior:
+def _with_own_shares(posterior: Posterior, given: Array, lengths: Array, path: Path) -> Posterior:
     mean, labels = posterior.mean(), posterior.labels
     own = Factorization(given, mean.topics)
     differ = ~np.isclose(own.shares, mean.shares, atol=0.01).all(axis=1)
@@ -87,7 +75,7 @@ def _with_own_shares(
     return replace(posterior, labels=labels, own_fit=own_fit)
 
 
-def read_doc_topics(path: str | Path) -> Grid:
+def read_doc_topics(path: Path) -> Grid:
     """Either a share for every topic in order, or pairs of topic and share."""
     with reading(path), open_text(path) as file, parsing("a MALLET doc-topics file"):
         lines = (line.rstrip() for line in file if line.strip() and not line.startswith("#"))
@@ -102,10 +90,10 @@ def read_doc_topics(path: str | Path) -> Grid:
             shares = np.zeros((len(rows), topics))
             for at, row in enumerate(rows):
                 shares[at, list(map(int, row[2::2]))] = list(map(float, row[3::2]))
-        return Grid(shares, _names([row[1] for row in rows]), _numbered(shares.shape[1]))
+        return Grid(shares, _names([row[1] for row in rows]), as_texts(range(shares.shape[1])))
 
 
-def read_word_weights(path: str | Path) -> Grid:
+def read_word_weights(path: Path) -> Grid:
     with open_text(path) as file, parsing("a MALLET topic-word-weights file"):
         lines = filter(None, map(str.rstrip, file))
         topics, words, weights = zip(*(line.split("\t") for line in lines), strict=True)
@@ -113,12 +101,8 @@ def read_word_weights(path: str | Path) -> Grid:
     words = tuple(word.strip(" ") for word in words)
     terms = words[: matrix.shape[1]]
     if words != terms * len(matrix):
-        raise InputError("The topics list different words; the file may be truncated.")
-    return Grid(normalize_rows(matrix), _numbered(len(matrix)), list(terms))
-
-
-def _numbered(n_topics: int) -> list[str]:
-    return list(map(str, range(n_topics)))
+        raise InputError(UNLIKE_WORDS)
+    return Grid(normalize_rows(matrix), as_texts(range(len(matrix))), list(terms))
 
 
 def _names(names: list[str]) -> list[str] | None:
@@ -133,8 +117,3 @@ def _names(names: list[str]) -> list[str] | None:
         shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders)))
         return ["/".join(path.parts[shared:]) for path in paths]
     return names
-
-
-def _tabulate(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
-    cells = np.ravel_multi_index((rows, columns), shape)
-    return np.bincount(cells, minlength=int(shape[0]) * int(shape[1])).reshape(shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.readers.files import first_bytes, open_bytes, parsing
+from topicbounds.readers.files import open_bytes, parsing
 
 _REMEDY = (
     "A fit that was made inside a function holds R code too. Save only its estimates, with "
@@ -16,11 +16,7 @@ _REMEDY = (
 )
 
 
-def is_r_data(path: str | Path) -> bool:
-    return first_bytes(path, 5).startswith((b"X\n\x00", b"RDX2\n", b"RDX3\n", b"A\n2\n", b"A\n3\n"))
-
-
-def read_stm(path: str | Path) -> Factorization:
+def read_stm(path: Path) -> Factorization:
     """Only the estimates are converted: a fit also holds R calls and environments."""
     from rdata.conversion import convert
     from rdata.parser import parse_data

@@ -5,40 +5,22 @@ Leaving a column of a table out is safe here, since the rest must still sum to o
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 from topicbounds.core.arrays import normalize_rows
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.parsing import (
-    as_number,
-    as_text,
-    is_id_name,
-    is_number,
-    is_row_number_name,
-)
+from topicbounds.core.metadata.parsing import as_number, as_text, as_texts, is_number
 from topicbounds.core.model import ROW_SUM_TOLERANCE, Factorization
-from topicbounds.core.pairing import is_numbering, pair_topics
-from topicbounds.readers.files import file_name, first_bytes, reading
-from topicbounds.readers.matrices import NPY, read_numpy
+from topicbounds.core.pairing import counts_from_zero, is_id_name, is_row_number_name, pair_topics
+from topicbounds.readers.files import kind_of, reading
+from topicbounds.readers.matrices import read_numpy
 from topicbounds.readers.models import mallet
-from topicbounds.readers.tables.metadata import plain_ids
-from topicbounds.readers.tables.numeric_tables import (
-    TERM_NAMES,
-    Grid,
-    Roles,
-    filled_columns,
-    first_column,
-    is_bare,
-    read_long,
-    read_wide,
-    text_columns,
-)
-from topicbounds.readers.tables.table import Table
+from topicbounds.readers.tables.column_types import plain_ids
+from topicbounds.readers.tables.numeric_tables import TERM_NAMES, Grid, read_long, read_wide
+from topicbounds.readers.tables.table import Column, Table
 
 _VALUE_NAMES = {
     *("beta", "gamma", "phi", "theta", "probability", "prob", "p"),
@@ -47,9 +29,7 @@ _VALUE_NAMES = {
 _WIDEST_LONG = 100  # columns
 
 
-def read_two_tables(
-    path: str | Path, shares_path: str | Path, id_column: str | None
-) -> Factorization:
+def read_two_tables(path: Path, shares_path: Path, id_column: str | None) -> Factorization:
     notes: list[str] = []
     topics = _topics(path, notes)
     with reading(shares_path):
@@ -65,58 +45,39 @@ def read_two_tables(
         paired = pair_topics(shares.columns, topics.rows, n_topics)
         factors = shares.values.take(paired.columns, axis=1), topics.values[paired.rows]
         model = Factorization(*factors, shares.rows, topics.columns)
-    numbered = shares.row_numbers or (model.documents[0] == "0" and is_numbering(model.documents))
+    numbered = shares.row_numbers or counts_from_zero(model.documents)
     model.labels = replace(model.labels, positional=numbered).noting(*notes, *paired.notes)
     return model
 
 
-def _topics(path: str | Path, notes: list[str]) -> Grid:
-    if mallet.is_word_weights(path):
+def _topics(path: Path, notes: list[str]) -> Grid:
+    """A row a topic."""
+    if (kind := kind_of(path)) == "MALLET topics":
         return mallet.read_word_weights(path)
-    if first_bytes(path, 8).startswith(NPY):
-        grid = Grid(read_numpy(path))
-    else:
-        table = Table(path)
-        grid = _dense(read_topics(table))
-        notes += table.notes
+    grid = Grid(read_numpy(path)) if kind == "npy" else _topic_table(Table(path, notes))
     if grid.values.dtype.kind not in "iuf":
         raise InputError("The topics must be a matrix of numbers.")
     by_row, by_column = (np.median(np.abs(grid.values.sum(axis=axis) - 1)) for axis in (1, 0))
     if by_row > ROW_SUM_TOLERANCE and by_column < by_row and by_column < 0.5:
-        notes.append(f"{file_name(path)} has a column for each topic.")
+        notes.append(f"{Path(path).name} has a column for each topic.")
         return grid.transposed()
     return grid
 
 
-def _shares(path: str | Path, topics: Grid, id_column: str | None, notes: list[str]) -> Grid:
-    if mallet.is_doc_topics(path):
-        notes.append("MALLET invents shares for empty documents; its state file shows which.")
-        return mallet.read_doc_topics(path)
-    if first_bytes(path, 8).startswith(NPY):
-        return Grid(read_numpy(path))
-    table = Table(path)
-    grid = _dense(read_shares(table, len(topics.values), topics.rows, id_column))
-    rows = grid.rows and plain_ids(table, list(map(as_text, grid.rows)))
-    notes += table.notes
-    return replace(grid, rows=rows)
-
-
-def _dense(grid: Grid) -> Grid:
-    return replace(grid, values=grid.values.toarray())
-
-
-def read_topics(table: Table) -> Grid:
-    """A row a topic, or a row a term if the table is wide and was written that way."""
+def _topic_table(table: Table) -> Grid:
     if roles := _long_roles(table, None):
-        return read_long(table, Roles(roles.column, roles.row, roles.value), whole=False)
-    if _is_word_weights(table):
-        grid = read_long(table, Roles(0, 1, 2), whole=False)
-        if np.count_nonzero(grid.values.data) < np.prod(grid.values.shape):
-            raise InputError("The topics list different words; the file may be truncated.")
-        return replace(grid, values=sparse.csr_array(normalize_rows(grid.values.toarray())))
+        term, topic, value = roles
+        return read_long(table, [topic, term, value], whole=False)
+    first = [as_number(cell) for cell in (table.header[0], *table.columns[0].sample[:1])]
+    if first == [0, 0] and list(map(is_number, table.header)) == [True, False, True]:
+        # These are MALLET's lines of topic, word and weight, saved again from a spreadsheet.
+        grid = read_long(table, table.columns, whole=False)
+        if not grid.values.all():
+            raise InputError(mallet.UNLIKE_WORDS)
+        return replace(grid, values=normalize_rows(grid.values))
     side = _side(table, next((name for name in table.header if name.lower() == "topic"), None))
     used = _numeric_columns(table, side)
-    if len(used) < 2 and set(text_columns(table)) - {side}:
+    if len(used) < 2 and any(each.is_text and each is not side for each in table.columns):
         raise InputError(
             "This lists only each topic's top words, and the probability of every word is needed. "
             "Export MALLET's state or topic-word-weights file, or posterior(fit)$terms from R's "
@@ -125,112 +86,98 @@ def read_topics(table: Table) -> Grid:
     return _wide(table, side, used)
 
 
-def read_shares(
-    table: Table, n_topics: int, names: Sequence[str] | None, id_column: str | None
-) -> Grid:
-    """A row a document. ``names`` are the topics' labels in their own table, if they have any."""
+def _shares(path: Path, topics: Grid, id_column: str | None, notes: list[str]) -> Grid:
+    """A row a document."""
+    if (kind := kind_of(path)) == "MALLET shares":
+        notes.append("MALLET invents shares for empty documents; its state file shows which.")
+        return mallet.read_doc_topics(path)
+    if kind == "npy":
+        return Grid(read_numpy(path))
+    table, n_topics = Table(path, notes), len(topics.values)
     if roles := _long_roles(table, id_column):
-        return read_long(table, roles, whole=False)
-    side = _side(table, id_column)
-    used = _numeric_columns(table, side)
-    unmarked = side == 0 and not _is_marked(table, 0, id_column) and 0 not in text_columns(table)
-    if unmarked and len(used) + 1 == n_topics:  # shares of 0 and 1 look like ids
-        side, used = None, [0, *used]
-    if len(used) > n_topics and not is_bare(table):
-        used = _topic_columns(table, used, n_topics, names)
-    return _wide(table, side, used)
+        grid = read_long(table, roles, whole=False)
+    else:
+        side, first = _side(table, id_column), table.columns[0]
+        used = _numeric_columns(table, side)
+        unmarked = side is first and not (
+            _is_marked(first) or first.name == id_column or first.is_text
+        )
+        if unmarked and len(used) + 1 == n_topics:  # shares of 0 and 1 look like ids
+            side, used = None, [first, *used]
+        if len(used) > n_topics and not table.is_bare:
+            used = _topic_columns(used, topics)
+        grid = _wide(table, side, used)
+    return replace(grid, rows=grid.rows and plain_ids(as_texts(grid.rows), table))
 
 
-def _is_word_weights(table: Table) -> bool:
-    """MALLET's lines of topic, word and weight, saved again from a spreadsheet."""
-    numeric = list(map(is_number, table.header))
-    first = [as_number(row[0]) for row in (table.header, *table.sample[:1])]
-    return numeric == [True, False, True] and first == [0, 0]
-
-
-def _long_roles(table: Table, id_column: str | None) -> Roles | None:
+def _long_roles(table: Table, id_column: str | None) -> list[Column]:
     """The columns of the document or term, the topic and the probability, as tidytext has them."""
-    names = [name.lower() for name in table.header]
-    if "topic" not in names or len(names) > _WIDEST_LONG:
-        return None
-    topic = names.index("topic")
-    others = [at for at in filled_columns(table) if at != topic]
-    others = [at for at in others if not is_row_number_name(table.header[at]) or len(others) == 2]
-    fractions = [at for at in others if _has_fractions(table, at)]
-    values = [at for at in others if names[at] in _VALUE_NAMES] or fractions * (len(fractions) == 1)
-    others = [at for at in others if at not in fractions and at not in values]
-    rows = [at for at in others if table.header[at] == id_column]
-    rows += [at for at in others if is_id_name(names[at]) or names[at] in TERM_NAMES]
-    rows += [at for at in text_columns(table) if at in others] + others
-    if not (values and rows and _repeats(table, topic) + _repeats(table, rows[0])):
-        return None
+    topic = next((each for each in table.columns if each.name.lower() == "topic"), None)
+    if not topic or len(table.columns) > _WIDEST_LONG:
+        return []
+    others = [each for each in table.filled if each is not topic]
+    others = [each for each in others if not is_row_number_name(each.name) or len(others) == 2]
+    fractions = list(filter(_has_fractions, others))
+    values = [x for x in others if x.is_called(_VALUE_NAMES)] or fractions * (len(fractions) == 1)
+    others = [each for each in others if each not in fractions + values]
+    rows = [each for each in others if each.name == id_column]
+    rows += [each for each in others if is_id_name(each.name) or each.is_called(TERM_NAMES)]
+    rows += [each for each in others if each.is_text] + others
     # Beside a column for each topic, 'topic' and 'probability' describe the dominant one.
-    return None if len(fractions) > 2 else Roles(rows[0], topic, values[0])
+    is_long = values and rows and (topic.repeats or rows[0].repeats) and len(fractions) <= 2
+    return [rows[0], topic, values[0]] if is_long else []
 
 
-def _side(table: Table, id_column: str | None) -> int | None:
+def _side(table: Table, id_column: str | None) -> Column | None:
     """The column that names the rows, if one does."""
-    if is_bare(table):
+    if table.is_bare:
         return None
-    texts, first = text_columns(table), first_column(table)
-    if id_column is not None and id_column in table.header:
-        at = table.header.index(id_column)
-        if not (_has_fractions(table, at) or _repeats(table, at)):
-            return at
-    if first or (_is_marked(table, 0, None) and table.header[0] != "docnum"):
+    stated = next((each for each in table.columns if each.name == id_column), None)
+    if stated and not (_has_fractions(stated) or stated.repeats):
+        return stated
+    if (first := table.first).at or (_is_marked(first) and first.name != "docnum"):
         return first
-    if _has_fractions(table, 0):
-        return next(iter(texts), None)
-    named = [at for at in texts if is_id_name(table.header[at])]
-    return named[0] if named and 0 not in texts else 0
+    texts = (each for each in table.columns if each.is_text)
+    if _has_fractions(first):
+        return next(texts, None)
+    return next((each for each in texts if each is first or is_id_name(each.name)), first)
 
 
-def _is_marked(table: Table, at: int, id_column: str | None) -> bool:
-    name = table.header[at]
-    return name == id_column or is_id_name(name) or is_row_number_name(name)
+def _is_marked(column: Column) -> bool:
+    return is_id_name(column.name) or is_row_number_name(column.name)
 
 
-def _numeric_columns(table: Table, side: int | None) -> list[int]:
-    left_out = {side, *text_columns(table), *range(first_column(table))}
-    if side and is_row_number_name(table.header[0]):
-        left_out.add(0)
-    return [at for at in filled_columns(table) if at not in left_out]
+def _numeric_columns(table: Table, side: Column | None) -> list[Column]:
+    start = table.first.at or bool(side and side.at and is_row_number_name(table.header[0]))
+    return [x for x in table.filled if x.at >= start and x is not side and not x.is_text]
 
 
-def _topic_columns(
-    table: Table, numeric: list[int], n_topics: int, names: Sequence[str] | None
-) -> list[int]:
+def _topic_columns(numeric: list[Column], topics: Grid) -> list[Column]:
     """Those named as the topics are, or else a numbered series such as Topic1, Topic2, ..."""
-    if len(named := [at for at in numeric if table.header[at] in (names or ())]) == n_topics:
+    n_topics, series = len(topics.values), defaultdict(list)
+    if len(named := [each for each in numeric if each.name in (topics.rows or ())]) == n_topics:
         return named
-    series = defaultdict(list)
-    for at in numeric:
-        if found := re.match(r"(\D*)\d", table.header[at]):
-            series[found[1]].append(at)
+    for column in numeric:
+        if found := re.match(r"(\D*)\d", column.name):
+            series[found[1]].append(column)
     if len(whole := [each for each in series.values() if len(each) == n_topics]) == 1:
         return whole[0]
     raise InputError(
         f"There are {len(numeric)} columns of numbers for {n_topics} topics: "
-        f"{listing((table.header[at] for at in numeric), 30)}. Remove those that are not shares, "
+        f"{listing((each.name for each in numeric), 30)}. Remove those that are not shares, "
         "or check that both tables come from one fit and that this has a row a document."
     )
 
 
-def _wide(table: Table, side: int | None, used: list[int]) -> Grid:
+def _wide(table: Table, side: Column | None, used: list[Column]) -> Grid:
     kept = {side, *used}
-    if skipped := [name for at, name in enumerate(table.header) if name and at not in kept]:
-        table.note(
-            f"Columns of {table.name} without probabilities were left out: {listing(skipped)}."
-        )
+    if skipped := listing(each.name for each in table.columns if each.name and each not in kept):
+        table.note(f"Columns of {table.name} without probabilities were left out: {skipped}.")
     return read_wide(table, side, used, whole=False)
 
 
-def _has_fractions(table: Table, at: int) -> bool:
+def _has_fractions(column: Column) -> bool:
     """Whether a column holds numbers up to 1, and not just 0 and 1 without decimals."""
-    cells = [row[at] for row in table.sample if is_number(row[at])]
+    cells = list(filter(is_number, column.sample))
     small = all(abs(as_number(cell) or as_number(cell, ",") or 0) <= 1 for cell in cells)
-    return small and not all(table.name_in(cell).isdecimal() for cell in cells)
-
-
-def _repeats(table: Table, at: int) -> bool:
-    return len({table.name_in(row[at]) for row in table.sample}) < len(table.sample)
+    return small and not all(as_text(cell).isdecimal() for cell in cells)

@@ -17,15 +17,14 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.labels import holds_names
 from topicbounds.core.metadata.dates import from_stata
 from topicbounds.core.metadata.parsing import is_blank
 from topicbounds.core.pairing import is_shuffled
-from topicbounds.readers.exports import Records, records_in
+from topicbounds.readers.exports import records_in
 from topicbounds.readers.files import (
     encoding_notes,
-    encoding_of,
-    file_name,
-    first_bytes,
+    kind_of,
     open_bytes,
     open_text,
     parsing,
@@ -34,61 +33,49 @@ from topicbounds.readers.files import (
 
 Row: TypeAlias = tuple[int, list[Any]]  # the line or row number that the user sees, and the cells
 Rows: TypeAlias = Generator[Row, None, None]
-DELIMITERS = "\t;,|"
+References: TypeAlias = tuple[list[dict[str, str]], dict[str, str]]  # records, and fields' aliases
+_DELIMITERS = "\t;,|"
 _SNIFFED_ROWS, _SNIFFED_CHARACTERS = 60, 1 << 19
 _NOT_WORKBOOKS = {  # other zip archives, known by a member
     "word/document.xml": "a Word document. Save it as plain text (.txt)",
     "content.xml": "an OpenDocument file. Save it as .xlsx, CSV or plain text",
     "xl/workbook.bin": "a binary Excel workbook. Save it as .xlsx or CSV",
 }
-# The records, and other names of their fields.
-References: TypeAlias = tuple[list[dict[str, str]], dict[str, str]]
 
 
 @dataclass(frozen=True)
 class Source:
     rows: Callable[[], Rows]
     delimiter: str | None = None
-    typed: bool = False  # the format itself says that the first row is the header
-    notes: list[str] = field(default_factory=list)  # reading the rows may add to them
+    typed: bool = True  # the format itself says that the first row is the header
     aliases: dict[str, str] = field(default_factory=dict)  # other names of columns
 
 
-def open_source(source: str | Path | pd.DataFrame) -> Source:
+def open_source(source: str | Path | pd.DataFrame, notes: list[str]) -> Source:
+    """Reading its rows may add further notes."""
     if isinstance(source, pd.DataFrame):
-        return Source(partial(_chunked_rows, [source]), typed=True)
-    start = first_bytes(source, 16)
-    if start.startswith(b"PK\x03\x04"):
-        return _workbook(source)
-    if start.startswith(b"PAR1"):
-        return Source(partial(_parquet_rows, source), typed=True)
-    if start.startswith(b"<stata_dta>") or suffix(source) == ".dta":
-        return Source(partial(_stata_rows, source), typed=True)
-    encoding = encoding_of(source)
-    notes = encoding_notes(file_name(source), encoding)
-    if suffix(source) in (".jsonl", ".ndjson", ".json") or start.startswith(b'{"'):
-        records = partial(_json_records, source, encoding)
-        return Source(partial(_record_rows, records), typed=True, notes=notes)
-    with open_text(source, encoding) as file:
-        if kind := records_in(text := file.read(4096)):
-            refuse_unread(kind)
-            with parsing(f"a {kind.name} file"):
-                found, aliases = read_references(text + file.read(), kind.name)
-            return Source(
-                partial(_record_rows, lambda: enumerate(found, 1)), None, True, notes, aliases
-            )
-    delimiter = _delimiter(source, encoding)
-    quoting = _quoting(source, encoding, notes) if delimiter == "\t" else csv.QUOTE_MINIMAL
-    rows = partial(_delimited_rows, source, encoding, delimiter, quoting, notes)
-    return Source(rows, delimiter, notes=notes)
+        return Source(partial(_chunked_rows, [source]))
+    path, kind = Path(source), kind_of(source)
+    if kind == "workbook":
+        return _workbook(path, notes)
+    if kind in ("parquet", "stata"):
+        return Source(partial(_parquet_rows if kind == "parquet" else _stata_rows, path))
+    with open_text(path) as file:
+        notes += encoding_notes(path.name, encoding := file.encoding)
+        if kind == "json":
+            return Source(partial(_record_rows, partial(_json_records, path, encoding)))
+        if references := records_in(text := file.read(4096)):
+            with parsing(f"a {references} file"):
+                text += file.read()
+                found, aliases = _bibtex(text) if references == "BibTeX" else _ris(text, references)
+            return Source(partial(_record_rows, lambda: enumerate(found, 1)), aliases=aliases)
+    delimiter = _delimiter(path, encoding)
+    quoting = _quoting(path, encoding, notes) if delimiter == "\t" else csv.QUOTE_MINIMAL
+    rows = partial(_delimited_rows, path, encoding, delimiter, quoting, notes)
+    return Source(rows, delimiter, typed=False)
 
 
-def refuse_unread(kind: Records) -> None:
-    if kind.remedy:
-        raise InputError(f"This is {kind.name}. {kind.remedy}.")
-
-
-def _delimiter(path: str | Path, encoding: str) -> str:
+def _delimiter(path: Path, encoding: str) -> str:
     """The mark that splits the most of the first rows into the same number of cells."""
     csv.field_size_limit(2**31 - 1)
     with open_text(path, encoding) as file:
@@ -104,14 +91,14 @@ def _delimiter(path: str | Path, encoding: str) -> str:
         usual = Counter(width for width in found if width > 1).most_common(1)
         return usual[0][1] / len(found) if usual else 0
 
-    best = max(DELIMITERS, key=agreement)
+    best = max(_DELIMITERS, key=agreement)
     if agreement(best) > 1 / 3:
         return best
     spaced = widths(" ")
     return " " if suffix(path) != ".csv" and len(set(spaced[1:])) == 1 and spaced[0] > 1 else ","
 
 
-def _quoting(path: str | Path, encoding: str, notes: list[str]) -> Any:
+def _quoting(path: Path, encoding: str, notes: list[str]) -> Any:
     """Tab-separated files are often written without quoting; a quotation mark is then only text."""
     with open_text(path, encoding) as file:
         reader = csv.reader(file, delimiter="\t", strict=True)
@@ -127,13 +114,12 @@ def _quoting(path: str | Path, encoding: str, notes: list[str]) -> Any:
         tabs = next(lines).count("\t")
         if not tabs or any(line.count("\t") != tabs or line[0] == "\t" for line in lines):
             return csv.QUOTE_MINIMAL
-    name = file_name(path)
-    notes.append(f"Each line of {name} is a whole row, so its quotation marks were read as text.")
+    notes.append(f"Each line of {path.name} is a whole row, so quotation marks were read as text.")
     return csv.QUOTE_NONE
 
 
 def _delimited_rows(
-    path: str | Path, encoding: str, delimiter: str, quoting: Any, notes: list[str]
+    path: Path, encoding: str, delimiter: str, quoting: Any, notes: list[str]
 ) -> Rows:
     with open_text(path, encoding) as file:
         # In prose a space follows the mark, so such a one divides cells only if the first one does.
@@ -160,7 +146,7 @@ def _delimited_rows(
     if joined[True]:
         fact = (
             f"Quotation marks make one row of lines {listing(joined[True], 3).replace(chr(39), '')}"
-            f" of {file_name(path)}, though each could be a row. If they are stray, remove them"
+            f" of {path.name}, though each could be a row. If they are stray, remove them"
         )
         # Other texts of several lines show that a program placed the marks.
         if width > 1 and not joined[False]:
@@ -181,33 +167,28 @@ def _are_rows(cells: list[str], separator: re.Pattern[str]) -> bool:
     return (found[0], found[-1]) == (len(cells) - 1 - at, at) and 2 * sum(whole) >= len(whole) - 1
 
 
-def _workbook(path: str | Path) -> Source:
+def _workbook(path: Path, notes: list[str]) -> Source:
     import openpyxl
 
     with open_bytes(path) as file, zipfile.ZipFile(file) as archive:
         for member in _NOT_WORKBOOKS.keys() & archive.namelist():
             raise InputError(f"This is {_NOT_WORKBOOKS[member]}.")
-
-    def sheets() -> Iterator[Any]:
-        with open_bytes(path) as file, parsing("an Excel workbook"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which are not used
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some writers record a wrong size
-                if sheet.sheet_state == "visible":
-                    yield sheet.title, [list(row) for row in sheet.iter_rows(values_only=True)]
-
-    filled = {name: rows for name, rows in sheets() if _cell_count(rows)}
-    # A cover sheet has a few lines of text in one column; the table is on the next.
-    tables = [name for name, rows in filled.items() if _cell_count(rows) > 1.5 * len(rows)]
-    chosen = next(iter(tables or filled), "")
-    others = listing(name for name in filled if name != chosen)
-    notes = [f"Sheet {chosen!r} of {file_name(path)} was read, and not {others}."] if others else []
-    return Source(lambda: (row for row in enumerate(filled.get(chosen, []), 1)), notes=notes)
-
-
-def _cell_count(rows: list[list[Any]]) -> int:
-    return sum(not is_blank(cell) for row in rows for cell in row)
+    sheets, tables = {}, []
+    # The warnings are about styles and extensions, which are not used.
+    quiet = warnings.catch_warnings(action="ignore")
+    with open_bytes(path) as file, parsing("an Excel workbook"), quiet:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
+            sheet.reset_dimensions()  # some writers record a wrong size
+            rows = [list(row) for row in sheet.iter_rows(values_only=True)]
+            if cells := sum(not is_blank(cell) for row in rows for cell in row):
+                sheets[sheet.title] = rows
+                # A cover sheet has a few lines of text in one column; the table is on the next.
+                tables += [sheet.title] * (cells > 1.5 * len(rows))
+    rows = sheets.pop(chosen := next(iter(tables or sheets), ""), [])
+    if sheets:
+        notes.append(f"Sheet {chosen!r} of {path.name} was read, and not {listing(sheets)}.")
+    return Source(lambda: (row for row in enumerate(rows, 1)), typed=False)
 
 
 def _chunked_rows(frames: Iterable[pd.DataFrame]) -> Rows:
@@ -215,10 +196,8 @@ def _chunked_rows(frames: Iterable[pd.DataFrame]) -> Rows:
     for chunk, frame in enumerate(frames):
         if frame.index.nlevels > 1:
             frame = frame.reset_index(allow_duplicates=True)
-        elif frame.index.name is not None or frame.index.dtype.kind not in "iu":
-            name = frame.index.name or ""
-            if name not in frame.columns:
-                frame = frame.reset_index().set_axis([name, *frame.columns], axis=1)
+        elif holds_names(frame.index) and (name := frame.index.name or "") not in frame.columns:
+            frame = frame.reset_index().set_axis([name, *frame.columns], axis=1)
         if chunk == 0:
             yield 0, list(frame.columns)
         for cells in frame.itertuples(index=False, name=None):
@@ -226,7 +205,7 @@ def _chunked_rows(frames: Iterable[pd.DataFrame]) -> Rows:
             yield number, list(cells)
 
 
-def _parquet_rows(path: str | Path) -> Rows:
+def _parquet_rows(path: Path) -> Rows:
     from pyarrow.parquet import ParquetFile
 
     with open_bytes(path) as file, parsing("Parquet"):
@@ -246,7 +225,7 @@ def _parquet_rows(path: str | Path) -> Rows:
         yield from _chunked_rows(frames())
 
 
-def _stata_rows(path: str | Path) -> Rows:
+def _stata_rows(path: Path) -> Rows:
     # Codes, not value labels: a labelled 0/1 variable enters a regression as it does in Stata.
     with (
         open_bytes(path) as file,
@@ -270,7 +249,7 @@ def _record_rows(records: Callable[[], Iterable[tuple[int, dict[str, Any]]]]) ->
         yield number, [record.get(key) for key in columns]
 
 
-def _json_records(path: str | Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _json_records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
     with open_text(path, encoding) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -291,11 +270,9 @@ class _Tags(dict[str, str]):
         return tag
 
 
-def read_references(text: str, kind: str) -> References:
+def _ris(text: str, kind: str) -> References:
     import rispy
 
-    if kind == "BibTeX":
-        return _bibtex(text)
     parser = rispy.RisParser if kind == "RIS" else rispy.WokParser
     lists, lines = [*parser.DEFAULT_LIST_TAGS, "AB"], re.split(r"[\r\n]+", text)
     records = parser(mapping=_Tags(), list_tags=lists).parse("\n".join(filter(str.strip, lines)))

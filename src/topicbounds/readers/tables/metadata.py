@@ -1,8 +1,7 @@
 """Metadata from a file or DataFrame: which column holds the ids, and how the rows are joined."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,80 +9,99 @@ import pandas as pd
 
 from topicbounds.core import joining
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.labels import Labels, require_distinct
-from topicbounds.core.metadata.columns import ALIASES
-from topicbounds.core.metadata.dates import date_readings
-from topicbounds.core.metadata.parsing import (
-    are_lists,
-    as_text,
-    column_marks,
-    is_blank,
+from topicbounds.core.labels import Labels, holds_names, require_distinct
+from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank
+from topicbounds.core.pairing import (
+    find_ids,
     is_id_name,
+    is_numbering,
     is_row_number_name,
-    serial_dates,
-    to_numbers,
-    to_texts,
+    is_shuffled,
+    share_found,
 )
-from topicbounds.core.pairing import find_ids, is_numbering, is_shuffled
-from topicbounds.readers.files import _STATED_ENCODING, reading
-from topicbounds.readers.tables.table import Table
-from topicbounds.store.sources import with_table
+from topicbounds.readers.files import STATED_ENCODING, reading
+from topicbounds.readers.tables.column_types import plain_ids, typed_frame
+from topicbounds.readers.tables.table import Column, Table
+from topicbounds.store.sources import changed_columns, with_table
 
 _Source: TypeAlias = str | Path | pd.DataFrame
 Metadata: TypeAlias = _Source | Sequence[_Source] | None
 Keys: TypeAlias = str | Sequence[str]
+ID, TEXT = "id", "text"  # columns of a table of codes
 
-UNNAMED = "unnamed"
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Marks a table of hand codes among the metadata. A document that it lacks is not coded."""
+
+    source: _Source
+    columns: set[str]  # that coded() names
 
 
 def attach(
-    labels: Labels,
-    metadata: Metadata,
-    id_column: str | None,
-    join: Keys = (),
-    *,
-    required: bool = True,
+    labels: Labels, metadata: Any, id_column: str | None, join: Keys = (), *, required: bool = True
 ) -> Labels:
-    """Join one table, or several in turn, to the documents.
+    """Join one table, or several in turn, to the documents. Tables of `Codes` come after the rest.
 
     The last table joins on the columns ``join``, if there are any. ``id_column`` must be in the
     first table if it is ``required``; elsewhere it gives way to the first column where absent.
     """
-    keys = [join] if isinstance(join, str) else list(join)
-    sources = [metadata] if not isinstance(metadata, list | tuple) else metadata
-    sources = [each for each in sources if each is not None]
-    if keys and not sources:
+    keys, (tables, codes) = listed(join), set_apart(metadata)
+    if keys and not tables:
         raise InputError(f"There is no table to join on {listing(keys)}.", see="--metadata")
-    for number, source in enumerate(sources, 1):
-        with reading(source):
-            last, first = number == len(sources), number == 1
-            joined = _attach(labels, source, id_column, keys * last, required and first)
-        options = {"id_column": id_column, "join": keys * last, "encoding": _STATED_ENCODING.get()}
-        labels = with_table(labels, joined, source, **options)
-    return labels
+    for number, source in enumerate(tables, 1):
+        last, first = number == len(tables), number == 1
+        labels = _attach(labels, source, id_column, keys * last, required and first)
+    return _with_codes(labels, codes, id_column) if codes else labels
+
+
+def listed(given: Any) -> list[Any]:
+    """One table or name, several, or None, as a list."""
+    several = given if isinstance(given, list | tuple) else [given]
+    return [each for each in several if each is not None]
+
+
+def set_apart(metadata: Any) -> tuple[list[Any], list[Codes]]:
+    codes = [each for each in listed(metadata) if isinstance(each, Codes)]
+    return [each for each in listed(metadata) if not isinstance(each, Codes)], codes
 
 
 def _attach(
-    labels: Labels, source: Any, id_column: str | None, keys: list[str], required: bool
+    labels: Labels, source: Any, id_column: str | None, keys: list[str], required: bool = True
 ) -> Labels:
-    if not isinstance(source, str | Path | pd.DataFrame):
+    """Pieces of split texts may have a row each, or else one for each whole text."""
+    if not isinstance(source, _Source):
         raise InputError(f"Metadata is a path or a DataFrame, not a {type(source).__name__}.")
-    table = Table(source)
+    try:
+        with reading(source):
+            joined = _joined(labels, source, id_column, keys, required)
+    except InputError:
+        if not labels.is_split:
+            raise
+        return by_wholes(labels, lambda wholes: _attach(wholes, source, id_column, keys, required))
+    encoding = STATED_ENCODING.get()
+    return with_table(labels, joined, source, id_column=id_column, join=keys, encoding=encoding)
+
+
+def _joined(
+    labels: Labels, source: _Source, id_column: str | None, keys: list[str], required: bool
+) -> Labels:
+    table, in_memory = Table(source), isinstance(source, pd.DataFrame)
     id_column = id_column if required or id_column in (*table.header, *table.aliases) else None
-    frame: Any = source
-    if not isinstance(source, pd.DataFrame):
-        frame = _with_ids(table, id_column, labels)
-        id_column = id_column and table.header[table.position(id_column, "--id")]
+    stated = id_column is not None
+    if isinstance(source, pd.DataFrame):
+        frame = joining.indexed(source, id_column, labels)
+    else:
+        frame = joining.indexed(_with_ids(table, id_column, labels), None, labels)
         labels = labels.noting(*table.notes)
-    joining.require_table(frame)
-    if keys := keys or joining.shared_key(labels, frame, id_column):
+    if keys := keys or joining.shared_key(labels, frame):
         return joining.beside(labels.metadata, joining.join_groups(labels, frame, keys))
-    positional = _by_position(labels, frame, id_column, frame is source)
-    if positional and frame is not source and is_row_number_name(table.header[0]):
-        _require_order([as_text(each) for each in frame.iloc[:, 0]])
-    joined = joining.join_metadata(replace(labels, positional=positional), frame, id_column)
-    for name in filter(is_id_name, labels.metadata.columns.intersection(joined.metadata.columns)):
-        own, theirs = (list(map(as_text, each.metadata[name])) for each in (labels, joined))
+    positional = _by_position(labels, frame.index, stated, in_memory)
+    if positional and not in_memory and is_row_number_name(table.header[0]):
+        _require_order(as_texts(frame.iloc[:, 0]))
+    joined = joining.join_rows(replace(labels, positional=positional), frame, stated=stated)
+    for name in filter(is_id_name, labels.metadata.columns.intersection(frame.columns)):
+        own, theirs = as_texts(labels.metadata[name]), as_texts(joined.metadata[name])
         if positional and any(a and a != b for a, b in zip(own, theirs, strict=True)):
             raise InputError(
                 f"The documents' column {name!r} has blanks or repeats, so it gives no ids, and "
@@ -94,14 +112,10 @@ def _attach(
     return joining.beside(labels.metadata, joined)
 
 
-def _by_position(
-    labels: Labels, frame: pd.DataFrame, id_column: str | None, in_memory: bool
-) -> bool:
+def _by_position(labels: Labels, index: pd.Index, stated: bool, in_memory: bool) -> bool:
     """Row numbers are not ids, unless a named column of the metadata holds just those numbers."""
-    ids = joining.metadata_ids(frame, id_column, labels.documents)
-    name = joining.id_name(frame, id_column)
-    numbers = [*labels.documents, *labels.dropped]
-    unnamed = id_column is None and is_row_number_name(name)
+    ids, numbers = list(index), labels.with_dropped
+    unnamed = not stated and is_row_number_name(index.name)
     if not labels.positional:
         if unnamed and is_numbering(ids) and set(numbers) == set(ids[: len(numbers)]) != set(ids):
             raise InputError(
@@ -111,11 +125,11 @@ def _by_position(
             )
         return False
     if "0" in numbers:  # we may have numbered them, so only a column called id can mean these
-        by_id = (id_column or is_id_name(name)) and set(ids) == set(numbers)
-        if by_id and in_memory and id_column is None:  # the counts often follow a sorted frame
+        by_id = (stated or is_id_name(index.name)) and set(ids) == set(numbers)
+        if by_id and in_memory and not stated:  # the counts often follow a sorted frame
             _require_order(ids)
         return not by_id
-    same = -1 not in find_ids(labels.documents, ids) and -1 not in find_ids(ids, numbers)
+    same = share_found(labels.documents, ids) == share_found(ids, numbers) == 1
     if same and unnamed:
         _require_order(ids)
     return not same or (unnamed and len(ids) == len(numbers))
@@ -132,94 +146,122 @@ def _require_order(row_numbers: list[str]) -> None:
 
 def _with_ids(table: Table, id_column: str | None, labels: Labels) -> pd.DataFrame:
     rows = [cells for _, cells in table.rows()]
-    columns = [[row[at] for row in rows] for at in range(len(table.header))]
-    if id_column is None:
-        at = _id_position(table, columns, labels)
-    else:
-        at = table.position(id_column, "--id")
-    frame = typed_frame(table, dict(enumerate(columns)), at)
-    ids = plain_ids(table, [table.name_in(cell) for cell in columns[at]], quiet=True)
-    return frame.set_axis(pd.Index(ids, dtype=object, name=table.header[at] or None))
+    column = _ids_in(table, rows, labels) if id_column is None else table.column(id_column, "--id")
+    ids = pd.Index(plain_ids(table.names(rows, column)), dtype=object, name=column.name or None)
+    return typed_frame(table, rows, table.columns, column).set_axis(ids)
 
 
-def _id_position(table: Table, columns: list[list[Any]], labels: Labels) -> int:
-    """The first column, unless it has only row numbers or no ids at all, and another has them."""
+def _ids_in(table: Table, rows: list[list[Any]], labels: Labels) -> Column:
+    """The first column, unless it has only row numbers or lacks ids, and another has them."""
 
-    def ids(at: int) -> list[str]:
-        return [table.name_in(cell) for cell in columns[at]]
+    def found(column: Column) -> float:
+        return share_found(labels.documents, table.names(rows, column))
 
-    def found(at: int) -> float:
-        return sum(row >= 0 for row in find_ids(labels.documents, ids(at))) / len(labels.documents)
-
-    if len(columns) < 2:
-        return 0
-    numbers = is_row_number_name(table.header[0]) and all(each.isdecimal() for each in ids(0))
-    numbers = numbers and (labels.positional or is_numbering(ids(0)) or found(0) < 1)
-    if numbers and (found(1) > 1 / 2 or table.header[1] in labels.metadata.columns):
-        return 1
-    named = [at for at, name in enumerate(table.header) if at and is_id_name(name)]
-    named = table.export_ids + named
-    if not named or labels.positional or not (numbers or found(0) == 0):
-        return 0
-    return next((at for at in named if found(at) == 1), 0)
+    first, *others = table.columns
+    ids = table.names(rows, first)
+    numbers = is_row_number_name(first.name) and all(each.isdecimal() for each in ids)
+    numbers = numbers and (labels.positional or is_numbering(ids) or found(first) < 1)
+    if numbers and others and (found(others[0]) > 1 / 2 or others[0].name in labels.metadata):
+        return others[0]
+    named = table.export_ids + [each for each in others if is_id_name(each.name)]
+    if labels.positional:  # only a column called id can mean the documents' row numbers
+        named = [x for x in named if x.name == ID and len(rows) == len(labels.with_dropped)]
+    if not named or (found(first) == 1 and not (numbers or labels.positional)):
+        return first
+    return next((each for each in named if found(each) == 1), first)
 
 
-def plain_ids(table: Table, ids: list[str], *, quiet: bool = False) -> list[str]:
-    """Ids as written, except that dates with only one reading become ISO dates."""
-    readings = date_readings(ids)
-    if len(readings) != 1 or readings[0] == ids or len(set(readings[0])) < len(set(ids)):
-        return ids
-    if not quiet:
-        table.note(f"The ids in {table.name} are dates: {ids[0]!r} is {readings[0][0]}.")
-    return readings[0]
+def by_wholes(labels: Labels, change: Callable[[Labels], Labels]) -> Labels:
+    """Join a table to the texts as they were before splitting, and give each piece its row."""
+    if not (labels.is_split and (texts := labels.text_source)):
+        return change(labels)
+    rows, names = pd.factorize(pd.Index(wholes_of(labels.documents)))
+    metadata = labels.metadata.reindex(list(labels.documents))
+    before = replace(
+        labels,
+        documents=tuple(names),
+        dropped=tuple(x for x in dict.fromkeys(wholes_of(labels.dropped)) if x not in names),
+        metadata=metadata[~pd.Index(rows).duplicated()].set_axis(list(names)),
+        positional=texts.numbered,
+        sources=(),
+    )
+    after = change(before)
+    new = after.metadata[changed_columns(before, after)].iloc[rows].set_axis(metadata.index)
+    sources = (*labels.sources, *(replace(each, of_wholes=True) for each in after.sources))
+    labels = replace(labels, notes=after.notes, joined_on=after.joined_on, sources=sources)
+    return replace(labels, metadata=metadata.drop(columns=new.columns, errors="ignore").join(new))
 
 
-def typed_frame(table: Table, columns: dict[int, list[Any]], id_at: int | None) -> pd.DataFrame:
-    """Numbers as numbers, dates as ISO text, the rest as text, and missing values as NaN."""
-    names = {at: table.header[at] or f"{UNNAMED}_{at + 1}" for at in columns}
-    require_distinct("column name", list(names.values()))
-    marks = {at: column_marks(cells) for at, cells in columns.items()}
-    lists = {at for at, cells in columns.items() if marks[at] == {","} and are_lists(cells)}
-    proven = {min(each) for at, each in marks.items() if len(each) == 1 and at not in lists}
-    # Boxes are listed in order, so 2,1 is a number unless the file has decimal points.
-    if "." not in proven and not all(are_lists(columns[at], ascending=True) for at in lists):
-        proven.add(",")
-    typed = {}
-    for at, cells in columns.items():
-        if not table.header[at] and all(map(is_blank, cells)):
-            continue
-        option = table.options.get(names[at])
-        if option and {option} == set(map(as_text, cells)) - {""}:
-            typed[names[at]], remark = [int(not is_blank(cell)) for cell in cells], None
-        elif at in lists and "," not in proven:  # as text, it is refused where it is used
-            texts, remark = to_texts(list(map(as_text, cells)))
-            settled = proven and are_lists(cells, ascending=True)
-            typed[names[at]] = texts.astype("category") if settled else texts
-        elif marks[at] and not (at == id_at and any(map(_is_code, cells))):
-            mark, doubtful = _decimal_mark(table, marks[at], proven)
-            doubtful += "," * (at in lists and are_lists(cells, ascending=True))
-            typed[names[at]], remark = to_numbers(cells, mark, doubtful)
-            remark = remark or serial_dates(names[at], typed[names[at]])
-        else:
-            typed[names[at]], remark = to_texts([table.name_in(cell) for cell in cells])
-        if remark:
-            table.note(f"In column {names[at]!r} of {table.name}, {remark}.")
-    frame = pd.DataFrame(typed)
-    if aliases := {alias: name for alias, name in table.aliases.items() if name in typed}:
-        frame.attrs[ALIASES] = aliases
-    return frame
+def wholes_of(pieces: Iterable[str]) -> list[str]:
+    return [each.rpartition("#")[0] for each in pieces]
 
 
-def _decimal_mark(table: Table, possible: set[str], proven: set[str]) -> tuple[str, str]:
-    """A column's decimal mark, and the marks whose reading is in doubt.
+def mark_codes(metadata: Any, coded: Sequence[Sequence[str]], id_column: str | None = None) -> Any:
+    """Mark the tables with ids and a column of codes. ``coded`` has each coded()'s columns."""
+    tables, keys = listed(metadata), set[str]()
+    signs = {TEXT, *(columns[0] for columns in coded)}  # ours has texts, if the formula misnames it
+    for at, source in reversed(list(enumerate(tables if coded else ()))):
+        if isinstance(source, pd.DataFrame) and holds_names(source.index) and ID not in source:
+            source = source.rename_axis(source.index.name or ID)
+        if isinstance(source, _Source):
+            with reading(source):
+                ids = ids_of_codes(table := Table(source), id_column)
+            if ids and (names := set(table.header) - {ids.name}) & signs and not names & keys:
+                tables[at] = Codes(source, {name for columns in coded for name in columns})
+            else:
+                keys |= set(table.header)  # it may join on a column of an earlier table
+    return tables if set_apart(tables)[1] else metadata
 
-    The column decides if it can, then the table's other columns, then its separator.
-    """
-    if len(possible) == 1:
-        return next(iter(possible)), ""
-    mark = next(iter(proven)) if len(proven) == 1 else "," if table.delimiter == ";" else "."
-    return mark, "," if mark == "." and len(proven) < 2 else ".,"
+
+def ids_of_codes(table: Table, id_column: str | None = None) -> Column | None:
+    named = [each for each in table.columns if each.name == (id_column or ID)]
+    return next(iter(named or (each for each in table.columns if is_id_name(each.name))), None)
 
 
-def _is_code(cell: object) -> bool:
-    return isinstance(cell, str) and re.fullmatch(r"0\d+", cell.strip()) is not None
+def coded_documents(ids: list[str], labels: Labels) -> list[str]:
+    """The document, dropped or not, that each row of a table of codes is for."""
+    places = find_ids(ids, names := labels.with_dropped)
+    if unknown := [x or "(blank)" for x, place in zip(ids, places, strict=True) if place < 0]:
+        raise InputError(
+            f"These ids are of no document: {listing(unknown)}. A spreadsheet may have changed "
+            "them; put them back, or remove their rows."
+        )
+    require_distinct("coded document", ids)
+    return [names[place] for place in places]
+
+
+def _with_codes(labels: Labels, tables: list[Codes], id_column: str | None) -> Labels:
+    given: dict[str, pd.Series] = {}
+    for codes in tables:
+        with reading(codes.source):
+            table = Table(codes.source)
+            rows, column = [cells for _, cells in table.rows()], ids_of_codes(table, id_column)
+            assert column
+            ids = table.names(rows, column)
+            if len(ids) >= len(labels.documents) or (
+                ids and not share_found(ids, labels.with_dropped)
+            ):
+                labels = _attach(labels, codes.source, id_column, [])  # it is ordinary metadata
+                continue
+            new = codes.columns | set(table.header) - {"", TEXT, *labels.metadata}
+            columns = [table.column(x) for x in table.header if x in new and x != column.name]
+            frame = typed_frame(table, rows, columns)
+            frame = frame.set_axis(coded_documents(ids, labels)).reindex(list(labels.documents))
+            for name in frame:
+                given[name] = _merged(given[name], frame[name]) if name in given else frame[name]
+        if labels.positional:
+            first = labels.documents[0]
+            table.note(f"The ids in {table.name} were taken as row numbers from {first}.")
+        labels = labels.noting(*table.notes)
+    return replace(labels, metadata=labels.metadata.reindex(list(labels.documents)).assign(**given))
+
+
+def _merged(earlier: pd.Series, values: pd.Series) -> pd.Series:
+    """Batches may be in several files, as long as they agree where they overlap."""
+    pairs = zip(values.index, earlier, values, strict=True)
+    both = ((name, x, y) for name, x, y in pairs if not (is_blank(x) or is_blank(y)))
+    if differing := [name for name, x, y in both if as_text(x).lower() != as_text(y).lower()]:
+        raise InputError(
+            f"An earlier table has another {values.name!r} for {listing(differing)}. Keep one."
+        )
+    return earlier.astype(object).where(earlier.notna(), values.astype(object))

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -11,51 +12,83 @@ from typing import Any
 import pandas as pd
 
 from topicbounds.core.errors import InputError, listing, suggestion
-from topicbounds.core.metadata.parsing import as_terms, as_text, is_blank, is_number
+from topicbounds.core.metadata.parsing import (
+    as_terms,
+    as_text,
+    is_blank,
+    is_missing_number,
+    is_number,
+)
+from topicbounds.core.pairing import is_id_name, is_row_number_name
 from topicbounds.core.spreadsheet import unescape
-from topicbounds.readers.exports import PLAIN_ANSWERS, Recognised, recognise
-from topicbounds.readers.files import file_name
+from topicbounds.readers.exports import PLAIN_ANSWERS, Export, recognise
 from topicbounds.readers.tables.formats import Row, open_source
 
 _SAMPLED_ROWS = 50
 _WIDEST_EXPORT = 200  # columns that are searched; count tables have thousands
 
 
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column's place, its name ('' for none) and its first cells, which suggest its role."""
+
+    at: int
+    name: str
+    sample: Sequence[Any]
+
+    def is_called(self, names: Iterable[str]) -> bool:
+        return self.name.lower() in names
+
+    @property
+    def numbers(self) -> int:
+        return sum(map(is_number, self.sample))
+
+    @property
+    def is_text(self) -> bool:
+        words = not (any(map(is_number, self.sample)) or all(map(is_missing_number, self.sample)))
+        return bool(self.name) and words
+
+    @property
+    def repeats(self) -> bool:
+        return len(set(map(as_text, self.sample))) < len(self.sample)
+
+
 class Table:
     """A file or DataFrame as a header and rows of raw cells, with ``notes`` on what was skipped.
 
-    Use it within ``files.reading``, which names the file in errors. ``header`` has '' for a
-    column without a name. ``aliases`` are other names of columns, ``options`` the box that each
-    stands for in a survey, and ``export`` the program that wrote the table, if that shows.
+    Use it within ``files.reading``, which names the file in errors. ``aliases`` are other names of
+    columns, ``options`` the box that each stands for in a survey, and ``export`` the program that
+    wrote the table, if that shows.
     """
 
-    def __init__(self, source: str | Path | pd.DataFrame) -> None:
-        self.name = "the table" if isinstance(source, pd.DataFrame) else file_name(source)
-        self._source = open_source(source)
-        self.delimiter = self._source.delimiter
-        self.notes = self._source.notes
+    def __init__(self, source: str | Path | pd.DataFrame, notes: list[str] | None = None) -> None:
+        self.name = "the table" if isinstance(source, pd.DataFrame) else Path(source).name
+        self.notes = [] if notes is None else notes
+        self._source = open_source(source, self.notes)
+        self.delimiter, typed = self._source.delimiter, self._source.typed
+        self.aliases, self.options = self._source.aliases, dict[str, str]()
         with closing(self._source.rows()) as rows:
             sample = list(islice((row for row in rows if _extent(row[1])), _SAMPLED_ROWS))
         if not sample:
             raise InputError("The table is empty. Check that this is the right file.")
-        at, self.export = _find_export(sample, 0 if self._source.typed else 6)
-        further = self.export.further_rows if self.export else 0
-        at, unnamed = (at, 0) if further or self._source.typed else _find_header(sample)
-        self._headers = [cells for _, cells in sample[at : at + further + 1]]
-        self.header_line, self._last_header_line = sample[at][0], sample[at + further][0]
-        self.aliases, self.options = dict(self._source.aliases), dict[str, str]()
-        self._raw_header = self._joined_header() if further else self._headers[0]
-        sample[at : at + further + 1] = [(self._last_header_line, self._raw_header)]
-        body = [cells for _, cells in sample[at:]]
-        self._margin = 0 if self._source.typed or unnamed else min(map(_indent, body))
-        self._end = max(_extent(self._raw_header) + unnamed, _usual_extent(body))
-        self._least = self._end if self.delimiter else 0
-        padded = [""] * unnamed + self._raw_header + [""] * self._end
-        self.header = [self.name_in(cell) for cell in padded[self._margin : self._end]]
-        self.header_cells = padded[self._margin : self._end]
-        lines = [line for line, _ in sample[at:]]
+        at, self.export, further = _find_export(sample, titles=0 if typed else 6)
+        at, unnamed = (at, 0) if further or typed else _find_header(sample)
+        self.header_rows = [cells for _, cells in sample[at : at + further + 1]]
+        header = self._joined_header(self.export) if self.export and further else sample[at][1]
+        lines, body = zip(*sample[at + further :], strict=True)
+        self.header_line, self._last_header_line, body = (
+            sample[at][0],
+            lines[0],
+            (header, *body[1:]),
+        )
         self._double_spaced = len(lines) > 1 and all(b > a + 1 for a, b in pairwise(lines))
-        self.sample = [(cells + [None] * self._end)[self._margin : self._end] for cells in body[1:]]
+        self._margin = 0 if typed or unnamed else min(map(_indent, body))
+        self._end = max(_extent(header) + unnamed, _usual_extent(body))
+        self._least = self._end if self.delimiter else 0
+        self.header_cells = self._cut([""] * unnamed + header)
+        self.header = list(map(self.name_in, self.header_cells))
+        cells = enumerate(zip(self.header, *map(self._cut, body[1:]), strict=True))
+        self.columns = [Column(at, each[0], each[1:]) for at, each in cells]
         if at:
             self.note(
                 f"The header of {self.name} is line {self.header_line}; the text above it "
@@ -63,17 +96,35 @@ class Table:
             )
 
     @property
-    def export_ids(self) -> list[int]:
-        """Where an export has its ids, if it has any."""
-        column = self.export.export.column if self.export and self.export.export.has_ids else "(?!)"
-        return [at for at, name in enumerate(self.header) if re.fullmatch(column, name)]
+    def export_ids(self) -> list[Column]:
+        pattern = self.export.column if self.export and self.export.has_ids else "(?!)"
+        return [each for each in self.columns if re.fullmatch(pattern, each.name)]
 
-    def _joined_header(self) -> list[str]:
+    @property
+    def is_bare(self) -> bool:
+        """Whether the first line holds nothing but numbers, so that no column has ids."""
+        return all(map(is_number, self.header))
+
+    @property
+    def filled(self) -> list[Column]:
+        """The columns but for those with neither a name nor a value."""
+        return [each for each in self.columns if each.name or not all(map(is_blank, each.sample))]
+
+    @property
+    def first(self) -> Column:
+        """The first column, or the second where R or pandas has put row numbers before the ids."""
+        first = self.columns[0]
+        if not is_row_number_name(first.name) or len(self.columns) < 3 or not first.sample:
+            return first
+        second, numbered = self.columns[1], all(as_text(x).isdecimal() for x in first.sample)
+        named = not any(is_number(cell) or is_blank(cell) for cell in second.sample)
+        return second if numbered and (named or is_id_name(second.name)) else first
+
+    def _joined_header(self, export: Export) -> list[str]:
         """The columns' names, from an export's first two rows."""
-        assert self.export
-        export, rows = self.export.export, len(self._headers)
+        rows = len(self.header_rows)
         self.note(f"The first {rows} rows of {self.name} were read as {export.program}'s header.")
-        names, below = _as_texts(self._headers[:2])
+        names, below = _as_texts(self.header_rows[:2])
         if not export.options:
             pairs = zip(below, names, strict=True)
             self.aliases |= {text: name for text, name in pairs if below.count(text) == 1}
@@ -91,6 +142,9 @@ class Table:
         """A cell as an id or term."""
         return unescape(as_text(cell)) if self.delimiter else as_text(cell)
 
+    def names(self, rows: Iterable[list[Any]], column: Column) -> list[str]:
+        return [self.name_in(row[column.at]) for row in rows]
+
     def terms_in(self, cells: Iterable[object]) -> list[str]:
         """Cells as terms: see `as_terms`."""
         return as_terms(unescape(c) if self.delimiter and isinstance(c, str) else c for c in cells)
@@ -99,18 +153,16 @@ class Table:
         if text not in self.notes:
             self.notes.append(text)
 
-    def position(self, column: str, flag: str) -> int:
-        """Where a column that the user named, with this flag on the command line, is."""
-        if column not in self.header and self.aliases.get(column) in self.header:
-            column = self.aliases[column]
-        if column not in self.header:
-            known = filter(None, self.header)
-            raise InputError(
-                f"There is no column {column!r}. {suggestion(column, known)}", see=flag
-            )
-        if self.header.count(column) > 1:
-            raise InputError(f"Several columns are called {column!r}. Rename all but one.")
-        return self.header.index(column)
+    def column(self, name: str, flag: str = "") -> Column:
+        """The one that the user named, with this flag on the command line."""
+        if name not in self.header and self.aliases.get(name) in self.header:
+            name = self.aliases[name]
+        if name not in self.header:
+            hint = suggestion(name, filter(None, self.header))
+            raise InputError(f"There is no column {name!r}. {hint}", see=flag)
+        if self.header.count(name) > 1:
+            raise InputError(f"Several columns are called {name!r}. Rename all but one.")
+        return self.columns[self.header.index(name)]
 
     def rows(self) -> Iterator[Row]:
         """The data rows, each as wide as the header."""
@@ -133,7 +185,7 @@ class Table:
                 yield self._fitted(line, cells)
             elif self._is_remark(cells, extent, previous < 0 or bool(remarks)):
                 remarks.append((line, cells))
-            elif cells in self._headers and not all(map(is_number, cells)):
+            elif cells in self.header_rows and not all(map(is_number, cells)):
                 self.note(f"Repeats of the header in {self.name} were skipped.")
             else:
                 yield from (self._fitted(*row) for row in remarks if not _is_comment(row[1]))
@@ -164,14 +216,19 @@ class Table:
                 f"Line {line} has {_extent(cells)} cells where the header has {self._end}. Name "
                 "every column, and put quotation marks around text that holds the separator."
             )
-        return line, (cells + [None] * self._end)[self._margin : self._end]
+        return line, self._cut(cells)
+
+    def _cut(self, cells: list[Any]) -> list[Any]:
+        return (cells + [None] * self._end)[self._margin : self._end]
 
 
-def _find_export(sample: list[Row], titles: int) -> tuple[int, Recognised | None]:
-    """Which row, under at most so many of titles, is the header of an export, if any is."""
+def _find_export(sample: list[Row], titles: int) -> tuple[int, Export | None, int]:
+    """Where an export's header is, under at most so many titles; the export; its further rows."""
     rows = _as_texts([cells[:_WIDEST_EXPORT] for _, cells in sample[:20]])
-    found = ((at, recognise(rows[at:])) for at in range(min(titles + 1, len(rows))))
-    return next((pair for pair in found if pair[1]), (0, None))
+    for at in range(min(titles + 1, len(rows))):
+        if found := recognise(rows[at:]):
+            return at, *found
+    return 0, None, 0
 
 
 def _as_texts(rows: list[list[Any]]) -> list[list[str]]:
@@ -212,7 +269,7 @@ def _is_comment(cells: list[Any]) -> bool:
     return isinstance(cells[0], str) and cells[0].startswith(("# ", "```"))
 
 
-def _usual_extent(rows: list[list[Any]]) -> int:
+def _usual_extent(rows: Iterable[list[Any]]) -> int:
     extents = Counter(map(_extent, rows))
     if sum(extents.values()) - extents[1] > 1:
         del extents[1]  # titles and footnotes may outnumber the rows of a short table

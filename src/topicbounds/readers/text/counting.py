@@ -1,9 +1,10 @@
 """Count a stream of texts in one pass, holding only a block of them at a time."""
 
+import io
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from topicbounds.core.errors import listing
 from topicbounds.readers.exports import PLACEHOLDER
 from topicbounds.readers.text.phrases import frequent_phrases, join_phrases
 from topicbounds.readers.text.preparation import Preparation
+from topicbounds.readers.text.tally import Tally, pair_keys
 from topicbounds.readers.text.tokens import Tokenizer, looks_unsegmented, markup_notes
 
 Text: TypeAlias = str | Sequence[str]
@@ -28,30 +30,34 @@ class Counted:
     preparation: Preparation
     dropped: dict[str, int]  # tokens, by reason
     notes: list[str]
-    placeholders: set[int]  # documents with a text such as [deleted]
+    reasons: dict[int, str]  # by document, why it would have no counts, unless it is blank
+
+    def why_empty(self, names: Sequence[str]) -> list[str]:
+        """Notes on the documents without counts, which have these names."""
+        found: dict[str, list[str]] = {}
+        for row, name in zip(np.flatnonzero(np.diff(self.counts.indptr) == 0), names, strict=True):
+            found.setdefault(self.reasons.get(int(row), "they are blank"), []).append(name)
+        return [f"Left out because {reason}: {listing(each)}." for reason, each in found.items()]
 
 
 def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Counted:
     """Count (document number, text) pairs. Texts with the same number are added together."""
-    tokenizer, placeholders = Tokenizer(settings), set[int]()
-    dropped = tokenizer.dropped
-    if not settings.keep_markup:
-        texts = _without_placeholders(texts, placeholders)
-    blocks = _blocks(texts, tokenizer)
-    if settings.phrases is None and (settings.bigrams or settings.trigrams):
-        # Phrases are known only after the last text, so the tokens wait on disk.
-        with tempfile.TemporaryFile() as spool:
-            settings = replace(
-                settings, phrases=_choose_phrases(blocks, spool, tokenizer, settings)
-            )
-            counts = _add_up(_replay(spool), tokenizer, settings)
-    else:
+    tokenizer, reasons = Tokenizer(settings), dict[int, str]()
+    blocks = _blocks(_without_placeholders(texts, settings, reasons), tokenizer)
+    with tempfile.TemporaryFile() as spool:
+        if settings.phrases is None and (settings.bigrams or settings.trigrams):
+            for block in blocks:  # phrases are known only after the last text
+                np.save(spool, block)
+            terms, limits = list(tokenizer.numbers), (settings.bigrams, settings.trigrams)
+            found = frequent_phrases(lambda: (each[0] for each in _replay(spool)), terms, *limits)
+            settings, blocks = replace(settings, phrases=found), _replay(spool)
         counts = _add_up(blocks, tokenizer, settings)
+    dropped = tokenizer.dropped
     terms, notes = list(tokenizer.numbers), _language_notes(tokenizer, settings)
     vocabulary = settings.vocabulary
     if vocabulary is None:
         exclude = {w if w in tokenizer.numbers else tokenizer.term_for(w) for w in settings.exclude}
-        chosen, lost = choose_terms(counts, terms, settings, exclude)
+        chosen, lost = _choose_terms(counts, terms, settings, exclude)
         vocabulary = tuple(chosen)
         dropped.update(lost)
     columns = [tokenizer.number(term) for term in vocabulary]
@@ -62,16 +68,18 @@ def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Co
         if unused := [term for term in vocabulary if tokenizer.numbers[term] >= len(terms)]:
             notes.append(f"Terms of the vocabulary that never occur: {listing(unused)}.")
     settings = replace(settings, phrases=settings.phrases or (), vocabulary=vocabulary)
-    return Counted(kept, settings, dict(+dropped), markup_notes(dropped) + notes, placeholders)
+    return Counted(kept, settings, dict(+dropped), markup_notes(dropped) + notes, reasons)
 
 
 def _without_placeholders(
-    texts: Iterable[tuple[int, Text]], found: set[int]
+    texts: Iterable[tuple[int, Text]], settings: Preparation, reasons: dict[int, str]
 ) -> Iterator[tuple[int, Text]]:
     for document, text in texts:
-        if len(text) < 50 and isinstance(text, str) and PLACEHOLDER.fullmatch(text):
-            found.add(document)
-            text = ""
+        raw = text if isinstance(text, str) else ""
+        if len(raw) < 50 and not settings.keep_markup and PLACEHOLDER.fullmatch(raw):
+            text, reasons[document] = "", "they are placeholders such as [deleted]"
+        elif len(text) and not raw.isspace():
+            reasons.setdefault(document, "they hold only stop words or dropped terms")
         yield document, text
 
 
@@ -95,23 +103,10 @@ def _block(batch: list[tuple[int, Text]], tokenizer: Tokenizer) -> Block:
     return np.insert(tokens, ends, _BREAK), owners
 
 
-def _choose_phrases(
-    blocks: Iterable[Block], spool: IO[bytes], tokenizer: Tokenizer, settings: Preparation
-) -> tuple[tuple[str, ...], ...]:
-    for block in blocks:
-        spool.write(len(block[0]).to_bytes(8) + np.stack(block).tobytes())
-    terms = list(tokenizer.numbers)
-    found = frequent_phrases(
-        lambda: (tokens for tokens, _ in _replay(spool)), terms, settings.bigrams, settings.trigrams
-    )
-    return tuple(tuple(terms[number] for number in phrase) for phrase in found)
-
-
-def _replay(spool: IO[bytes]) -> Iterator[Block]:
+def _replay(spool: io.BufferedRandom) -> Iterator[Block]:
     spool.seek(0)
-    while length := int.from_bytes(spool.read(8)):
-        tokens, documents = np.frombuffer(spool.read(8 * length), dtype=np.int32).reshape(2, -1)
-        yield tokens, documents
+    while spool.peek(1):
+        yield np.load(spool)
 
 
 def _add_up(
@@ -121,28 +116,13 @@ def _add_up(
         tuple(map(tokenizer.number, words)): tokenizer.number("_".join(words))
         for words in settings.phrases or ()
     }
-    keys, times, height = [np.empty(0, np.int64)], [np.empty(0, np.int32)], 0
-    waiting = 0
+    tally, height = Tally(), 0
     for tokens, documents in blocks:
-        recurs, height = documents.min() < height, max(height, int(documents.max()) + 1)
         tokens = join_phrases(tokens, phrases) if phrases else tokens
-        pairs = documents.astype(np.int64) << 32 | tokens
-        distinct, counts = np.unique(pairs[tokens >= 0], return_counts=True)
-        keys.append(distinct)
-        times.append(counts.astype(np.int32))
-        waiting += len(distinct) if recurs else 0
-        # Merged documents recur in many blocks; adding up now and then keeps one entry for each.
-        if waiting > max(len(keys[0]), _BLOCK_TOKENS):
-            matrix = _matrix(keys, times, (height, len(tokenizer.numbers))).tocoo()
-            keys, times = [matrix.row.astype(np.int64) << 32 | matrix.col], [matrix.data]
-            waiting = 0
-    return _matrix(keys, times, (height, len(tokenizer.numbers)))
-
-
-def _matrix(keys: list[Array], times: list[Array], shape: tuple[int, int]) -> sparse.csr_array:
-    rows = np.concatenate([(each >> 32).astype(np.int32) for each in keys])
-    columns = np.concatenate([each.astype(np.int32) for each in keys])
-    return sparse.csr_array((np.concatenate(times), (rows, columns)), shape=shape)
+        # Merged documents recur in many blocks.
+        tally.add(pair_keys(documents, tokens), recurs=documents.min() < height)
+        height = max(height, int(documents.max()) + 1)
+    return tally.total((height, len(tokenizer.numbers)))
 
 
 def _language_notes(tokenizer: Tokenizer, settings: Preparation) -> list[str]:
@@ -159,7 +139,7 @@ def _language_notes(tokenizer: Tokenizer, settings: Preparation) -> list[str]:
     return notes
 
 
-def choose_terms(
+def _choose_terms(
     counts: sparse.csr_array, terms: Sequence[str], settings: Preparation, exclude: Collection[str]
 ) -> tuple[list[str], dict[str, int]]:
     """The kept terms in alphabetical order, and the tokens lost to each rule."""
@@ -175,15 +155,11 @@ def choose_terms(
     drop("excluded terms", np.array([term in exclude for term in terms], dtype=bool))
     drop("rare terms", (totals < settings.min_count) | (spread < settings.min_documents))
     drop("terms in too many documents", spread > settings.max_share * documents + 1e-9)
-    if settings.max_terms is not None:
-        scores = _scores(settings.rank_by, totals, spread, documents).tolist()
+    if settings.max_terms is not None and documents:
+        tf_idf = (1 + np.log(np.maximum(totals, 1))) * np.log(documents / np.maximum(spread, 1))
+        ranking = {"frequency": totals, "documents": spread, "tf-idf": tf_idf}
+        scores = ranking[settings.rank_by].tolist()
         ranked = sorted(np.flatnonzero(kept).tolist(), key=lambda at: (-scores[at], terms[at]))
         beyond = np.isin(np.arange(len(terms)), ranked[settings.max_terms :])
         drop(f"terms beyond the top {settings.max_terms:,} by {settings.rank_by}", beyond)
     return sorted(terms[at] for at in np.flatnonzero(kept).tolist()), lost
-
-
-def _scores(rank_by: str, totals: Array, spread: Array, documents: int) -> Array:
-    if rank_by == "tf-idf":
-        return (1 + np.log(np.maximum(totals, 1))) * np.log(documents / np.maximum(spread, 1))
-    return totals if rank_by == "frequency" else spread

@@ -13,7 +13,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
 from topicbounds.readers.text.counting import count_stream
 from topicbounds.readers.text.preparation import WORDS, Preparation
-from topicbounds.readers.text.stop_words import ENGLISH, NOT_SNOWBALL
+from topicbounds.readers.text.stop_words import ENGLISH, SNOWBALL
 
 SAMPLED_CHARACTERS = 500_000
 OWN_TOKENS = "Give the counts, or as texts the program's own tokens with spaces between them."
@@ -55,11 +55,6 @@ def preparation_like(terms: Sequence[str], frequencies: Array, texts: Sequence[s
     return best
 
 
-def described(settings: Preparation) -> str:
-    how = f"{settings.stemmer.title()} stems" if settings.stemmer else "whole words"
-    return f"The texts were counted in the model's terms, which are {how}."
-
-
 def _stemmer(terms: Sequence[str], words: Counter[str]) -> str | None:
     """Of those that leave the terms as they are, the one that finds most and loses few."""
     parts = [part for term in terms for part in term.split("_")]
@@ -95,7 +90,7 @@ def _stop_lists(known: set[str], stemmer: str | None) -> list[tuple[str, ...]]:
     """Our stop words that give no term. With stems those may have gone too: others gives other."""
     stems = Stemmer.Stemmer(stemmer).stemWords if stemmer else list
     absent = {x for x in ENGLISH if known.isdisjoint(stems([x, x.replace("'", ""), *x.split("'")]))}
-    usual = [ENGLISH - NOT_SNOWBALL, ENGLISH] * bool(stemmer and "the" not in known)
+    usual = [SNOWBALL, ENGLISH] * bool(stemmer and "the" not in known)
     usual += [each - {word for word in each if "'" in word} for each in usual]
     return [tuple(sorted(absent | each)) for each in (*usual, frozenset[str]())]
 

@@ -29,40 +29,22 @@ _FORMAT = 2
 class Preparation:
     """How texts are counted. The steps run in the order of these parameters.
 
-    Parameters
-    ----------
-    tokenized : bool
-        Split at white space and take the tokens as they are, without stems or our stop words.
-    keep_markup : bool
-        Count links, HTML, retweet marks, copyright notices and placeholders such as [deleted].
-    words : str, optional
-        Find words as another program does, such as 'scikit-learn', 'gensim' or 'stm'.
-    keep_case : bool
-        Do not turn capitals into small letters.
-    language : str or None
-        A Snowball stemmer's name. None turns off stems and stop words.
-    keep_numbers : bool
-        Keep words that have a digit in them.
-    min_length : int
-        Drop words of fewer letters.
-    stop_words : words, optional
-        By default a short list of function words for English, and none for other languages.
-    stem : bool
-        Reduce words to their stems.
-    bigrams, trigrams : int
-        Join this many of the most frequent pairs and triples into single terms.
-    exclude : words
-        Stems or phrases to drop.
-    min_count, min_documents : int
-        Drop terms that have fewer tokens, or are in fewer documents.
-    max_share : float
-        Drop terms that are in a larger share of the documents.
-    max_terms : int, optional
-        Keep this many terms, the highest by ``rank_by``.
-    rank_by : 'frequency', 'documents' or 'tf-idf'
-    phrases, vocabulary : optional
-        Fixed lists that replace the choices above them. A counted corpus has its settings as
-        ``preparation`` with these two filled in, so that new texts are counted alike.
+    tokenized: split at white space and take the tokens as they are: no stems or our stop words.
+    keep_markup: count links, HTML, retweet marks, copyright notices and placeholders.
+    words: find words as another program does, such as 'scikit-learn', 'gensim' or 'stm'.
+    keep_case: do not turn capitals into small letters.
+    language: a Snowball stemmer's name. None turns off stems and stop words.
+    keep_numbers: keep words that have a digit in them.
+    min_length: drop words of fewer letters.
+    stop_words: by default a short list of function words for English, and otherwise none.
+    stem: reduce words to their stems.
+    bigrams, trigrams: join this many of the most frequent pairs and triples into single terms.
+    exclude: stems or phrases to drop.
+    min_count, min_documents: drop terms that have fewer tokens, or are in fewer documents.
+    max_share: drop terms that are in a larger share of the documents.
+    max_terms, rank_by: keep this many terms, the highest by 'frequency', 'documents' or 'tf-idf'.
+    phrases, vocabulary: fixed lists that replace the choices above them. A counted corpus has its
+        settings as ``preparation`` with these two filled in, so that new texts are counted alike.
     """
 
     tokenized: bool = False
@@ -86,12 +68,10 @@ class Preparation:
     vocabulary: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        language = str(self.language).lower()
-        known = [*Stemmer.algorithms(), "none"]
+        language, known = str(self.language).lower(), [*Stemmer.algorithms(), "none"]
         if language not in known:
-            raise InputError(
-                f"There is no stemmer for {self.language!r}. Choose from {', '.join(known)}."
-            )
+            choices = ", ".join(known)
+            raise InputError(f"There is no stemmer for {self.language!r}. Choose from {choices}.")
         object.__setattr__(self, "language", None if language == "none" else language)
         for name in ("stop_words", "exclude", "vocabulary"):
             if (words := getattr(self, name)) is not None:
@@ -101,19 +81,14 @@ class Preparation:
             if not all(len(each) in (2, 3) for each in phrases):
                 raise InputError("Each phrase must be a list of two or three terms.")
             object.__setattr__(self, "phrases", phrases)
-        self._check_numbers()
         if self.words not in (None, *WORDS):
             hint = suggestion(str(self.words), WORDS)
             raise InputError(f"The words of {self.words!r} are not known. {hint}")
         if self.rank_by not in RANKINGS:
             hint = suggestion(str(self.rank_by), RANKINGS)
             raise InputError(f"Terms cannot be ranked by {self.rank_by!r}. {hint}")
-
-    def _check_numbers(self) -> None:
-        for name in ("bigrams", "trigrams"):
-            require_count(name, getattr(self, name), least=0)
-        for name in ("min_length", "min_count", "min_documents"):
-            require_count(name, getattr(self, name))
+        for name in ("bigrams", "trigrams", "min_length", "min_count", "min_documents"):
+            require_count(name, getattr(self, name), least=int(name.startswith("min_")))
         if self.max_terms is not None:
             require_count("max_terms", self.max_terms)
         if not isinstance(self.max_share, Real) or not 0 < self.max_share <= 1:
