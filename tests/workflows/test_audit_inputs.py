@@ -134,7 +134,7 @@ def test_an_imported_model_keeps_its_counts_and_an_audit_lends_its_refits(tmp_pa
 def test_the_column_called_id_need_not_be_first():
     frame = speeches().dropna().assign(id=lambda x: "d" + x.index.astype(str))
     data = frame[["taxes", "id"]].sort_values("taxes")
-    corpus, *_ = gathered_inputs(frame[["id", "speech"]], None, "speech", None, data)
+    corpus, *_ = gathered_inputs(texts := frame[["id", "speech"]], None, "speech", None, data)
     assert corpus.metadata["taxes"].tolist() == frame["taxes"].tolist()
     with pytest.raises(tb.InputError, match="put it first"):
-        gathered_inputs(frame, None, "speech", None, data.rename(columns={"id": "name"}))
+        gathered_inputs(texts, None, "speech", None, data.rename(columns={"id": "name"}))
