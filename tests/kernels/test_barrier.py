@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicbounds.kernels.barrier import newton_move
+from topicbounds.kernels.barrier import Move, NewtonSystem, newton_move
 from topicbounds.kernels.mixing import shrunk_rows, try_move
 from topicbounds.kernels.walk import sweep
 
@@ -46,12 +46,12 @@ def test_newton_move_solves_the_dense_system(size, exact_rows):
     exact = np.tensordot(solution, basis, 1)
 
     def solve(previous, least_leverage=0.0):
-        problem = (shares, terms), MARGINS, duals, (left, right, slack), gradient / 4, 0.25
-        return newton_move(*problem, previous, ridge, 50, least_leverage, exact_rows)
+        problem = (shares, terms), MARGINS, duals, (left, right, slack), gradient
+        return newton_move(NewtonSystem(*problem, previous, ridge, 50, least_leverage, exact_rows))
 
-    assert solve(0 * exact)[1] == pytest.approx(rhs @ solution, rel=0.02)
-    assert solve(0 * exact, 0.02)[1] == pytest.approx(rhs @ solution, rel=0.15)
-    move, _, used, fall, norm = solve(3 * exact)  # with deflation
+    assert solve(0 * exact).gain == pytest.approx(rhs @ solution, rel=0.02)
+    assert solve(0 * exact, 0.02).gain == pytest.approx(rhs @ solution, rel=0.15)
+    move, fall, _, used, norm = solve(3 * exact)  # with deflation
     assert norm == pytest.approx((move[0] ** 2).sum())
     np.testing.assert_allclose(move[0], exact, atol=1e-5)
     np.testing.assert_allclose(move[1].sum(axis=1), 0, atol=1e-12)
@@ -65,7 +65,9 @@ def test_the_correction_keeps_a_share_near_zero_on_its_linear_course():
     shares[0] = 0.001, 0.3, 0.3, 0.399
     none = np.empty((0, 4)), np.empty((0, 4)), np.empty(0)
     problem = (shares, terms), MARGINS, central(shares, terms), none, 500 * rng.normal(size=(4, 4))
-    move, correction = newton_move(*problem, 1.0, np.zeros((4, 4)), 0.0, 50, 0.0, 40)[0]
+    move, correction = newton_move(
+        NewtonSystem(*problem, np.zeros((4, 4)), 0.0, 50, 0.0, 40)
+    ).matrix
     move, correction = move / 1e3, correction / 1e6  # a short step, where higher orders vanish
     linear = (shares - shares @ move)[0, 0]
     straight, curved = (
@@ -83,8 +85,8 @@ def test_try_move_matches_numpy(seed, length, size):
     move -= move.sum(axis=2, keepdims=True) * np.eye(size)
     change = np.eye(size) + length * move[0] + length**2 * move[1]
     fall, before = (shares @ move[0]).astype(np.float32), rng.dirichlet([1] * size, size)
-    here = (shares, terms), MARGINS, central(shares, terms), (before, np.linalg.inv(before))
-    trial = try_move(*here, move, fall, length)
+    system = NewtonSystem((shares, terms), MARGINS, central(shares, terms), *[None] * 6)
+    trial = try_move(system, (before, np.linalg.inv(before)), Move(move, fall, 0, 0, 0), length)
     np.testing.assert_allclose(trial.factors[0] @ change, shares, atol=1e-8)
     np.testing.assert_allclose(trial.factors[1], terms @ change.T, atol=1e-12)
     np.testing.assert_allclose(trial.mixings[0], change @ before, atol=1e-12)

@@ -9,8 +9,8 @@ The Gauss-Newton system is solved roughly, by preconditioned conjugate gradients
 (Nocedal and Wright, *Numerical Optimization*, 2006, sections 7.1 and 19.3). Its matrix has 2K
 blocks: topic j's shares depend on column j of E, in block j, and topic i's terms on row i, in block
 K + i. Each entry of a factor adds an outer product to its block, but most are far from zero and add
-little. Only those with a high leverage enter in full. The gradient is exact, so this changes the
-steps and not the point that they lead to.
+little. Only those with a high leverage enter in full. The gradient leaves none out, so this changes
+the steps and not the point that they lead to.
 
 The solve only steers, so it is float32. Its vectors hold ``E.T``, in rows padded with zeros.
 """
@@ -40,19 +40,42 @@ from topicbounds.kernels.simd import (
     total,
 )
 
-NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
-RESIDUAL_DROP = 1e-2
-LEAST_STEPS = 4
-_CORRECTION_STEPS = 3
+_NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
+_RESIDUAL_DROP = 1.5e-3  # in its square. A rougher solve lets a few constraints cut the step short.
+_LEAST_STEPS = 4
+_CORRECTION_STEPS = 4
 _LEAST_CORRECTED = 1.0  # the sum of squared relative errors in slacks that is worth correcting
 # The parts of its diagonal that keep the preconditioner definite in float32: beside the mean of a
 # block's rows, and beside the rows themselves.
-LEAST_OWN, _LEAST_OWN_EXACT = 0.05, 1e-3
+_LEAST_OWN, _LEAST_OWN_EXACT = 0.05, 1e-3
 f32 = np.float32
 _thread = threading.local()
 
 Pair: TypeAlias = tuple[Array, Array]  # for the shares and for the terms
 Linearised: TypeAlias = tuple[Array, Array, Array]  # left (n x K), right (n x K) and slack (n)
+
+
+class NewtonSystem(NamedTuple):
+    factors: Pair
+    margins: tuple[float, float]  # how far each may dip below zero
+    duals: Pair  # each entry's multiplier times its slack, over the weight: 1 on the central path
+    constraints: Linearised
+    pull: Array  # K x K: the objective's derivative in E, over the barrier's weight
+    previous: Array  # the last K x K move, which the solve tries first
+    ridge: float
+    iterations: int  # of conjugate gradients, at most
+    least_leverage: float  # an entry with less enters the matrix only approximately
+    exact_rows: int = 24  # the preconditioner inverts a block of the shares with no more rows
+
+
+class Move(NamedTuple):
+    """Along ``t E + t^2 C``, shares near zero change almost linearly, unlike along ``t E``."""
+
+    matrix: Array  # 2 x K x K: E, and its second-order correction C
+    fall: Array  # shares @ E, by which the shares fall to first order
+    gain: float  # in the merit, as the quadratic model predicts it
+    used: float  # the largest fraction of a slack that the whole move would take
+    norm: float  # E's sum of squares
 
 
 class _Side(NamedTuple):
@@ -80,14 +103,7 @@ class _Room(NamedTuple):
     def of(cls, documents: int, terms: int, size: int, exact_rows: int) -> "_Room":
         table = padded_zeros(documents + terms + size * (4 + exact_rows + 1), size)
         sides = [
-            _Side(
-                rows,
-                np.empty((len(rows), size), f32),
-                np.empty((len(rows), size), f32),
-                np.empty((len(rows), size)),
-                np.empty((size, size)),
-                np.empty((size, size), f32),
-            )
+            _Side(rows, *np.empty((3, len(rows), size), f32), *np.empty((2, size, size), f32))
             for rows in (table[:documents], table[documents : documents + terms])
         ]
         shape = 3 * size, max(documents, terms, exact_rows) + WIDTH + 2
@@ -97,62 +113,23 @@ class _Room(NamedTuple):
         return cls((sides[0], sides[1]), gram, within, vectors.reshape(14, -1, table.shape[1]))
 
 
-def newton_move(
-    factors: Pair,
-    margins: tuple[float, float],
-    duals: Pair,
-    constraints: Linearised,
-    objective_gradient: Array,
-    weight: float,
-    previous: Array,
-    ridge: float,
-    steps: int,
-    least_leverage: float,
-    exact_rows: int,
-) -> tuple[Array, float, float, Array, float]:
-    """Return the move, its predicted gain, the largest fraction of a slack that it uses,
-    ``shares @ E``, which is the first-order fall of the shares, and E's sum of squares.
-
-    The move is 2 x K x K: E, and a second-order correction C. Along ``t E + t^2 C``, the shares
-    that are near zero change almost linearly, as they would not along ``t E``.
-
-    duals: each entry's multiplier times its slack, over the barrier weight: 1 on the central path.
-    objective_gradient: the K x K derivative in E.
-    weight: of the barrier.
-    previous: the last K x K move, which the solve tries first.
-    steps: the most iterations of conjugate gradients.
-    least_leverage: an entry with less enters the matrix only approximately.
-    exact_rows: the preconditioner inverts a block of the shares that has at most this many rows.
-    """
-    size = len(previous)
-    if getattr(_thread, "shape", None) != (shape := (*map(len, factors), size, exact_rows)):
+def newton_move(system: NewtonSystem) -> Move:
+    size = len(system.previous)
+    if getattr(_thread, "shape", ()) != (
+        shape := (*map(len, system.factors), size, system.exact_rows)
+    ):
         _thread.room, _thread.shape = _Room.of(*shape), shape
-    move, falls = np.zeros((2, size, size)), (np.empty_like(duals[0]), np.empty_like(duals[1]))
-    problem = factors, margins, duals, constraints, objective_gradient, weight, previous, ridge
-    out = move, falls, np.empty(len(constraints[2]))
-    gain, used, norm = _newton_move(*problem, steps, least_leverage, exact_rows, *out, _thread.room)
-    return move, gain, used, falls[0], norm
+    move, falls = np.zeros((2, size, size)), tuple(map(np.empty_like, system.duals))
+    binding = np.empty(len(system.constraints[2]))
+    return Move(move, falls[0], *_newton_move(system, move, falls, binding, _thread.room))
 
 
 @kernel
 def _newton_move(
-    factors: Pair,
-    margins: tuple[float, float],
-    duals: Pair,
-    constraints: Linearised,
-    objective_gradient: Array,
-    weight: float,
-    previous: Array,
-    ridge: float,
-    steps: int,
-    least_leverage: float,
-    exact_rows: int,
-    move: Array,
-    falls: Pair,
-    binding: Array,
-    room: _Room,
+    system: NewtonSystem, move: Array, falls: Any, binding: Array, room: _Room
 ) -> tuple[float, float, float]:
     compile_small()
+    factors, margins, duals, constraints, pull, previous, ridge, steps, least_leverage, _ = system
     size, (sides, gram, within, vectors), slack = len(previous), room, constraints[2]
     rhs, guess, solution = vectors[0], vectors[1], vectors[2]
     diagonal, rest = vectors[3], vectors[4]  # rest: the diagonal less the blocks'
@@ -160,7 +137,7 @@ def _newton_move(
     for side in range(2):
         own = sides[side]
         _weigh(factors[side], margins[side], duals[side], own)
-        multiply_transposed(own.inverse, factors[side], own.gradient)  # float64: they nearly cancel
+        multiply_transposed(own.inverse, own.rows, own.gradient)
         multiply_transposed(own.weights, own.squares, own.square)
     for i in range(size):
         for j in range(size):
@@ -179,11 +156,11 @@ def _newton_move(
     _add_constraints(constraints, least_leverage, terms.gradient, diagonal, rest, binding)
     for i in range(size):
         for j in range(size):
-            terms.gradient[i, j] += objective_gradient[i, j] / weight - shares.gradient[j, i]
+            terms.gradient[i, j] += pull[i, j] - shares.gradient[j, i]
         for j in range(size):
             rhs[j, i] = terms.gradient[i, j] - terms.gradient[i, i]
             guess[j, i] = previous[i, j] * (i != j)
-    _approximate_inverse(gram, diagonal, rows + 4 * size, exact_rows, vectors[5])
+    _approximate_inverse(gram, diagonal, rows + 4 * size, system.exact_rows, vectors[5])
 
     # ``inv(I + E)`` is ``I - E + E @ E - ...``. The second solve undoes ``E @ E`` in the shares
     # near zero, by least squares in the barrier's metric (Nocedal and Wright, section 15.6).
@@ -196,13 +173,15 @@ def _newton_move(
                 move[order, i, i] -= solution[j, i]
         if order:
             break
-        gain, step, square, error = found, move[0], shares.gradient, f32(0)
-        multiply(step, step, square)
-        for j in range(size):
-            for i in range(size):
-                guess[j, i], rhs[j, i] = square[i, j], 0
+        gain, step, error = found, move[0], f32(0)
+        for i in range(size):
+            for j in range(size):
                 shares.square[i, j], terms.square[j, i] = step[i, j], -step[i, j]
                 norm += step[i, j] * step[i, j]
+        multiply(terms.square, terms.square, shares.gradient)
+        for j in range(size):
+            for i in range(size):
+                guess[j, i], rhs[j, i] = shares.gradient[j, i], 0
             add_outer_products(gram, j, guess, j, rhs, j)
             rhs[j, j] = 0
             for i in range(size):
@@ -224,14 +203,13 @@ def _weigh(factor: Array, margin: float, duals: Array, side: _Side) -> None:
     """Write each entry and its square in float32, and the barrier's curvature and gradient."""
     rows, squares, weights, inverse, _, _ = side
     for n in range(factor.size):
-        entry = factor.flat[n]
-        gradient, rounded = 1 / (entry + margin), entry if abs(entry) > NEGLIGIBLE else 0.0
+        entry, gradient = f32(factor.flat[n]), f32(1) / f32(factor.flat[n] + margin)
         curvature = duals.flat[n] * gradient * gradient
-        squares.flat[n], inverse.flat[n] = rounded * rounded, gradient
-        weights.flat[n] = curvature if curvature < 1e30 else 1e30
+        squares.flat[n] = entry * entry if abs(entry) > f32(_NEGLIGIBLE) else f32(0)
+        inverse.flat[n], weights.flat[n] = gradient, min(curvature, f32(1e30))
     for n in range(len(factor)):
         for k in range(factor.shape[1]):
-            rows[n, k] = factor[n, k] if abs(factor[n, k]) > NEGLIGIBLE else 0.0
+            rows[n, k] = factor[n, k] if abs(factor[n, k]) > _NEGLIGIBLE else 0.0
 
 
 @part
@@ -274,7 +252,7 @@ def _gather(
                 row = load(rows, n * chunks + chunk, ONE_VECTOR)
                 weighted = row * loads[block, place]
                 squares, sums = squares + weighted * row, sums + weighted
-                remainder = remainder - row * f32(inverse[n, topic])
+                remainder = remainder - row * inverse[n, topic]
             store(table, others * chunks + chunk, remainder)
             store(table, mean * chunks + chunk, sums * (f32(1) / weight if count else f32(0)))
             store(within, block * chunks + chunk, squares + remainder * remainder * last)
@@ -327,7 +305,7 @@ def _approximate_inverse(
     for block in range(size):
         exact, own = counts[block] <= exact_rows, 2 * size + block
         first, count = (0, counts[block]) if exact else (members.shape[1] - 1, 1)
-        floor = f32(_LEAST_OWN_EXACT if exact else LEAST_OWN)
+        floor = f32(_LEAST_OWN_EXACT if exact else _LEAST_OWN)
         for chunk in range(chunks):
             whole = remainder = load(diagonal, block * chunks + chunk, ONE_VECTOR)
             for place in range(first, first + count):
@@ -388,8 +366,8 @@ def _solve(room: _Room, constraints: Linearised, binding: Array, first: int, ste
             norms = norms + load(scaled, n, ONE_VECTOR) * load(residual, n, ONE_VECTOR)
             overlaps = overlaps + load(scaled, n, ONE_VECTOR) * load(guess_image, n, ONE_VECTOR)
         norm, last = total(norms), norm
-        enough = f32(RESIDUAL_DROP) * norm if enough < 0 else enough
-        if not norm > (enough if step >= LEAST_STEPS else f32(1e-8) * enough):
+        enough = f32(_RESIDUAL_DROP) * norm if enough < 0 else enough
+        if not norm > (enough if step >= _LEAST_STEPS else f32(1e-8) * enough):
             break
         new, keep, remove = f32(step >= 0), norm / last, total(overlaps) if step >= 0 else f32(-1)
         for n in range(size * chunks):
@@ -432,9 +410,8 @@ def _solve(room: _Room, constraints: Linearised, binding: Array, first: int, ste
         if step >= 0 and not curvature > 0:
             break
         inverse = f32(1) / curvature if step >= 0 or curvature > 1e-30 else f32(0)
-        length, norm = (
-            (norm * inverse, norm) if step >= 0 else (total(slopes) * inverse, f32(np.inf))
-        )
+        length = (norm if step >= 0 else total(slopes)) * inverse
+        norm = norm if step >= 0 else f32(np.inf)
         gain = zeros
         for n in range(size * chunks):
             moved = load(solution, n, ONE_VECTOR) + load(direction, n, ONE_VECTOR) * length

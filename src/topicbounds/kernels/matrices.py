@@ -51,7 +51,7 @@ def multiply(typing: Any, left: Any, right: Any, out: Any) -> Any:
 
 @intrinsic
 def multiply_transposed(typing: Any, left: Any, right: Any, out: Any) -> Any:
-    """``out[:] = left.T @ right``."""
+    """``out[:] = left.T @ right[:, : out.shape[1]]``."""
     return types.void(left, right, out), partial(_gemm, "T")
 
 
@@ -59,10 +59,11 @@ def _gemm(turn: str, context: Any, builder: Any, signature: Any, values: Any) ->
     """BLAS reads by column, so it is given the transpose of the whole equation."""
     left, right, out = map(partial(_Matrix, context, builder), signature.args, values)
     at, number = partial(cgutils.alloca_once_value, builder), out.data.type.pointee
-    sizes = left.shape[1], right.shape[0], *out.shape
-    stride, inner, rows, columns = (at(builder.trunc(size, cgutils.int32_t)) for size in sizes)
+    sizes = left.shape[1], right.shape[1], right.shape[0], *out.shape
+    numbers = (at(builder.trunc(size, cgutils.int32_t)) for size in sizes)
+    left_stride, right_stride, inner, rows, columns = numbers
     turns = (at(cgutils.int8_t(ord(letter))) for letter in ("N", turn))
-    product = at(number(1)), right.data, columns, left.data, stride
+    product = at(number(1)), right.data, right_stride, left.data, left_stride
     arguments = *turns, columns, rows, inner, *product, at(number(0)), out.data, columns
     name = "sgemm" if number == ir.FloatType() else "dgemm"
     call(builder, f"topicbounds_{name}", *arguments, returns=ir.VoidType())

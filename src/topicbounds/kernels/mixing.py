@@ -1,17 +1,17 @@
 """Applying a mixing matrix to both factors, and measuring what it does to their slacks."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
+from topicbounds.kernels.barrier import Move, NewtonSystem, Pair
 from topicbounds.kernels.compiler import kernel, part
 from topicbounds.kernels.matrices import multiply, multiply_transposed
 from topicbounds.kernels.simd import compile_small
 
-Pair: TypeAlias = tuple[Array, Array]  # for the shares (D x K) and for the terms (V x K)
-DUAL_RANGE = 10.0  # how far a multiplier may stray from its value on the central path
+_LEAST_DUAL, _LARGEST_DUAL = 0.3, 10.0  # how far a multiplier may stray from the central path's
 LEAST_PREDICTED = 0.5  # a share's slack must keep this much of its first-order prediction
 _BLOCK = 128  # entries compared at a time
 
@@ -29,38 +29,22 @@ class Trial(NamedTuple):
     bent: bool  # whether any share's slack is far below what its first-order fall predicted
 
 
-def try_move(
-    factors: Pair,
-    margins: tuple[float, float],
-    duals: Pair,
-    mixings: Pair,
-    move: Array,
-    fall: Array,
-    length: float,
-) -> Trial:
-    """Mix by ``Q = I + length * move[0] + length^2 * move[1]``, all K x K."""
-    out: Any = tuple(
-        (np.empty_like(a), np.empty_like(b)) for a, b in (mixings, factors, duals, mixings)
-    )
-    work = np.empty((2, max(_BLOCK, len(move[0]))))
-    measures = _try_move(factors, margins, duals, mixings, move, fall, length, out, work)
+def try_move(system: NewtonSystem, mixings: Pair, move: Move, length: float) -> Trial:
+    """Mix by ``Q = I + length * E + length^2 * C``, after the mixing so far."""
+    like = mixings, system.factors, system.duals, mixings
+    out: Any = tuple((np.empty_like(first), np.empty_like(second)) for first, second in like)
+    work = np.empty((2, max(_BLOCK, len(mixings[0]))))
+    measures = _try_move(system[:3], mixings, move.matrix, move.fall, length, out, work)
     return Trial._make((*out, *measures))
 
 
 @kernel
 def _try_move(
-    factors: Pair,
-    margins: tuple[float, float],
-    duals: Pair,
-    mixings: Pair,
-    move: Array,
-    fall: Array,
-    length: float,
-    out: tuple[Pair, ...],
-    work: Array,
+    here: Any, mixings: Pair, move: Array, fall: Array, length: float, out: Any, work: Array
 ) -> tuple[float, float, float, bool]:
     compile_small()
-    size, (matrices, new_factors, new_duals, (mixing, unmixing)) = move.shape[1], out
+    (factors, margins, duals), size = here, move.shape[1]
+    matrices, new_factors, new_duals, (mixing, unmixing) = out
     inverse, transposed = matrices
     for i in range(size):
         for j in range(size):
@@ -71,11 +55,9 @@ def _try_move(
     multiply(mixings[1], inverse, unmixing)
     rise, kept = 0.0, 1.0
     for side in range(2):
-        old, new = factors[side], new_factors[side]
+        old, new, updated = factors[side], new_factors[side], new_duals[side]
         multiply(old, matrices[side], new)
-        more, kept = _compare(
-            old, new, margins[side], duals[side], length, new_duals[side], kept, work
-        )
+        more, kept = _compare(old, new, margins[side], duals[side], length, updated, kept, work)
         rise += more
     largest = 0.0
     for i in range(size):
@@ -94,18 +76,17 @@ def _is_bent(old: Array, new: Array, margin: float, fall: Array, length: float) 
 
 
 @kernel
-def quadratic_form(
-    quadratic: Array, linear: Array, inverse: Array, work: Array, gradient: Array
-) -> float:
-    """``sum(inverse * (quadratic @ inverse + linear))``. Unless ``gradient`` is empty, write there
-    the derivative in a move. This is one call in place of several, so that threads wait less."""
+def quadratic_form(quadratic: Array, linear: Array, inverse: Array, out: Array) -> float:
+    """``sum(inverse * (quadratic @ inverse + linear))``. Given a second K x K ``out``, write
+    there the derivative in a move. This is one call in place of several, so threads wait less."""
+    work = out[0]
     multiply(quadratic, inverse, work)
     value = 0.0
     for n in range(work.size):
         value += inverse.flat[n] * (work.flat[n] + linear.flat[n])
         work.flat[n] = -2 * work.flat[n] - linear.flat[n]
-    if gradient.size:
-        multiply_transposed(inverse, work, gradient)
+    if len(out) > 1:
+        multiply_transposed(inverse, work, out[1])
     return value
 
 
@@ -161,10 +142,11 @@ def _compare(
         for k in range(count):
             n = np.uintp(first + k)
             ratio, dual = (new.flat[n] + margin) / (old.flat[n] + margin), duals.flat[n]
-            # Newton's step towards multiplier * slack = weight.
-            stepped = ratio * (dual * (2 - ratio) + length * (1 - dual))
-            stepped = stepped if stepped > 1 / DUAL_RANGE else 1 / DUAL_RANGE
-            updated.flat[n] = stepped if stepped < DUAL_RANGE else DUAL_RANGE
+            # Newton's step towards multiplier * slack = weight. It is taken whole, so that a
+            # constraint which cut this move short weighs more in the next.
+            stepped = ratio * (1 - dual * (ratio - 1) / length)
+            stepped = stepped if stepped > _LEAST_DUAL else _LEAST_DUAL
+            updated.flat[n] = stepped if stepped < _LARGEST_DUAL else _LARGEST_DUAL
             work[0, k] = product = work[0, k] * ratio
             work[1, k] = ratio if ratio < work[1, k] else work[1, k]
             extreme += (product < 1e-200) | (product > 1e200)

@@ -14,39 +14,21 @@ _MARGIN = 1e-12  # lets a search start from a tie
 
 
 @dataclass(frozen=True, eq=False)
-class TermConstraint:
-    """``weights @ p >= 0``, where p holds each topic's total probability of some terms."""
+class Constraint:
+    """``weights @ p >= 0``, where p is each topic's probability of some terms, or else one
+    document's shares."""
 
     weights: Array  # n x K
-    terms: Array
+    terms: Array | None = None
+    document: int = 0
 
     def profile(self, shares: Array, topics: Array) -> Array:
-        return topics[:, self.terms].sum(axis=1)
-
-    def sides(self, profile: Array) -> tuple[Array, Array]:
-        return self.weights, profile
-
-
-@dataclass(frozen=True, eq=False)
-class DocumentConstraint:
-    """``weights @ s >= 0``, where s holds one document's shares."""
-
-    weights: Array  # n x K
-    document: int
-
-    def profile(self, shares: Array, topics: Array) -> Array:
-        return shares[self.document]
-
-    def sides(self, profile: Array) -> tuple[Array, Array]:
-        return -profile, self.weights
+        return shares[self.document] if self.terms is None else topics[:, self.terms].sum(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    parts: tuple[TermConstraint | DocumentConstraint, ...] = ()
-
-    def __add__(self, other: "Constraints") -> "Constraints":
-        return Constraints(self.parts + other.parts)
+    parts: tuple[Constraint, ...] = ()
 
     def slacks(self, shares: Array, topics: Array) -> Array:
         """One number a constraint, positive where it holds."""
@@ -67,30 +49,29 @@ class Constraints:
         slacks, first = np.empty(count), 0
         for part in self.parts:
             profile, rows = part.profile(shares, topics), slice(first, first + len(part.weights))
-            left[rows], right[rows] = part.sides(profile)
+            sides = (-profile, part.weights) if part.terms is None else (part.weights, profile)
+            left[rows], right[rows] = sides
             slacks[rows], first = part.weights @ profile + _MARGIN, rows.stop
         return left, right, slacks
 
 
-def most_probable_in(topic: int, terms: Array, n_topics: int) -> TermConstraint:
+def most_probable_in(topic: int, terms: Array, n_topics: int) -> Constraint:
     """The terms, together, are more probable in one topic than in any other."""
     identity = np.eye(n_topics)
-    return TermConstraint(identity[topic] - np.delete(identity, topic, axis=0), terms)
+    return Constraint(identity[topic] - np.delete(identity, topic, axis=0), terms)
 
 
-def holding_names(names: Iterable[NamedTopic], topics: Array) -> Constraints:
-    """Keep each name with the topic that has it now."""
-    n_topics = len(topics)
-    return Constraints(
-        tuple(most_probable_in(n.locate(topics), n.keywords, n_topics) for n in names)
-    )
+def holding(names: Iterable[NamedTopic], topics: Array, others: Constraints) -> Constraints:
+    """The other constraints, and those that keep each name with the topic that has it now."""
+    named = (most_probable_in(each.locate(topics), each.keywords, len(topics)) for each in names)
+    return Constraints((*others.parts, *named))
 
 
 def enforcing(rules: Sequence[Rule], topics: Array) -> Constraints:
     """The rules' constraints, each given to the topics that come nearest to meeting it."""
     n_topics, identity = len(topics), np.eye(len(topics))
     homes: dict[int, int] = {}
-    parts: list[TermConstraint | DocumentConstraint] = []
+    parts: list[Constraint] = []
     for group in map(sorted, keyword_groups(rules)):
         topic = int(_concentration(topics, group).sum(axis=1).argmax())
         homes |= dict.fromkeys(group, topic)
@@ -101,23 +82,18 @@ def enforcing(rules: Sequence[Rule], topics: Array) -> Constraints:
             for column, term in enumerate(rule.terms):
                 if term in homes:
                     fit[homes[term], column] += n_topics
-            pairs = scipy.optimize.linear_sum_assignment(fit, maximize=True)
-            for topic, column in zip(*pairs, strict=True):
-                homes[rule.terms[column]] = topic
-                parts.append(
-                    TermConstraint(identity[[topic]] - rule.lower, np.array([rule.terms[column]]))
-                )
+            pairs = scipy.optimize.linear_sum_assignment(fit.T, maximize=True)
+            for term, topic in zip(rule.terms, pairs[1], strict=True):
+                homes[term] = topic
+                parts.append(Constraint(identity[[topic]] - rule.lower, np.array([term])))
     for rule in rules:
         if rule.kind == "share":
             terms = np.array(rule.terms)
             topic = int(topics[:, terms].sum(axis=1).argmax())
             topic = homes.get(rule.terms[0], topic) if len(terms) == 1 else topic
             limits = np.array([identity[topic] - rule.lower, rule.upper - identity[topic]])
-            binding = [rule.lower > 0, rule.upper < 1]
-            parts += [
-                most_probable_in(topic, terms, n_topics),
-                DocumentConstraint(limits[binding], rule.document),
-            ]
+            share = Constraint(limits[[rule.lower > 0, rule.upper < 1]], document=rule.document)
+            parts += [most_probable_in(topic, terms, n_topics), share]
     return Constraints(tuple(parts))
 
 

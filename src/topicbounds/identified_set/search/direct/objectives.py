@@ -11,13 +11,12 @@ from topicbounds.identified_set.search.direct.constraints import Constraints
 from topicbounds.identified_set.search.problem import Goal
 from topicbounds.kernels.mixing import quadratic_form
 
-_ABSENT = np.empty((0, 0))
 _STEP = 1e-7
 _CLEARANCE = 0.005  # aim this far inside the constraints, so as to arrive strictly inside
 
 
 @dataclass(frozen=True, eq=False)
-class StatisticObjective:
+class StatisticObjective(Objective):
     """One end of one item, as a function of D x K shares and K x V topics."""
 
     goal: Goal
@@ -29,11 +28,7 @@ class StatisticObjective:
         if not self.goal.measure.differentiable:
             return self._numerical_gradient(shares, topics)
         by_shares, by_topics = self.goal.measure.gradient(shares, topics, self.goal.item)
-        if by_topics is None and by_shares is not None:  # the usual case, in fewer steps
-            return -self.goal.sign * (shares.T @ by_shares)
-        gradient = np.zeros((len(topics), len(topics)))
-        if by_shares is not None:
-            gradient -= shares.T @ by_shares
+        gradient = np.zeros_like(inverse) if by_shares is None else -(shares.T @ by_shares)
         if by_topics is not None:
             gradient += by_topics @ topics.T
         return self.goal.sign * gradient
@@ -52,7 +47,7 @@ class StatisticObjective:
 
 
 @dataclass(frozen=True, eq=False)
-class QuadraticObjective:
+class QuadraticObjective(Objective):
     """``sum(M * (quadratic @ M + linear))``, for the inverse mixing M; all are K x K.
 
     Up to a constant, this is a share, a Herfindahl index or a dot similarity, or any weighted sum
@@ -63,14 +58,11 @@ class QuadraticObjective:
     linear: Array
 
     def __call__(self, shares: Array, topics: Array, inverse: Array) -> float:
-        return quadratic_form(
-            self.quadratic, self.linear, inverse, np.empty(inverse.shape), _ABSENT
-        )
+        return quadratic_form(self.quadratic, self.linear, inverse, np.empty((1, *inverse.shape)))
 
     def gradient(self, shares: Array, topics: Array, inverse: Array) -> Array:
-        gradient = np.empty(inverse.shape)
-        quadratic_form(self.quadratic, self.linear, inverse, np.empty(inverse.shape), gradient)
-        return gradient
+        quadratic_form(self.quadratic, self.linear, inverse, out := np.empty((2, *inverse.shape)))
+        return out[1]
 
 
 def objective_for(goal: Goal, start: BarrierPoint) -> Objective:
@@ -91,7 +83,7 @@ def objective_for(goal: Goal, start: BarrierPoint) -> Objective:
 
 
 @dataclass(frozen=True, eq=False)
-class FeasibilityObjective:
+class FeasibilityObjective(Objective):
     """Minus the squared distance by which a factorization violates some constraints."""
 
     constraints: Constraints

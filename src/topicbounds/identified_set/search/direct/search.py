@@ -1,25 +1,20 @@
 """The direct search: optimise each statistic over the exact factorizations."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import cycle, islice
 from typing import ClassVar
 
 import numpy as np
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.errors import require_count, require_fraction
 from topicbounds.core.evidence import DIRECT, EXACT, POOLED, WALK, Found
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import run_tasks
 from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates import two_topics
-from topicbounds.identified_set.search.direct.barrier_path import BarrierPoint, is_small
-from topicbounds.identified_set.search.direct.constraints import (
-    Constraints,
-    enforcing,
-    holding_names,
-)
+from topicbounds.identified_set.search.direct.barrier_path import BarrierPoint
+from topicbounds.identified_set.search.direct.constraints import Constraints, enforcing, holding
 from topicbounds.identified_set.search.direct.objectives import FeasibilityObjective, objective_for
 from topicbounds.identified_set.search.problem import Goal, Problem, Search
 from topicbounds.identified_set.search.walk import Walk
@@ -27,7 +22,7 @@ from topicbounds.statistics.measure import Measure
 
 # With two topics, every item is solved, in focus or not, up to this many items a statistic.
 SOLVE_ALL_UP_TO = 2_000
-SMALL_PROBLEM_STARTS = 3
+SMALL = 1e5  # (D + V) K^2 up to which extra accuracy and extra starts are nearly free
 LOCAL_WEIGHTS = (0.3, 0.03)  # of the first weight: low enough not to slide back to the centre
 
 
@@ -72,7 +67,9 @@ class Direct(Search):
             yield Witness.mixed(target.shares, target.topics, feasible.mixing)
         elif len(target.topics) == 2 and (corners := two_topics.corners(target)) is not None:
             for measure in problem.measures:
-                if items := solved_items(measure):
+                every = range(len(measure.items))
+                items = every if len(every) <= SOLVE_ALL_UP_TO else measure.focus
+                if measure.quadratic and items:
                     yield from two_topics.solve(target, corners, measure, items)
             goals = [goal for goal in goals if not goal.measure.quadratic]
         optimised = [goal for goal in goals if self.climbs(goal.measure, len(target.topics))]
@@ -85,18 +82,12 @@ class Direct(Search):
         if not self.climbs(measure, n_topics):
             return Found(WALK.label, POOLED.label)
         if n_topics == 2 and unrestricted_full_rank and measure.quadratic:
-            every = len(solved_items(measure)) == len(measure.items)
+            every = len(measure.items) <= max(SOLVE_ALL_UP_TO, len(measure.focus))
             return Found(EXACT.label, (EXACT if every else POOLED).label)
         return Found(self.name, POOLED.label, "analytic" if measure.differentiable else "numerical")
 
     def climbs(self, measure: Measure, topics: int) -> bool:
         return measure.differentiable or topics <= self.numerical_up_to
-
-    def starts_and_gap(self, shape: tuple[int, int, int]) -> tuple[int, float]:
-        """The number of paths to an end and their gap, for a target of shape (D, K, V)."""
-        if is_small(shape[0], shape[2], shape[1]):
-            return self.starts or SMALL_PROBLEM_STARTS, self.gap / 4
-        return self.starts or 1, self.gap
 
     def _optimise_all(
         self,
@@ -107,22 +98,24 @@ class Direct(Search):
         rng: np.random.Generator,
     ) -> Iterator[Witness]:
         """Goals that hold the same names in place share one centre, and all share one walk."""
-        n_topics, n_terms = target.topics.shape
-        starts, gap = self.starts_and_gap((len(target.shares), n_topics, n_terms))
-        centres = centres_for([goal.measure for goal in goals], feasible)
-        candidates = walk_starts(target, feasible, rng) if starts > 1 else []
+        small = (len(target.shares) + len(target.terms)) * len(target.topics) ** 2 <= SMALL
+        starts, gap = self.starts or (3 if small else 1), self.gap / (4 if small else 1)
+        centres, rules = _centres(goals, feasible), feasible.constraints
+        walk = Walk(sweeps=240 if small else 40, thin=2).wander(target, feasible.mixing, rng)
+        walk = walk if starts > 1 else iter(())
+        visited = [each for each in walk if (rules.slacks(each.shares, each.topics) > 0).all()]
 
         def optimise(_: None, index: int) -> Witness:
-            goal = goals[index]
-            centre = centres[names_key(goal.measure)]
+            goal, centre = goals[index], centres[index]
             objective = objective_for(goal, centre)
             weight = centre.first_weight(objective)
             ends = [centre.follow_path(objective, weight, gap)]
-            for start, part in extra_starts(candidates, goal, starts - 1, feasible.constraints):
+            further = islice(_best_starts(visited, goal, rules), starts - 1)
+            for start, part in zip(further, cycle(LOCAL_WEIGHTS)):
                 ends.append(start.follow_path(objective_for(goal, start), part * weight, gap))
             values = [goal(end.shares, end.topics) for end, _ in ends]
             best, finished = ends[np.nan_to_num(values, nan=-np.inf).argmax()]
-            witness = last_defined(target, (best.mixing, *best.history), goal)
+            witness = _last_defined(target, best, goal)
             return replace(witness, diagnostics={"converged": float(finished)})
 
         tasks = run_tasks(optimise, None, range(len(goals)), workers=threads, ordered=True)
@@ -131,7 +124,7 @@ class Direct(Search):
 
 def feasible_start(target: Factorization, problem: Problem) -> BarrierPoint | None:
     """Phase I: a factorization strictly inside the restrictions, or None if none was found."""
-    start = BarrierPoint.at(target.shares, target.topics, np.eye(len(target.topics)), Constraints())
+    start = BarrierPoint(target.shares, target.topics, np.eye(len(target.topics)), Constraints())
     constraints = enforcing(problem.rules, target.topics)
     if not start.satisfies(constraints):
         scales = constraints.scales(target.shares, target.topics)
@@ -142,65 +135,34 @@ def feasible_start(target: Factorization, problem: Problem) -> BarrierPoint | No
     return start.under(constraints) if start.satisfies(constraints) else None
 
 
-def centres_for(
-    measures: Sequence[Measure], feasible: BarrierPoint
-) -> dict[frozenset[bytes], BarrierPoint]:
-    """By ``names_key``, the centre of the part of the set in which a measure's names stay put.
+def _centres(goals: Sequence[Goal], feasible: BarrierPoint) -> list[BarrierPoint]:
+    """For each goal, the centre of the part of the set in which its names stay put.
 
     Names seldom move the centre far, so they share the long way to it from the boundary.
     """
+    keys = [frozenset(x.keywords.tobytes() for x in goal.measure.named_topics) for goal in goals]
     centres: dict[frozenset[bytes], BarrierPoint] = {frozenset(): (common := feasible.centre())}
-    for measure in measures:
-        if (key := names_key(measure)) not in centres:
-            named = feasible.constraints + holding_names(measure.named_topics, feasible.topics)
+    for key, goal in zip(keys, goals, strict=True):
+        if key not in centres:
+            named = holding(goal.measure.named_topics, feasible.topics, feasible.constraints)
             centres[key] = (common if common.satisfies(named) else feasible).under(named).centre()
-    return centres
+    return [centres[key] for key in keys]
 
 
-def walk_starts(
-    target: Factorization, feasible: BarrierPoint, rng: np.random.Generator
-) -> list[Witness]:
-    """The points of a random walk from ``feasible`` that meet its constraints."""
-    small = is_small(len(target.shares), target.topics.shape[1], len(target.topics))
-    walk = Walk(sweeps=240 if small else 40, thin=2).wander(target, feasible.mixing, rng)
-    return [w for w in walk if (feasible.constraints.slacks(w.shares, w.topics) > 0).all()]
+def _best_starts(visited: list[Witness], goal: Goal, rules: Constraints) -> Iterator[BarrierPoint]:
+    """The points of a walk at which the goal is defined, from its highest value down."""
+    values = np.array([goal(each.shares, each.topics) for each in visited])
+    for start in (visited[n] for n in np.argsort(-values) if np.isfinite(values[n])):
+        named = holding(goal.measure.named_topics, start.topics, rules)
+        yield BarrierPoint(start.shares, start.topics, np.asarray(start.mixing), named)
 
 
-def extra_starts(
-    candidates: Sequence[Witness], goal: Goal, count: int, constraints: Constraints
-) -> Iterator[tuple[BarrierPoint, float]]:
-    """The best ``count`` candidates, each with the part of the first weight that it starts at."""
-    for start, part in zip(best_starts(candidates, goal, count), cycle(LOCAL_WEIGHTS)):
-        assert start.mixing is not None
-        named = constraints + holding_names(goal.measure.named_topics, start.topics)
-        yield BarrierPoint.at(start.shares, start.topics, start.mixing, named), part
-
-
-def best_starts(witnesses: Sequence[Witness], goal: Goal, count: int) -> list[Witness]:
-    """The ``count`` witnesses with the highest finite values of the goal."""
-    values = np.array([goal(each.shares, each.topics) for each in witnesses])
-    return [witnesses[n] for n in np.argsort(-values)[:count] if np.isfinite(values[n])]
-
-
-def solved_items(measure: Measure) -> tuple[int, ...]:
-    """The items whose range is exact when there are two topics."""
-    if not measure.quadratic:
-        return ()
-    return (
-        tuple(range(len(measure.items))) if len(measure.items) <= SOLVE_ALL_UP_TO else measure.focus
-    )
-
-
-def names_key(measure: Measure) -> frozenset[bytes]:
-    return frozenset(name.keywords.tobytes() for name in measure.named_topics)
-
-
-def last_defined(target: Factorization, mixings: Iterable[Array], goal: Goal) -> Witness:
-    """The witness of the first of a path's mixings, latest first, at which the goal is defined.
+def _last_defined(target: Factorization, end: BarrierPoint, goal: Goal) -> Witness:
+    """The witness of the last point on a path at which the goal is defined.
 
     A path can end so near a pole, such as t's at zero variance, that rounding crosses it.
     """
-    for mixing in mixings:
+    for mixing in end.mixing, *end.history:
         witness = Witness.mixed(target.shares, target.topics, mixing)
         if np.isfinite(goal(witness.shares, witness.topics)):
             break
