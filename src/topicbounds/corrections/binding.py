@@ -43,10 +43,9 @@ from topicbounds.statistics.regression.combinations import contrast_weights
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.formula import CODED, Terms, coded_in
 from topicbounds.statistics.regression.groupings import Known
-from topicbounds.statistics.regression.least_squares import Design, Solution
+from topicbounds.statistics.regression.least_squares import Solution
 from topicbounds.statistics.regression.predictions import predictions
 from topicbounds.statistics.regression.specification import MEASUREMENT_NOTE, Regression
-from topicbounds.statistics.regression.variance import Variance
 
 MOST_LEVELS = 12  # a control with more dummies than this is only said to be included
 _LONG_ENOUGH = "has_words_enough"  # a column added for a filter
@@ -208,7 +207,7 @@ def _with_correction(
     possible = Correction if known.counts is not None else OfNoisyShares
     if lengths is None or not isinstance(correction, possible):
         return family
-    reaches = [source.reach() for source in design.sources]
+    reaches = [abs(source.matrix()) for source in design.sources]
     used = np.zeros(size, dtype=bool)
     used[design.rows] = bool(design.share_controls)
     for reach in reaches:
@@ -286,10 +285,8 @@ def _with_codes(
     model, design, coding = known.model, bound.design, bound.coding
     assert coding
     with suppress(InputError):  # the coded documents are too few for these errors
-        if found := on_coded(design, coding):
-            own, items = found[0], tuple(bound.items[at] for at in found[1])
-            variance = _errors_alone(bound, regression, own, model)
-            alone = recast(bound, Inference, design=own, items=items, variance=variance)
+        if slopes := on_coded(bound, coding):
+            alone = _errors_alone(slopes, bound, regression, model)
             bound = replace(bound, coding=replace(coding, regression=alone))
     unlike, targets = not_random(bound, coding, model, lengths), []
     solution, sources = Solution(design, model.shares, model.topics), coded_sources(design)
@@ -308,17 +305,16 @@ def _with_codes(
 
 
 def _errors_alone(
-    bound: AuditedRegression, regression: Regression, alone: Design, model: Factorization
-) -> Variance:
+    slopes: Coefficients, bound: AuditedRegression, regression: Regression, model: Factorization
+) -> Inference:
     """Of the same kind as the whole sample's, so that the two intervals can be compared."""
     kind, whole = _stating_errors(regression).error_kind, bound.corrected.variance
     assert kind
-    columns = {name: column(model.metadata, name).iloc[alone.rows] for name in kind.columns}
-    stated = kind.variance(pd.DataFrame(columns or {"": alone.rows}), alone, regression.level)[0]
+    design = slopes.design
+    columns = {name: column(model.metadata, name).iloc[design.rows] for name in kind.columns}
+    t = kind.inference(slopes, pd.DataFrame(columns or {"": design.rows}), regression.level)
     if not isinstance(whole, Adjusted):
-        return kind.for_corrected(stated, alone, ())[0]
-    rows = np.searchsorted(bound.design.rows, alone.rows)
-    own = (
-        replace(x, codes=x.codes[rows]) if x.cosines else x.among(rows) for x in whole.dependences
-    )
-    return recast(stated, Adjusted, scale=1.0, regressors=alone.fixed_part, dependences=tuple(own))
+        return replace(t, variance=kind.for_corrected(t)[0])
+    dependences = tuple(x.among(np.isin(bound.design.rows, design.rows)) for x in whole.dependences)
+    own = replace(whole, regressors=design.fixed_part, freedom=t.variance.freedom)
+    return replace(t, variance=replace(own, dependences=dependences))

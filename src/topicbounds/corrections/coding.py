@@ -14,7 +14,7 @@ from topicbounds.core.errors import InputError, listing
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.findings import Obstacle, Span
 from topicbounds.statistics.coded import CodedMeasure
-from topicbounds.statistics.registry import stored
+from topicbounds.statistics.registry import recast, stored
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.fixed_effects import overlap, singletons
 from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
@@ -125,9 +125,9 @@ def _require_enough(name: str, codes: Array, size: int) -> None:
         )
 
 
-def on_coded(design: Design, coding: Coding) -> tuple[Design, list[int]] | None:
-    """The design for the codes alone, and its regressors. None if too little is left."""
-    rows = coding.coded
+def on_coded(slopes: Coefficients, coding: Coding) -> Coefficients | None:
+    """From the codes alone, less the regressors that they cannot tell apart. None if all go."""
+    design, rows = slopes.design, coding.coded
     if np.any(design.effects):
         rows = rows[~singletons([overlap([each[rows]]) for each in design.effects])]
     if len(rows) <= len(design.data):
@@ -148,7 +148,9 @@ def on_coded(design: Design, coding: Coding) -> tuple[Design, list[int]] | None:
         if (size := np.linalg.norm(left)) > COLLINEAR * np.linalg.norm(whole * alone.root):
             basis, kept = np.c_[basis, left / size], [*kept, at]
     data = alone.data[[0, *(at + 1 for at in kept)]]
-    return (replace(alone, data=data, factors=((),) * len(data)), kept) if kept else None
+    alone = replace(alone, data=data, factors=((),) * len(data))
+    items = tuple(slopes.items[at] for at in kept)
+    return recast(slopes, Coefficients, design=alone, items=items, focus=()) if kept else None
 
 
 def too_few(coding: Coding, influence: Array) -> Obstacle | None:

@@ -69,8 +69,7 @@ class Coded(DocumentStatistic):
             raise InputError(f"coded({codes}) names a column twice. Name each once.")
 
     def measure(self, model: Factorization) -> DocumentMeasure:
-        table = model.metadata.set_axis(list(model.documents)) if model.metadata.size else None
-        own = [column(model.metadata if table is None else table, str(x)) for x in self.columns]
+        own = [column(model.metadata, str(x)).set_axis([*model.documents]) for x in self.columns]
         codes, others = as_codes(own[0]), map(_as_prediction, own[1 : 1 + len(self.predictions)])
         predictions, are_labels = [*zip(*others, strict=True)] or [(), ()]
         return CodedMeasure(
@@ -92,12 +91,11 @@ def as_codes(values: pd.Series) -> Array:
         text = values.map(as_text).astype(str)
         values = text.mask(text.isin(MISSING_TEXT) | values.isna())
         answers = text.str.casefold().str.rstrip(".! ").map(_ANSWERS)
-        plain = pd.to_numeric(values, errors="coerce").notna() | values.isna()
-        if not plain.all():
-            odd = values.notna() & answers.isna()
-            if odd.any():
+        words = values.notna() & pd.to_numeric(values, errors="coerce").isna()
+        if words.any():
+            if (odd := values.notna() & answers.isna()).any():
                 raise InputError(
-                    f"{cell(values[odd & ~plain if (odd & ~plain).any() else odd])}, but codes are "
+                    f"{cell(values[odd & words if (odd & words).any() else odd])}, but codes are "
                     "all numbers, or all yes and no. Correct the cell. For several categories, "
                     "make a column of yes and no for each."
                 )

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -71,8 +71,7 @@ class Custom(Statistic):
         return [replace(measure, fingerprint=_fingerprint(self, values))]
 
 
-@dataclass(frozen=True, eq=False)
-class _Code:
+class _Code(NamedTuple):
     statistic: Custom
     labels: Labels
     keys: pd.Index | None  # where the function returns a Series
@@ -82,10 +81,7 @@ class _Code:
 class FunctionMeasure(Measure):
     fingerprint: str
     code: _Code | None = field(default=None, metadata={"stored": False})
-
-    @property
-    def storable(self) -> bool:
-        return False
+    storable = False
 
     @property
     def _live(self) -> _Code:

@@ -140,14 +140,10 @@ class PercentDifference(Statistic):
 
     Parameters
     ----------
-    statistic
-        One that each document has, or its spelling, such as ``"share(inflation)"``.
-    by
-        The metadata column of the groups.
+    statistic, by, where
+        As for ``GroupMeans``.
     base
         The value of ``by`` that the others are compared with: by default, the first in order.
-    where
-        A filter on the documents, such as ``"year >= 1990"``.
 
     Its rows are ``percent_difference(...)``: 100 (mean / base mean - 1) for each other group.
     """

@@ -9,7 +9,7 @@ afresh in each factorization.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -66,16 +66,12 @@ class Measure(ABC):
     warnings: tuple[tuple[str, str], ...] = ()  # each a fact and an advice
     # For `shares ~ x`, the outcome's number in the model at hand. It is ``named_topics[0]``.
     topic: int | None = None
+    storable: ClassVar[bool] = True  # a run folder can evaluate it again, with no user's code
 
     @property
     def key(self) -> str:
         """Unique in a run, where the regressions of all the topics share one ``name``."""
         return self.name if self.topic is None else f"{self.name}[{self.topic}]"
-
-    @property
-    def storable(self) -> bool:
-        """Whether a run folder can evaluate it again; it cannot where a user's code is needed."""
-        return True
 
     def words(self, topic_words: TopicWords) -> str:
         """A phrase for a paper, which can follow "the"."""
@@ -137,7 +133,7 @@ class Statistic(ABC):
         main = {
             each.topic: pd.Series(each.values(model.shares, model.topics), list(each.items))
             for each in measures
-            if each.name == measures[0].name and (each is measures[0] or each.topic is not None)
+            if each.name == measures[0].name
         }
         values = main[None] if None in main else pd.concat(main, names=["topic", "item"])
         return values.rename(measures[0].name)

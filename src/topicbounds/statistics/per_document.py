@@ -60,12 +60,9 @@ class DocumentMeasure(Measure):
         return self
 
     def matrix(self) -> sparse.csr_array:
-        """The D x D map from ``unmapped()`` to this, up to a constant."""
+        """The D x D map from ``unmapped()`` to this, up to a constant. If that is not affine, it
+        only shows which documents a value is made from."""
         return sparse.eye_array(len(self.items), format="csr")
-
-    def reach(self) -> sparse.csr_array:
-        """D x D, and positive where a row's value is made from a column's."""
-        return abs(self.matrix())
 
     def with_fixed_scales(self, model: Factorization) -> "DocumentMeasure":
         """The same, with any standard score in this model's units."""
@@ -177,8 +174,8 @@ class DerivedMeasure(DocumentMeasure):
     def unmapped(self) -> DocumentMeasure:
         return self.source.unmapped()
 
-    def reach(self) -> sparse.csr_array:
-        return self.source.reach()
+    def matrix(self) -> sparse.csr_array:
+        return self.source.matrix()
 
     def with_fixed_scales(self, model: Factorization) -> DocumentMeasure:
         source = self.source.with_fixed_scales(model)

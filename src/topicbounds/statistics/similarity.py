@@ -50,14 +50,9 @@ class SimilarityMeasure(DocumentMeasure):
         shape = (len(sizes), len(self.groups))
         return sparse.csr_array((1 / sizes[groups], (groups, self.members)), shape=shape)
 
-    @cached_property
-    def _undefined(self) -> Array:
-        return np.flatnonzero(self.groups < 0)
-
     def values(self, shares: Array, topics: Array) -> Array:
         values = self._compare(shares, self._averaging @ shares, self.groups)
-        values[self._undefined] = np.nan
-        return values
+        return np.where(self.groups < 0, np.nan, values)
 
     def value(self, shares: Array, topics: Array, item: int) -> float:
         if self.groups[item] < 0:

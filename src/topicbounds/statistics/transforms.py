@@ -41,9 +41,6 @@ class MappedMeasure(DerivedMeasure):
     def matrix(self) -> sparse.csr_array:
         return self.map.matrix @ self.source.matrix()
 
-    def reach(self) -> sparse.csr_array:
-        return abs(self.map.matrix) @ self.source.reach()
-
     def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
         return self.source.pullback(shares, topics, weights @ self.map.matrix)
 
@@ -137,11 +134,9 @@ class Log(Transform):
             "takes a value to zero, that floor decides the end of the range."
         )
         floored = not isinstance(per_document(source), HerfindahlMeasure)
-        return LogMeasure(
-            name=f"log({source.name})",
-            description=f"Natural logarithm of {source.name}",
-            **_inherited(source, *[note] * floored),
-        )
+        name, notes = f"log({source.name})", (*source.notes, *[note] * floored)
+        description = f"Natural logarithm of {source.name}"
+        return _derived(source, LogMeasure, name, description, notes=notes, quadratic=False)
 
 
 @spelled("scale")
@@ -153,12 +148,9 @@ class Scale(Transform):
         members = np.flatnonzero(np.isfinite(values))
         if len(members) < 2:
             raise InputError(f"{source.name} has fewer than two values, so it cannot be scaled.")
-        return ScaledMeasure(
-            name=f"scale({source.name})",
-            description=f"{source.name}, in standard deviations from its mean",
-            members=members,
-            **_inherited(source),
-        )
+        name = f"scale({source.name})"
+        description = f"{source.name}, in standard deviations from its mean"
+        return _derived(source, ScaledMeasure, name, description, members=members, quadratic=False)
 
 
 @spelled("lag")
@@ -172,14 +164,10 @@ class Lag(Transform):
     def of(self, source: DocumentMeasure, model: Factorization, panel: Panel) -> DocumentMeasure:
         require_periods(self.k)
         periods = "" if self.k == 1 else f", {self.k}"
-        return MappedMeasure(
-            name=f"{'diff' if self.difference else 'lag'}({source.name}{periods})",
-            description=f"{'Difference' if self.difference else 'Lag'} of {source.name}",
-            quadratic=source.quadratic,
-            map=panel.shift(self.k, self.difference),
-            periods=self.k,
-            **_inherited(source),
-        )
+        name = f"{'diff' if self.difference else 'lag'}({source.name}{periods})"
+        description = f"{'Difference' if self.difference else 'Lag'} of {source.name}"
+        shift = panel.shift(self.k, self.difference)
+        return _derived(source, MappedMeasure, name, description, map=shift, periods=self.k)
 
 
 @spelled("diff")
@@ -207,13 +195,8 @@ def measure_in(statistic: DocumentStatistic, model: Factorization, panel: Panel)
     source = statistic.measure(model)
     if panel.groups is None:
         return source
-    return MappedMeasure(
-        name=source.name,
-        description=f"Mean of {source.name}",
-        quadratic=source.quadratic,
-        map=panel.means(np.isfinite(source.values(model.shares, model.topics))),
-        **_inherited(source),
-    )
+    means = panel.means(np.isfinite(source.values(model.shares, model.topics)))
+    return _derived(source, MappedMeasure, source.name, f"Mean of {source.name}", map=means)
 
 
 def scaled_over(measure: DocumentMeasure, rows: Array) -> DocumentMeasure:
@@ -244,11 +227,6 @@ def can_be_negative(measure: DocumentMeasure) -> bool:
     return isinstance(measure, ScaledMeasure)
 
 
-def _inherited(source: DocumentMeasure, *notes: str) -> dict[str, Any]:
-    return {
-        "source": source,
-        "items": source.items,
-        "named_topics": source.named_topics,
-        "notes": (*source.notes, *notes),
-        "conventions": source.conventions,
-    }
+def _derived(source: DocumentMeasure, kind: type, name: str, description: str, **own: Any) -> Any:
+    """It has the source's items, topics and notes."""
+    return recast(source, kind, source=source, name=name, description=description, **own)

@@ -31,16 +31,14 @@ class WordMeasure(Measure):
 
 @spelled("word_probability")
 class WordProbability(Statistic):
-    """The probability of each of ``words`` in one topic, which is named as for ``Share``.
+    """The probability of each of ``words`` in one topic.
 
     Parameters
     ----------
-    *topic
-        Keywords, a label in ``names``, or a topic's number.
+    *topic, names
+        As for ``Share``.
     words
         Terms of the model: by default, the topic's ten most probable in the model at hand.
-    names
-        Labels for topics, each with its keywords.
 
     Its rows are ``word_probability(...)``, one for each word.
     """

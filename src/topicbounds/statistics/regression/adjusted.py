@@ -47,8 +47,10 @@ class Dependence:
         return int(self.codes.max()) + 1
 
     def among(self, rows: Array) -> "Dependence":
-        """In some of its observations, with the groups numbered afresh."""
-        return replace(self, codes=overlap([self.codes[rows]]))
+        """In some observations. Groups are numbered afresh, and periods keep their distances."""
+        return replace(
+            self, codes=self.codes[rows] if self.cosines else overlap([self.codes[rows]])
+        )
 
     @cached_property
     def waves(self) -> Array:

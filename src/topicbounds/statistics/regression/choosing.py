@@ -64,8 +64,8 @@ def choose_errors(
     chosen = chooser.choice(float(regression.level))
     if stated is None:
         return chosen
-    focus = np.flatnonzero(combinations[:, 1:].any(axis=0)).tolist()
-    variance, change = stated.for_corrected(first.variance, first.design, focus)
+    focus = tuple(np.flatnonzero(combinations[:, 1:].any(axis=0)).tolist())
+    variance, change = stated.for_corrected(replace(first, focus=focus))
     warnings = [(fact, change or advice) for fact, advice in first.warnings]
     notes, kind = [change] * bool(change and not warnings), str(stated).replace(" errors", "")
     warnings += chooser.contradictions(variance, chosen)

@@ -49,14 +49,14 @@ def fitted_curves(measures: Sequence[Measure]) -> list[Curve]:
 
     There is none where a statistic is a regressor, or without an intercept or fixed effects.
     """
-    variances = {id(m.design): m.variance for m in measures if isinstance(m, Inference)}
+    variances = {m.design: m.variance for m in measures if isinstance(m, Inference)}
     curves = []
     for each in measures:
         if not (isinstance(each, Coefficients) and each.design.linear and each.design.effects):
             continue
         for spline in each.labels.splines:
             curves.append(curve := _curve(each, spline))
-            variance = variances.get(id(each.design))
+            variance = variances.get(each.design)
             for end, side in (("lower", -1), ("upper", 1)) if variance else ():
                 name = f"curve_{end}({spline.column})"
                 said = f"{curve.description}, {end} end of its confidence band"
@@ -75,11 +75,9 @@ def curve_advice(name: str) -> str:
 
 def curves_in_focus(measures: Sequence[Measure], focus: Iterable[str]) -> list[Curve]:
     """The curves that ``focus`` asks for and ``measures`` lack. Only these become rows of a run."""
-    present = {each.column for each in measures if isinstance(each, Curve)}
-    wanted = {plain(name) for name in focus} - {plain(f"curve({x})") for x in present}
-    if not any(name.startswith("curve(") for name in wanted):
-        return []
-    return [x for x in fitted_curves(measures) if plain(f"curve({x.column})") in wanted]
+    wanted, present = set(map(plain, focus)), {each.name for each in measures}
+    lacking = (each for each in fitted_curves(measures) if each.name not in present)
+    return [each for each in lacking if plain(f"curve({each.column})") in wanted]
 
 
 def _curve(coefficients: Coefficients, spline: Spline) -> Curve:

@@ -17,7 +17,6 @@ from topicbounds.statistics.regression.curves import curve_advice, curves_in_foc
 from topicbounds.statistics.regression.estimates import (
     Coefficients,
     Estimate,
-    Inference,
     RegressionLabels,
     RSquared,
 )
@@ -196,27 +195,13 @@ class Regression(Statistic):
             invariant = invariants.coefficients
             found.append(replace(slopes, signed=True, invariant=invariant, quadratic=quadratic))
         if slopes.items and (kind := self.error_kind):
-            table, level = observed.table[observed.kept], float(self.level)
-            variance, convention = kind.variance(table, design, level)
-            end = f"end of the {100 * level:g}% confidence interval"
-            found += [
-                recast(
-                    slopes,
-                    Inference,
-                    name=name,
-                    description=f"{what}, {kind}: {title}",
-                    invariant=invariants.coefficients if side else invariants.t,
-                    conventions=(*slopes.conventions, convention),
-                    warnings=kind.warnings(variance, design, slopes.focus),
-                    variance=variance,
-                    side=side,
-                )
-                for name, side, what in [
-                    ("t", 0, "t statistic"),
-                    ("ci_lower", -1, f"Lower {end}"),
-                    ("ci_upper", 1, f"Upper {end}"),
-                ]
-            ]
+            t = kind.inference(slopes, observed.table[observed.kept], float(self.level))
+            said = f"{kind}: {title}"
+            found.append(replace(t, description=f"t statistic, {said}", invariant=invariants.t))
+            for end, side in ("lower", -1), ("upper", 1):
+                what = f"{end.title()} end of the {100 * self.level:g}% confidence interval, {said}"
+                limit = replace(t, name=f"ci_{end}", description=what, side=side)
+                found.append(replace(limit, invariant=invariants.coefficients))
         if invariants.r_squared:
             fit = recast(slopes, RSquared, name="r_squared", items=("r_squared",), focus=())
             found.append(replace(fit, description=f"R squared of {title}", invariant=(0,)))

@@ -1,6 +1,6 @@
 """The kinds of standard error that a user can state. Each is one class, marked ``@spelt``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, TypeVar
@@ -13,6 +13,7 @@ from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.metadata.columns import cell, group_codes, in_order
 from topicbounds.statistics.language import build
 from topicbounds.statistics.registry import recast
+from topicbounds.statistics.regression.estimates import Estimate, Inference
 from topicbounds.statistics.regression.fixed_effects import nested, overlap
 from topicbounds.statistics.regression.jackknife import Jackknife, TwoWayOrJackknife
 from topicbounds.statistics.regression.least_squares import Design
@@ -57,9 +58,9 @@ class ErrorKind:
     def __str__(self) -> str:
         return f"{self.name} errors" + f" by {' and '.join(self.columns)}" * bool(self.columns)
 
-    def variance(self, sample: pd.DataFrame, design: Design, level: float) -> tuple[Variance, str]:
-        """The variance for this sample, and a statement of its small-sample convention."""
-        count, groups = len(sample), self._groups(sample)
+    def inference(self, slopes: Estimate, sample: pd.DataFrame, level: float) -> Inference:
+        """The slopes' t, with a statement of the small-sample convention and any warnings."""
+        design, count, groups = slopes.design, len(sample), self._groups(sample)
         for name, codes in zip(self.columns or ["the sample"], groups, strict=False):
             if codes.max() < max(1, self.lags):
                 raise InputError(
@@ -73,29 +74,25 @@ class ErrorKind:
                 "Use fewer regressors or fixed effects."
             )
         factor, scale, freedom = self._factor(count, k, groups)
-        variance = Variance(
-            robust=self.robust,
-            groups=groups,
-            lags=self.lags,
-            scale=scale,
-            freedom=freedom,
-            level=level,
-        )
-        return variance, (
+        variance = Variance(self.robust, groups, self.lags, scale, freedom=freedom, level=level)
+        convention = (
             f"{self}: the variance has the factor {factor}; N = {count:,}, k = {k:,}. "
             f"{100 * level:g}% intervals use the critical value {variance.critical:.4f}, from t "
             f"with {freedom:,} degrees of freedom.{self.assumption}"
         )
+        t = recast(slopes, Inference, name="t", variance=self._variance(variance, design))
+        return replace(t, conventions=(*t.conventions, convention), warnings=self._warnings(t))
 
-    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
+    def for_corrected(self, t: Inference) -> tuple[Variance, str]:
+        """The variance of an audit's corrected estimates, and a sentence if it is another."""
+        return t.variance, ""
+
+    def _variance(self, sandwich: Variance, design: Design) -> Variance:
+        return sandwich
+
+    def _warnings(self, t: Inference) -> Warnings:
         """Where the errors rest on too few clusters or periods to be trusted."""
         return ()
-
-    def for_corrected(
-        self, variance: Variance, design: Design, focus: Sequence[int]
-    ) -> tuple[Variance, str]:
-        """The variance of an audit's corrected estimates, and a sentence if it is another."""
-        return variance, ""
 
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
         return ()
@@ -112,11 +109,9 @@ class ErrorKind:
 class Classical(ErrorKind):
     name, robust = "Classical", False
 
-    def for_corrected(
-        self, variance: Variance, design: Design, focus: Sequence[int]
-    ) -> tuple[Variance, str]:
+    def for_corrected(self, t: Inference) -> tuple[Variance, str]:
         said = "The corrected estimates have HC1 errors, since their noise varies with length."
-        return replace(variance, robust=True, scale=variance.scale * len(design.rows)), said
+        return replace(t.variance, robust=True, scale=t.variance.scale * len(t.design.rows)), said
 
     def _factor(self, count: int, k: int, groups: tuple[Array, ...]) -> tuple[str, float, int]:
         return "1/(N-k)", 1 / (count - k), count - k
@@ -138,29 +133,26 @@ class Clustered(ErrorKind):
                 " A two-way variance can be negative; t and the interval are then undefined."
             )
 
-    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
-        count, (name, codes) = variance.freedom + 1, self._fewer(variance)
+    def _warnings(self, t: Inference) -> Warnings:
+        count, (name, codes) = t.variance.freedom + 1, self._fewer(t.variance)
         advice = f"Use the cluster jackknife: the errors crv3({name})."
         if count < FEW_CLUSTERS:
             fact = f"With only {count} clusters of {name}, clustered errors {_TOO_SMALL}."
             return ((fact, advice),)
-        sizes = (effective_count(each, codes) for each in _influences(design, focus))
+        sizes = (effective_count(each, codes) for each in _influences(t))
         if (effective := min(sizes, default=count)) < FEW_EFFECTIVE_CLUSTERS:
             fact = f"A coefficient rests on about {effective:.0f} of the {count:,} clusters"
             return ((f"{fact} of {name}, so its clustered errors {_TOO_SMALL}.", advice),)
         return ()
 
-    def for_corrected(
-        self, variance: Variance, design: Design, focus: Sequence[int]
-    ) -> tuple[Variance, str]:
+    def for_corrected(self, t: Inference) -> tuple[Variance, str]:
         """Few clusters get the jackknife, unless it would be too slow."""
-        one_way = _jackknife(variance, design, self._fewer(variance)[1])
-        if not (one_way and self.warnings(variance, design, focus)):
-            return variance, ""
+        one_way = _jackknife(t.variance, t.design, self._fewer(t.variance)[1])
+        if not (one_way and self._warnings(t)):
+            return t.variance, ""
         said = "As the clusters are few, the corrected estimates use the cluster jackknife (CRV3)."
-        if len(variance.groups) == 1:
-            return one_way, said
-        return recast(variance, TwoWayOrJackknife, one_way=one_way), said
+        two_way = recast(t.variance, TwoWayOrJackknife, one_way=one_way)
+        return (two_way if len(self.columns) == 2 else one_way), said
 
     def _fewer(self, variance: Variance) -> tuple[str, Array]:
         """The column that has the fewest clusters, and its codes."""
@@ -189,18 +181,17 @@ class ClusterJackknife(Clustered):
     def __init__(self, time: str | None, cluster: str) -> None:
         super().__init__(time, cluster)
 
-    def variance(self, sample: pd.DataFrame, design: Design, level: float) -> tuple[Variance, str]:
-        plain, convention = super().variance(sample, design, level)
-        if not (jackknife := _jackknife(plain, design, plain.groups[0])):
+    def _variance(self, sandwich: Variance, design: Design) -> Variance:
+        if not (jackknife := _jackknife(sandwich, design, sandwich.groups[0])):
             raise InputError(
                 f"{self} would be too slow with so many regressors and levels of fixed effects "
                 f"that cut across clusters. Use cluster({self.columns[0]}), or fewer effects."
             )
-        return jackknife, convention
+        return jackknife
 
-    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
-        assert isinstance(variance, Jackknife)
-        if not any(np.isnan(variance.leverage()(x)).any() for x in _influences(design, focus)):
+    def _warnings(self, t: Inference) -> Warnings:
+        assert isinstance(t.variance, Jackknife)
+        if not any(np.isnan(t.variance.leverage()(x)).any() for x in _influences(t)):
             return ()
         fact = f"A coefficient rests on one cluster of {self.columns[0]}, so it has no error."
         return ((fact, "No cluster-robust error is valid for it."),)
@@ -249,10 +240,10 @@ class DriscollKraay(NeweyWest):
                 see="--time",
             )
 
-    def warnings(self, variance: Variance, design: Design, focus: Sequence[int]) -> Warnings:
-        fact = f"With only {variance.freedom + 1} periods, Driscoll-Kraay errors {_TOO_SMALL}."
-        few = variance.freedom + 1 < FEW_CLUSTERS
-        return ((fact, "Compare them with clustered errors."),) * few
+    def _warnings(self, t: Inference) -> Warnings:
+        count = t.variance.freedom + 1
+        fact = f"With only {count} periods, Driscoll-Kraay errors {_TOO_SMALL}."
+        return ((fact, "Compare them with clustered errors."),) * (count < FEW_CLUSTERS)
 
 
 def _jackknife(plain: Variance, design: Design, clusters: Array) -> Jackknife | None:
@@ -264,5 +255,6 @@ def _jackknife(plain: Variance, design: Design, clusters: Array) -> Jackknife | 
     return recast(plain, Jackknife, groups=(clusters,), regressors=design.fixed_part)
 
 
-def _influences(design: Design, focus: Sequence[int]) -> Array:
-    return design.influence[list(focus) * design.linear]
+def _influences(t: Inference) -> Array:
+    """Of the coefficients in focus, where they are the same in every factorization."""
+    return t.design.influence[list(t.focus) * t.design.linear]

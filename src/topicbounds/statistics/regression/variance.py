@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from topicbounds.statistics.registry import stored
 
 
 @stored("variance")
+@dataclass(frozen=True, eq=False)
 class Variance:
     """``scale * scores @ spread(scores)``, or the classical variance where it is not ``robust``."""
 
@@ -19,6 +21,7 @@ class Variance:
     groups: tuple[Array, ...] = ()  # clusters or periods; or two clusterings and their overlap
     lags: int = 0  # of Bartlett weights between consecutive groups
     scale: float = 1.0
+    _: KW_ONLY
     freedom: int  # of the t distribution
     level: float
 
@@ -80,11 +83,8 @@ class Variance:
         """In the residuals, in the influence, and in ``moving`` before it is partialled out."""
         twice = 2 * self.scale
         if not self.robust:
-            return (
-                twice * (influence @ influence) * residuals,
-                twice * (residuals @ residuals) * influence,
-                None,
-            )
+            by_residuals = twice * (influence @ influence) * residuals
+            return by_residuals, twice * (residuals @ residuals) * influence, None
         spread = twice * self.spread(influence * residuals)
         return spread * influence, spread * residuals, None
 
