@@ -120,8 +120,7 @@ def _require_enough(name: str, codes: Array, size: int) -> None:
         raise InputError(
             f"Only {rare} of the {count:,} codes in {name!r} differ from {values[times.argmax()]:g}"
             f", and at least {LEAST_RARE} must. A blank means not coded, so write 0 for no."
-            + f" At this rate that takes about {more:,} more documents. {_MORE}."
-            * bool(more)
+            + (f" At this rate that takes about {more:,} more documents. {_MORE}." if more else "")
         )
 
 

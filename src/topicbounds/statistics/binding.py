@@ -70,11 +70,10 @@ def as_statistic(request: Request, names: Names = None) -> Statistic:
 
 
 def _identity(family: list[Measure]) -> tuple[str, Any]:
+    """Two functions that are equal at one model may still differ."""
     stored = json.dumps(encode(replace(measure, focus=()) for measure in family)[0])
-    first = family[0]
-    if isinstance(first, FunctionMeasure) and first.code:  # equal at one model is not enough
-        return stored, id(first.code.statistic.function)
-    return stored, None
+    code = family[0].code if isinstance(family[0], FunctionMeasure) else None
+    return stored, code and id(code.statistic.function)
 
 
 def _named_apart(families: Iterable[list[Measure]]) -> list[Measure]:

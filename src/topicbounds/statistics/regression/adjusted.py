@@ -48,9 +48,8 @@ class Dependence:
 
     def among(self, rows: Array) -> "Dependence":
         """In some observations. Groups are numbered afresh, and periods keep their distances."""
-        return replace(
-            self, codes=self.codes[rows] if self.cosines else overlap([self.codes[rows]])
-        )
+        codes = self.codes[rows]
+        return replace(self, codes=codes if self.cosines else overlap([codes]))
 
     @cached_property
     def waves(self) -> Array:

@@ -41,7 +41,8 @@ class Curve(WithErrors):
         return self.contrasts[item] @ self.design.influence + self.design.averaging
 
     def _centre(self, solution: Solution, item: int) -> tuple[float, Array]:
-        return solution.mean + self.contrasts[item] @ solution.coefficients(), self.influence(item)
+        influence = self.influence(item)
+        return solution.origin + float(influence @ solution.outcome), influence
 
 
 def fitted_curves(measures: Sequence[Measure]) -> list[Curve]:

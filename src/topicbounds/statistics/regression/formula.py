@@ -16,7 +16,7 @@ from topicbounds.statistics.coded import Coded
 from topicbounds.statistics.language import build
 from topicbounds.statistics.per_document import DocumentStatistic
 from topicbounds.statistics.registry import spellings
-from topicbounds.statistics.regression.stand_ins import SHIFTS, Code, StandIns
+from topicbounds.statistics.regression.stand_ins import SHIFTS, StandIns
 from topicbounds.statistics.regression.syntax import INTERCEPT, for_stata_prefix, split
 from topicbounds.statistics.transforms import Transform
 
@@ -42,7 +42,7 @@ class Terms:
         # A statistic enters as a column of ones, so its interactions are coded as any number's.
         self.codes = {spelling: self.stand_ins.lookup(spelling) for spelling in self.statistics}
         self.codes |= {factor.expr: self.stand_ins.code(factor) for factor in self._data_factors}
-        self.inputs = _inputs([self.codes[factor.expr] for factor in self._data_factors])
+        self.inputs = _merged([self.codes[factor.expr].inputs for factor in self._data_factors])
         # The outcome's statistics that are of `shares`, and so ask for a regression a topic.
         self.each_topic = [f.expr for f in self.outcome.factors if self._is_of_shares(f)]
         self.all_shares = self._take_out_shares()  # as controls
@@ -50,8 +50,7 @@ class Terms:
     def categories(self) -> dict[str, bool]:
         """Each metadata column in use, and whether it is only ever taken as categories."""
         shifts = self.stand_ins.shifts
-        codes = [self.codes[factor.expr] for factor in self._data_factors]
-        used = _inputs(codes + [shift.of for shift in shifts.values()])
+        used = _merged([self.inputs, *(shift.of.inputs for shift in shifts.values())])
         return {name: flag for name, flag in used.items() if name not in shifts}
 
     def columns(self, metadata: pd.DataFrame, where: str | None = None) -> dict[str, pd.Series]:
@@ -135,11 +134,9 @@ def coded_in(formula: str) -> list[tuple[str, ...]]:
     return [build(each[0], {"coded": Coded}, advice).columns for each in spelt if each]
 
 
-def _inputs(codes: list[Code]) -> dict[str, bool]:
-    merged: dict[str, bool] = {}
-    for code in codes:
-        merged |= {name: merged.get(name, True) and flag for name, flag in code.inputs.items()}
-    return merged
+def _merged(inputs: list[dict[str, bool]]) -> dict[str, bool]:
+    as_numbers = {name for each in inputs for name, categories in each.items() if not categories}
+    return {name: name not in as_numbers for each in inputs for name in each}
 
 
 def _column(metadata: pd.DataFrame, name: str) -> pd.Series:

@@ -100,9 +100,7 @@ class Known:
         if (counts := self.counts) is None:
             return []
         marks = np.random.default_rng(0).integers(2**62, size=counts.shape[1], dtype=np.uint64)
-        sums = np.add.reduceat(
-            marks[counts.indices] * counts.data.astype(np.uint64), counts.indptr[:-1]
-        )
+        sums = counts.astype(np.uint64) @ marks
         _, first, codes, sizes = np.unique(sums, True, True, True)
         copied = (sizes > 1) & (counts.sum(axis=1)[first] >= LEAST_COPIED)
         expected = len(codes) * self._chances(counts[first[copied]])
@@ -117,8 +115,6 @@ class Known:
         """That a document of the same length has just these counts, under the topic model."""
         shares = self.model.shares[:: -(-len(self.model.shares) // _COMPARED)]
         logs = texts @ np.log(self.model.topics.T @ shares.T + 1e-300)
-        repeats = sparse.csr_array(
-            (gammaln(texts.data + 1), texts.indices, texts.indptr), texts.shape
-        )
-        orders = gammaln(texts.sum(axis=1) + 1) - repeats.sum(axis=1)
+        repeats = np.add.reduceat(gammaln(texts.data + 1), texts.indptr[:-1])
+        orders = gammaln(texts.sum(axis=1) + 1) - repeats
         return np.exp(logsumexp(logs, axis=1) + orders) / len(shares)

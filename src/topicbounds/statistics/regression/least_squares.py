@@ -118,7 +118,7 @@ class Design:
         levels = sum(int(codes.max()) for codes in self.effects)
         return len(self.data) - 1 + self.share_controls + bool(self.effects) + levels
 
-    @property
+    @cached_property
     def averaging(self) -> Array:
         """The vector whose product with a variable is its weighted mean."""
         return self.root / self.weights.sum()
@@ -201,10 +201,10 @@ class Solution:
     def __init__(self, design: Design, shares: Array, topics: Array) -> None:
         self.design, self._shares, self._topics = design, shares, topics
         self._values = design.evaluate(shares, topics)
-        self.outcome = design.variable(0, self._values)
-        self.mean = self.outcome @ design.root / design.weights.sum()
-        if design.effects:  # this changes no slope, and a constant outcome gets slopes of exactly 0
-            self.outcome = self.outcome - design.root * (self.outcome[0] / design.root[0])
+        outcome = design.variable(0, self._values)
+        # Taking out the origin changes no slope, and a constant outcome gets slopes of exactly 0.
+        self.origin = outcome[0] / design.root[0] if design.effects else 0.0
+        self.mean, self.outcome = outcome @ design.averaging, outcome - design.root * self.origin
         self.moving: Array | None = None  # the regressors that move, less what the others explain
         if not design.linear:
             self._columns = design.moving_columns(self._values, shares)

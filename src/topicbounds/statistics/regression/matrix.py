@@ -32,11 +32,8 @@ class Coder:
         categories: Mapping[str, bool],
         effects: tuple[Array, ...] = (),
     ) -> None:
-        self._formula, self._stand_ins = terms.text, terms.stand_ins
-        columns = {
-            terms.stand_ins.names[name]: _for_formulaic(table[name], as_categories)
-            for name, as_categories in categories.items()
-        }
+        self._terms, self._names = terms, terms.stand_ins.names
+        columns = {self._names[x]: _for_formulaic(table[x], categories[x]) for x in categories}
         self.table = pd.DataFrame(columns, index=table.index)
         self._absorb = Absorber(effects, np.ones(len(table))) if effects else None
 
@@ -47,13 +44,13 @@ class Coder:
     def at(self, spec: ModelSpec, column: str, values: Array) -> Array:
         """The matrix at these values of one column, with the others as in the first row."""
         table = self.table.iloc[[0] * len(values)].reset_index(drop=True)
-        return self._computed(spec, table.assign(**{self._stand_ins.names[column]: values}))[0]
+        return self._computed(spec, table.assign(**{self._names[column]: values}))[0]
 
     def with_values(self, spec: ModelSpec, values: Mapping[str, Any]) -> Array:
         """The matrix with some columns set. The real rows follow, so that no level goes missing."""
         table, size = pd.concat([self.table] * 2, ignore_index=True), len(self.table)
         for name, value in values.items():
-            column = table[name := self._stand_ins.names[name]]
+            column = table[name := self._names[name]]
             column = column.astype(float) if isinstance(value, float) else column
             table[name] = column.where(table.index >= size, value)
         return self._computed(spec, table)[0][:size]
@@ -86,8 +83,8 @@ class Coder:
         except (DataMismatchWarning, FormulaicError, TypeError, ValueError) as error:
             if isinstance(error.__cause__, InputError):
                 raise error.__cause__ from None
-            cause = self._stand_ins.as_written(str(error))
-            raise InputError(f"The formula {self._formula!r} cannot be computed: {cause}") from None
+            text, cause = self._terms.text, self._terms.stand_ins.as_written(str(error))
+            raise InputError(f"The formula {text!r} cannot be computed: {cause}") from None
 
     def _indicators(self, factor: Any, var: Any = 1.0, ref: Any = None) -> dict[str, Array]:
         """fixest's ``i``: ``var`` within each level of ``factor``, less the levels in ``ref``."""

@@ -75,9 +75,8 @@ def _slow_part(series: Array, regressor: Array) -> tuple[float, Array, float]:
     roots, shares = np.array(_ROOTS)[:, None, None], _SHARES[:, None]
     slow = (1 - roots**2) / (1 + roots**2 - 2 * roots * np.cos(np.pi * lags[1:] / count))
     models = (1 - shares + shares * slow) * left
-    costs = np.log(models).sum(axis=2) + (count - 1) * np.log(
-        (power / models).mean(axis=2) + 1e-300
-    )
+    scales = (power / models).mean(axis=2)
+    costs = np.log(models).sum(axis=2) + (count - 1) * np.log(scales + 1e-300)
     at, share = np.unravel_index(costs.argmin(), costs.shape)
     evidence = float(costs[0, 0] - costs.min())
     return _SHARES[share] * (evidence > DETECTED), _ROOTS[at] ** lags, evidence

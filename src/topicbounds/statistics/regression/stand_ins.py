@@ -7,7 +7,7 @@ formulaic keeps columns and functions in one namespace, so that a column called 
 import ast
 import builtins
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
@@ -30,16 +30,14 @@ _WORDS = {
 }
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     factor: Factor  # in stand-ins
     inputs: dict[str, bool]  # each column or shift, and whether it is taken as categories
     function: str = ""  # the outermost
     words: tuple[str, ...] = ()  # as a paper would write it; i() has a part for each argument
 
 
-@dataclass(frozen=True)
-class Shift:
+class Shift(NamedTuple):
     of: Code
     periods: int
     difference: bool
@@ -114,8 +112,10 @@ class StandIns:
             for keyword in node.keywords:
                 keyword.value = self._replace(keyword.value, categories, inputs)
             return ast.Call(ast.Name(function), node.args, node.keywords)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
-            self._refuse_power(node)
+        match node:
+            case ast.BinOp(base, ast.BitXor(), ast.Constant(n) as power) if not isinstance(n, bool):
+                ours = self._text(ast.BinOp(base, ast.Pow(), power))
+                raise InputError(f"In a formula, ^ is not a power. Write I({ours}).")
         for field, value in ast.iter_fields(node):
             if isinstance(value, list):
                 value[:] = [self._replace(each, categories, inputs) for each in value]
@@ -134,9 +134,8 @@ class StandIns:
         except ValueError:
             periods = self._text(more[0])
         require_periods(periods)
-        difference = function == "diff"
-        of = self._code(node.args[0], categories and not difference)
-        self.shifts[name] = Shift(of, periods, difference)
+        of = self._code(node.args[0], categories and function == "lag")
+        self.shifts[name] = Shift(of, periods, difference=function == "diff")
         return name
 
     def _check(self, call: ast.Call, function: str) -> None:
@@ -150,11 +149,6 @@ class StandIns:
             numbers = [each.value for each in sizes if isinstance(each, ast.Constant)]
             if any(isinstance(each, int) and each > MOST_COLUMNS for each in numbers):
                 raise InputError(f"{self._text(call)} has over {MOST_COLUMNS} columns. Use fewer.")
-
-    def _refuse_power(self, node: ast.BinOp) -> None:
-        if isinstance(node.right, ast.Constant) and not isinstance(node.right.value, bool):
-            power = self._text(ast.BinOp(node.left, ast.Pow(), node.right))
-            raise InputError(f"In a formula, ^ is not a power. Write I({power}).")
 
     def _function(self, node: ast.expr) -> str:
         named = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)

@@ -1,8 +1,9 @@
 """A formula's variables in one sample: the outcome, each regressor, and the splines among them."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,7 @@ MOST_ENTRIES = 10**8
 GRID_POINTS = 21
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(NamedTuple):
     """A column of the regression: ``data`` times the statistics, which are given by spelling."""
 
     name: str
@@ -76,22 +76,18 @@ class Variables:
         return found[0]
 
     def _code_regressors(self) -> None:
-        terms, absorbed = self._terms, []
-        coded = [self._coded(term) for term in terms.regressors]
-        if terms.effects:
-            moving = {terms.codes[spelling].factor for spelling in terms.statistics}
-            absorbed = self._coder.absorbed_margins(coded, moving)
+        terms, coded = self._terms, map(self._coded, self._terms.regressors)
+        moving = {terms.codes[spelling].factor for spelling in terms.statistics}
+        absorbed = self._coder.absorbed_margins(coded, moving) if terms.effects else []
         shown = [term for term in terms.regressors if self._coded(term) not in absorbed]
         if left_out := [_spelling(term) for term in terms.regressors if term not in shown]:
             self.notes.append(f"The fixed effects absorb these main effects: {listing(left_out)}.")
-        values, spec = self._coder.matrix(
-            [INTERCEPT] * terms.intercept + absorbed + [self._coded(term) for term in shown]
-        )
-        self._spec = spec
+        every = [INTERCEPT] * terms.intercept + absorbed + [self._coded(term) for term in shown]
+        values, self._spec = self._coder.matrix(every)
         for term in shown:
-            columns = self._columns(term, values, spec)
+            columns = self._columns(term, values, self._spec)
             if (name := self._spline_column(term)) is not None:
-                self.splines.append(self._spline(term, name, spec))
+                self.splines.append(self._spline(term, name))
             else:
                 columns = self._without_empty_cells(columns)
                 self.dummies += self._dummies(columns)
@@ -126,12 +122,8 @@ class Variables:
         codes = {self._terms.codes[f.expr].factor.expr: f.expr for f in term.factors}
         factor = "|".join(map(re.escape, sorted(codes, key=len, reverse=True)))
         found = re.finditer(rf"(?s)({factor})(?:\[(?:T\.)?(.*?)\])?(?=:(?:{factor})|\Z)", column)
-        written = ((codes[each[1]], each[2]) for each in found)
-        return tuple(
-            (self._terms.codes[name], level)
-            for name, level in written
-            if name not in self._terms.statistics
-        )
+        of_data = (each for each in found if codes[each[1]] not in self._terms.statistics)
+        return tuple((self._terms.codes[codes[each[1]]], each[2]) for each in of_data)
 
     def _dummies(self, columns: list[Variable]) -> list[Dummies]:
         """One, if these columns differ in the level of one metadata column alone."""
@@ -164,11 +156,13 @@ class Variables:
         alone = sum(name in codes[factor.expr].inputs for factor in factors) == 1
         return name if alone and is_numeric_dtype(self._sample[name]) else None
 
-    def _spline(self, term: Term, name: str, spec: ModelSpec) -> Spline:
+    def _spline(self, term: Term, name: str) -> Spline:
         grid = np.unique(self._sample[name].to_numpy(np.float64))
         if len(grid) > GRID_POINTS:
             grid = np.linspace(grid[0], grid[-1], GRID_POINTS)
-        basis = self._coder.at(spec, name, grid)[:, spec.term_indices[self._coded(term)]]
+        basis = self._coder.at(self._spec, name, grid)[
+            :, self._spec.term_indices[self._coded(term)]
+        ]
         defined = np.isfinite(basis).all(axis=1)
         rows = tuple(map(tuple, basis[defined].tolist()))
         function = self._terms.codes[term.factors[0].expr].function
@@ -186,9 +180,7 @@ class Variables:
 
     def _require_few_dummies(self) -> None:
         for term in (self._terms.outcome, *self._terms.regressors):
-            count = 1
-            for name in self._dummy_columns(term):
-                count *= self._sample[name].nunique()
+            count = math.prod(self._sample[name].nunique() for name in self._dummy_columns(term))
             if count > MOST_COLUMNS or count * len(self._sample) > MOST_ENTRIES:
                 raise InputError(
                     f"The term {str(term)!r} would make {count:,} columns of dummies. Absorb it "
