@@ -11,10 +11,9 @@ import pytest
 import statsmodels.formula.api as smf
 
 import topicbounds as tb
-from tests.report.test_latex import compiled
+from tests.report.test_latex import compiled, latex_files
 from topicbounds.cli.main import main
 from topicbounds.corrections.findings import Conclusion, Span
-from topicbounds.report.latex import latex_files
 from topicbounds.report.methods import methods_paragraph
 
 QUICK = {"topics": 3, "refits": 3, "nearby": [], "exact": False, "workers": 1}

@@ -40,4 +40,4 @@ def test_topics_are_shown_at_the_draw_nearest_the_mean_ends(run_of):
     assert np.array(shown.ends, float) == pytest.approx(ends.loc[shown.draw].to_numpy(), rel=1e-3)
     for side, end in enumerate(("lower", "upper"), start=1):
         expected = result.witness("coefficient", "treated", end, shown.draw).top_words(8)
-        assert sorted([word.term for word in row[side]] for row in shown.rows) == sorted(expected)
+        assert sorted(row[side] for row in shown.rows) == sorted(expected)

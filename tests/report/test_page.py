@@ -87,4 +87,4 @@ def test_markup_stays_text_in_a_notebook(tab, run_of, tmp_path):
     page.write_text(f'<meta charset="utf-8">{run_of("markup")._repr_html_()}', "utf-8")
     tab.load(page, DESKTOP)
     assert texts(tab, "b, i, script") == []
-    assert {"$t^$ <i>", "<b> vs !", "\\input{x} vs !"} <= set(texts(tab, "td"))
+    assert {"$t^$ <i>", "<b> vs !", "\\input{x} vs !"} <= set(texts(tab, "tbody th"))

@@ -6,12 +6,16 @@ import pytest
 from matplotlib.dates import date2num
 
 import topicbounds as tb
-from topicbounds.report.figures import figure_bytes
+from topicbounds.report.figures import save_figure
 
 
-def words(figure):
-    drawing = ElementTree.fromstring(figure_bytes(figure, "svg"))
-    return [each.text for each in drawing.iterfind(".//{*}text")]
+@pytest.fixture
+def words(tmp_path):
+    def shown(figure):
+        save_figure(figure, path := tmp_path / "figure.svg")
+        return [each.text for each in ElementTree.parse(path).iterfind(".//{*}text")]
+
+    return shown
 
 
 def test_the_band_draws_the_table_in_order_of_time(run_of):
@@ -27,7 +31,7 @@ def test_the_band_draws_the_table_in_order_of_time(run_of):
 
 
 @pytest.mark.parametrize(("which", "pooled"), [("fit", True), ("no metadata", False)])
-def test_the_band_says_that_it_is_pointwise_and_whether_pooled(run_of, which, pooled):
+def test_the_band_says_that_it_is_pointwise_and_whether_pooled(run_of, words, which, pooled):
     figure = tb.plot_band(run_of(which))
     said = " ".join(words(figure))
     assert "pointwise" in said
@@ -35,7 +39,7 @@ def test_the_band_says_that_it_is_pointwise_and_whether_pooled(run_of, which, po
 
 
 @pytest.mark.parametrize(("which", "thin"), [("fit", False), ("one topic", True)])
-def test_a_band_hidden_by_the_line_is_explained(run_of, which, thin):
+def test_a_band_hidden_by_the_line_is_explained(run_of, words, which, thin):
     assert ("too thin to see" in " ".join(words(tb.plot_band(run_of(which))))) == thin
 
 
@@ -61,7 +65,7 @@ def test_a_sweep_draws_each_setting_and_flags_its_warnings():
     assert ["⚠" in label.get_text() for label in axes.get_yticklabels()] == [False, True]
 
 
-def test_markup_stays_text(run_of):
+def test_markup_stays_text(run_of, words):
     result = run_of("markup")
     assert {"$t^$ <i>", "group[T.$a^$]", "group[T.<b>]"} <= set(words(tb.plot_ranges(result)))
     assert "$t^$ <i>" in words(tb.plot_band(result, time="$t^$ <i>"))

@@ -24,7 +24,7 @@ DRAWS = {
 
 
 def verdict(method="posterior", loss=inf, **row):
-    usual = {"rounding": 0, "t_lower": nan, "t_upper": nan, "outer_lower": nan}
+    usual = {"rounding": 0, "t_lower": nan, "t_upper": nan, "outer_lower": nan, "outer_upper": nan}
     usual |= {"unproved": "of a reason", "bounded_draws": 0, "proved_positive": 0}
     row = usual | (DRAWS if "both_signs" in row else {}) | row
     row = SimpleNamespace(statistic="coefficient", item="x", name="x", **row)

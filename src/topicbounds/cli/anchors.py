@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import topicbounds as tb
 from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.running import given
 from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.errors import InputError
-
-if TYPE_CHECKING:
-    from topicbounds.core.corpus import Corpus
 
 FIT_OPTIONS = ("anchors", "method", "recovery", "floor", "steps", "alpha", "seed")
 
@@ -38,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.core.model import Factorization
+    from topicbounds.core.posterior import point_of
     from topicbounds.workflows.anchors import save_anchor_fit, save_separability
 
     _check_options(arguments)
@@ -48,8 +46,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if model is None:
         summary = save_anchor_fit(corpus, out, **_options(corpus, arguments))
     else:
-        model = model if isinstance(model, Factorization) else model.mean()
-        summary = save_separability(model, corpus, out)
+        summary = save_separability(point_of(model), corpus, out)
     written = summary.files
     if fit := summary.fit:
         from topicbounds.report.cooccurrence import plot_cooccurrence
@@ -72,17 +69,14 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise InputError("Give the number of topics with --topics, or their --anchors.")
 
 
-def _options(corpus: Corpus, arguments: argparse.Namespace) -> dict[str, Any]:
+def _options(corpus: tb.Corpus, arguments: argparse.Namespace) -> dict[str, Any]:
     from topicbounds.core.subsets import in_terms
     from topicbounds.readers.files import reading
 
     options = given(arguments, "topics", *FIT_OPTIONS, "workers")
     if arguments.anchors is not None:  # other commands separate words by commas
-        options["anchors"] = [
-            name
-            for text in arguments.anchors
-            for name in ([text] if text in corpus.terms else text.split(","))
-        ]
+        lists = ([text] if text in corpus.terms else text.split(",") for text in arguments.anchors)
+        options["anchors"] = [name for names in lists for name in names]
         options.setdefault("topics", len(options["anchors"]))
     if arguments.new is not None:
         new = _read_new(corpus, arguments)
@@ -91,20 +85,13 @@ def _options(corpus: Corpus, arguments: argparse.Namespace) -> dict[str, Any]:
     return options | {"replicates": arguments.check, "progress": ProgressLine()}
 
 
-def _read_new(corpus: Corpus, arguments: argparse.Namespace) -> Corpus:
+def _read_new(corpus: tb.Corpus, arguments: argparse.Namespace) -> tb.Corpus:
     """Texts are counted with the first corpus's stems, phrases and vocabulary."""
-    from topicbounds.readers.counts import read_counts
-    from topicbounds.readers.texts import CountedTexts, count_texts
+    from topicbounds.readers.texts import CountedTexts
 
-    if isinstance(corpus, CountedTexts):
-        return count_texts(
-            Path(arguments.new),
-            corpus.preparation,
-            text_column=arguments.text,
-            id_column=arguments.id,
-            split=arguments.split,
-            merge=arguments.merge or (),
-            encoding=arguments.encoding,
-        )
-    options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
-    return read_counts(arguments.new, **options, encoding=arguments.encoding)
+    if not isinstance(corpus, CountedTexts):
+        options = given(arguments, "vocabulary", "format", "transpose", "encoding")
+        return tb.read_counts(arguments.new, **options)
+    options = given(arguments, "split", "merge", "encoding")
+    options |= {"text_column": arguments.text, "id_column": arguments.id}
+    return tb.count_texts(Path(arguments.new), corpus.preparation, **options)

@@ -1,21 +1,15 @@
 """``topicbounds demo``: one question about the State of the Union addresses, start to finish."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import topicbounds as tb
 from topicbounds.cli.audit import show
 from topicbounds.cli.terminal import ProgressLine
-
-if TYPE_CHECKING:
-    from topicbounds.core.corpus import Corpus
 
 FORMULA = "herfindahl ~ spoken + republican + year"
 TOPICS = 20
@@ -66,7 +60,7 @@ def _run(out: Path, workers: int | None, progress: ProgressLine) -> None:
     print(_next_steps(out))
 
 
-def _write_data(corpus: Corpus, out: Path) -> None:
+def _write_data(corpus: "tb.Corpus", out: Path) -> None:
     """So that the other commands can be tried on it."""
     import pandas as pd
 

@@ -1,24 +1,22 @@
 """``topicbounds fit``: fit the topics once, and keep the fits for any number of questions."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
-from typing import TYPE_CHECKING
 
+import topicbounds as tb
 from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.modelling import FIT_OPTIONS, add_fit_options, read_fit_plan
 from topicbounds.cli.running import add_running_options, given, open_execution
-from topicbounds.cli.terminal import tell
+from topicbounds.cli.terminal import say, tell
 
-if TYPE_CHECKING:
-    from topicbounds.core.posterior import Posterior
+WORKSPACE = (
+    "This folder is your workspace: it keeps the ids, the word counts and every other column, so "
+    "do not publish it. An audit's folder keeps only the columns that it uses."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--where", metavar="FILTER", help='fit only these documents, such as "year < 2001"'
-    )
+    parser.add_argument("--where", metavar="FILTER", help='only these documents: "year < 2001"')
     parser.epilog = (
         "By default this saves an audit's refits and their consensus. With --fits 1, a stated "
         "prior or another option of a sampler, it saves that sampler's fits and the best of them."
@@ -33,7 +31,6 @@ def execute(arguments: argparse.Namespace) -> None:
     from topicbounds.fit.number_of_topics import CHOSEN
     from topicbounds.fit.prior import prior_warnings
     from topicbounds.fit.usage import dead_topic_warnings
-    from topicbounds.results.text import wrapped
     from topicbounds.workflows.fit import save_ensemble, save_fits
 
     corpus = read_inputs(arguments).corpus
@@ -41,24 +38,17 @@ def execute(arguments: argparse.Namespace) -> None:
     if arguments.where is not None:
         corpus = without_unused_terms(filtered(corpus, arguments.where))
     tell("Note", corpus.notes)
+    stated = given(arguments, *FIT_OPTIONS).keys() - {"fits"}
     with open_execution(arguments) as execution:
-        if set(given(arguments, *FIT_OPTIONS)) - {"fits"} or 1 in (
-            arguments.fits,
-            arguments.topics,
-        ):
+        if stated or 1 in (arguments.fits, arguments.topics):
             posterior = save_fits(read_fit_plan(arguments, corpus), arguments.out, execution)
             model = "The best"
         else:
             options = given(arguments, "topics", "fits", "draws", "seed")
             posterior = save_ensemble(corpus, arguments.out, execution, **options)
             model = "Their consensus"
-    said = [f"{_size(posterior)} {model} is {arguments.out / 'model.npz'}."]
-    said += filter(None, [posterior.settings.get(CHOSEN)])
-    said.append(
-        "This folder is your workspace: it keeps the ids, the word counts and every other column, "
-        "so do not publish it. An audit's folder keeps only the columns that it uses."
-    )
-    print("\n".join(line for each in said for line in wrapped(each)))
+    chosen = filter(None, [posterior.settings.get(CHOSEN)])
+    say(f"{_size(posterior)} {model} is {arguments.out / 'model.npz'}.", *chosen, WORKSPACE)
     dead = dead_topic_warnings(posterior.mean())
     tell("Warning", [*posterior.warnings, *dead, *prior_warnings(posterior, corpus.counts)])
     folder = shlex.quote(str(arguments.out))
@@ -69,7 +59,7 @@ def execute(arguments: argparse.Namespace) -> None:
     )
 
 
-def _size(posterior: Posterior) -> str:
+def _size(posterior: "tb.Posterior") -> str:
     import numpy as np
 
     from topicbounds.fit.prior import recorded_prior

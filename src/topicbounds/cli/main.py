@@ -1,6 +1,8 @@
 """The entry point: choose a command, and turn errors into one message and an exit code."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -36,6 +38,9 @@ _OUT_OF_MEMORY = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours, and its libraries make many objects that all live on
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,22 +8,23 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from topicbounds.cli.question import words_in
+import topicbounds as tb
+from topicbounds.cli.inputs import read_inputs
+from topicbounds.cli.question import read_statistics, words_in
 from topicbounds.cli.running import given
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
-    from topicbounds.core.corpus import Corpus
-    from topicbounds.identified_set.search.restarts import Restarts
-    from topicbounds.workflows.pipeline import FitPlan
+    from topicbounds.workflows.pipeline import FitPlan, Question
 
 _ONLY_FOR = {
     "variational": ("tolerance", "max_iterations", "online_steps", "batch_size"),
     "gibbs": ("burn_in", "thin"),
 }
 FIT_OPTIONS = ("alpha", "eta", "sampler", "fits", "start", *chain(*_ONLY_FOR.values()))
-RESTART_OPTIONS = ("restarts", "epsilon", "delta", "extrapolate", "restart_iterations")
+DRAWING = (*FIT_OPTIONS, "draws")
+RESTART_OPTIONS = ("restarts", "epsilon", "delta", "no_extrapolation", "restart_iterations")
 
 
 def add_fit_options(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +37,8 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
     add("--max-iterations", type=int, metavar="N", help="of a variational fit")
     add("--online-steps", type=int, metavar="N", help="take Hoffman's online steps instead")
     add("--batch-size", type=int, metavar="N", help="documents an online step (default: all)")
-    add(
-        "--start",
-        metavar="anchors|random|FILE",
-        help="the first topics (default: anchors, or random for a stated alpha)",
-    )
+    default = "(default: anchors, or random for a stated alpha)"
+    add("--start", metavar="anchors|random|FILE", help=f"the first topics {default}")
     add("--burn-in", type=int, metavar="N", help="Gibbs sweeps to discard")
     add("--thin", type=int, metavar="N", help="Gibbs sweeps between draws")
 
@@ -68,6 +66,18 @@ def require_question(arguments: argparse.Namespace, verb: str) -> None:
         raise InputError(f"Say what to {verb}, with --regress, --statistic or --focus.")
 
 
+def read_comparison(arguments: argparse.Namespace) -> tuple[tb.Corpus, Question, dict[str, Any]]:
+    """For commands that compare fits: the counts, the question and the options of the fits."""
+    from topicbounds.workflows.pipeline import Question
+
+    require_question(arguments, "compare")
+    statistics, corpus = read_statistics(arguments), read_inputs(arguments).corpus
+    assert corpus is not None
+    tell("Note", corpus.notes)
+    question = Question(statistics, **given(arguments, "focus", "seed", "level"))
+    return corpus, question, given(arguments, "alpha", "eta", "draws", "fits", "seed")
+
+
 def prior(text: str) -> float | str:
     try:
         return text if text == "learn" else float(text)
@@ -80,31 +90,23 @@ def add_restart_options(parser: argparse.ArgumentParser, default: str) -> None:
     add("--restarts", type=int, metavar="M", help=f"how many (default: {default})")
     add("--epsilon", type=float, help="the share of further restarts that may fall outside")
     add("--delta", type=float, help="the chance that more do (both 0.0588: 120 restarts)")
-    add(
-        "--no-extrapolation",
-        dest="extrapolate",
-        action="store_const",
-        const=False,
-        help="use the paper's plain updates",
-    )
+    add("--no-extrapolation", action="store_const", const=True, help="use the paper's updates")
     add("--restart-iterations", type=int, metavar="N", help="the most that a restart may take")
 
 
-def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> Restarts:
-    from topicbounds.identified_set.search.restarts import Restarts
-
-    options = given(arguments, "restarts", "epsilon", "delta", "extrapolate")
+def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> tb.Restarts:
+    options = given(arguments, "restarts", "epsilon", "delta")
+    options["extrapolate"] = not arguments.no_extrapolation
     if options.keys() & {"epsilon", "delta"}:
         defaults.pop("restarts", None)
-    return Restarts(**defaults | options, max_iterations=arguments.restart_iterations)
+    return tb.Restarts(**defaults | options, max_iterations=arguments.restart_iterations)
 
 
-def read_fit_plan(arguments: argparse.Namespace, corpus: Corpus) -> FitPlan:
+def read_fit_plan(arguments: argparse.Namespace, corpus: tb.Corpus) -> FitPlan:
     from topicbounds.core.posterior import point_of
     from topicbounds.fit.starts import ANCHORS, RANDOM
     from topicbounds.readers.files import reading
     from topicbounds.readers.models.alignment import align
-    from topicbounds.readers.models.files import read_model
     from topicbounds.workflows.pipeline import FitPlan
 
     implied = (name for name, own in _ONLY_FOR.items() if given(arguments, *own))
@@ -115,11 +117,11 @@ def read_fit_plan(arguments: argparse.Namespace, corpus: Corpus) -> FitPlan:
     options = given(arguments, *FIT_OPTIONS, "draws", "seed")
     options.pop("sampler", None)
     if (start := arguments.start) and (start not in (ANCHORS, RANDOM) or Path(start).is_file()):
-        model = read_model(options["start"])
-        with reading(options["start"]):
+        model = tb.read_model(start)
+        with reading(start):
             aligned, model = align(corpus, model)
         if (aligned.documents, aligned.terms) != (corpus.documents, corpus.terms):
-            raise InputError(f"{options['start']} is not a fit to these counts. Leave out --start.")
+            raise InputError(f"{start} is not a fit to these counts. Leave out --start.")
         options["start"] = point_of(model)
     return FitPlan(corpus, required_topics(arguments), sampler, options)
 
@@ -136,4 +138,4 @@ def note_ignored(arguments: argparse.Namespace, names: tuple[str, ...], reason: 
 
 
 def _flag(name: str) -> str:
-    return "--no-extrapolation" if name == "extrapolate" else "--" + name.replace("_", "-")
+    return "--" + name.replace("_", "-")

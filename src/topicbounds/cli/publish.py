@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import topicbounds as tb
-from topicbounds.cli.terminal import ProgressLine
+from topicbounds.cli.terminal import ProgressLine, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.results.text import wrapped
     from topicbounds.store.manifest import MANIFEST, Manifest
     from topicbounds.store.stored_run import StoredRun
 
@@ -25,4 +24,5 @@ def execute(arguments: argparse.Namespace) -> None:
     inputs = out if (out / "inputs.npz").exists() else next(out.glob(f"*/*/{MANIFEST}")).parent
     stored = StoredRun(inputs, Manifest.read(inputs)).disclosure
     ids = "The ids are numbers." if numbered else "To replace the ids by numbers, add --number-ids."
-    print(f"Wrote and verified {out}.", *wrapped(f"{stored} {ids}"), sep="\n")
+    print(f"Wrote and verified {out}.")
+    say(f"{stored} {ids}")

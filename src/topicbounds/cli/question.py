@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import topicbounds as tb
 from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,72 +38,46 @@ def add_question_options(parser: argparse.ArgumentParser, *, statistics: bool = 
     )
     add("--time", metavar="COLUMN", help="the period, for lag, diff, newey_west and driscoll_kraay")
     add("--unit", metavar="COLUMN", help="the panel's unit, within which lag and diff are taken")
-    add(
-        "--aggregate",
-        metavar="COLUMNS",
-        help='average over groups before regressing, such as meeting or "firm, quarter(date)"',
-    )
+    add("--aggregate", metavar="COLUMNS", help='regress group means, as by "firm, quarter(date)"')
     add("--weights", metavar="COLUMN", help="regression weights")
     add("--where", metavar="FILTER", help='the regression\'s sample, such as "year >= 1990"')
     add("--level", type=float, default=0.95, help="of intervals (default: 0.95)")
 
 
 def add_restriction_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("restrictions (each may be repeated)").add_argument
-    add(
-        "--keywords",
-        action="append",
-        metavar="WORD,WORD",
-        help="each is most probable in one and the same topic",
-    )
-    add(
-        "--dominant",
-        action="append",
-        metavar="WORD[,WORD]",
-        help="each has a topic of its own that holds 90%% of it",
-    )
-    add(
-        "--share-bound",
-        action="append",
-        nargs=4,
-        metavar=("DOCUMENT", "TOPIC", "LOWER", "UPPER"),
-        help="limits on one document's share of a named topic",
-    )
+    group = parser.add_argument_group("restrictions (each may be repeated)")
+    add = partial(group.add_argument, action="append", default=[])
+    add("--keywords", metavar="WORD,WORD", help="each is most probable in one and the same topic")
+    add("--dominant", metavar="WORD[,WORD]", help="each has its own topic, which holds 90%% of it")
+    parts = "DOCUMENT", "TOPIC", "LOWER", "UPPER"
+    add("--share-bound", nargs=4, metavar=parts, help="on one document's share of a named topic")
 
 
 def read_statistics(arguments: argparse.Namespace) -> list[Request]:
     """Herfindahl's index, where nothing else is asked for."""
     from topicbounds.statistics.binding import as_statistic
-    from topicbounds.statistics.regression.specification import Regression
 
     options = {name: getattr(arguments, name) for name in REGRESSION_OPTIONS}
     if not arguments.regress and (given := [name for name, value in options.items() if value]):
         raise InputError(f"--{given[0]} belongs to a regression. Give one with --regress.")
-    names, formulas = _names(arguments), arguments.regress or []
-    statistics: list[Request] = [
-        Regression(formula, level=arguments.level, names=names, **options) for formula in formulas
-    ]
-    statistics += [as_statistic(spelling, names) for spelling in arguments.statistic or ()]
+    options |= {"names": _names(arguments), "level": arguments.level}
+    statistics: list[Request] = [tb.Regression(x, **options) for x in arguments.regress or ()]
+    statistics += [as_statistic(each, options["names"]) for each in arguments.statistic or ()]
     return statistics or ["herfindahl"]
 
 
 def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:
-    from topicbounds.identified_set.restrictions import DominantWords, Keywords, ShareBound
-
-    restrictions: list[Restriction] = [
-        Keywords(words_in(each)) for each in arguments.keywords or ()
-    ]
-    restrictions += [DominantWords(words_in(each)) for each in arguments.dominant or ()]
-    for document, topic, lower, upper in arguments.share_bound or ():
+    restrictions: list[Restriction] = [tb.Keywords(words_in(each)) for each in arguments.keywords]
+    restrictions += [tb.DominantWords(words_in(each)) for each in arguments.dominant]
+    for document, topic, lower, upper in arguments.share_bound:
         try:
             limits = {"lower": float(lower), "upper": float(upper)}
         except ValueError:
             raise InputError(
                 f"--share-bound needs two numbers from 0 to 1, not {lower!r} and {upper!r}."
             ) from None
-        restrictions.append(
-            ShareBound(document, _names(arguments).get(topic, _topic(topic)), **limits)
-        )
+        named = _names(arguments).get(topic, _topic(topic))
+        restrictions.append(tb.ShareBound(document, named, **limits))
     return restrictions
 
 

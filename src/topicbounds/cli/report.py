@@ -10,33 +10,16 @@ from topicbounds.core.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a finished run or audit")
-    parser.add_argument(
-        "--label",
-        action="append",
-        metavar="NAME=LABEL",
-        help="what to call a column, a term of a formula or a topic's number; may be repeated",
-    )
-    parser.add_argument(
-        "--excerpts",
-        nargs="?",
-        const=True,
-        default=False,
-        metavar="TEXTS",
-        help="quote the typical documents of an audit's topics (default: from the file counted)",
-    )
-    parser.add_argument(
-        "--time",
-        metavar="COLUMN",
-        help="the metadata column along which to draw the band (default: ids that are dates, a "
-        "column such as date or year, or else the documents' order)",
-    )
-    parser.add_argument(
-        "--profile",
-        type=Path,
-        metavar="DIR",
-        help="a finished profile of the same documents and question, to show on the same page",
-    )
+    add = parser.add_argument
+    add("folder", type=Path, metavar="DIR", help="a finished run or audit")
+    label = "what to call a column, a term of a formula or a topic's number; may be repeated"
+    add("--label", action="append", metavar="NAME=LABEL", help=label)
+    excerpts = "quote the typical documents of an audit's topics (default: from the file counted)"
+    add("--excerpts", nargs="?", const=True, default=False, metavar="TEXTS", help=excerpts)
+    default = "ids that are dates, a column such as date or year, or else the documents' order"
+    add("--time", metavar="COLUMN", help=f"along which to draw the band (default: {default})")
+    profile = "a finished profile of the same documents and question, to show on the same page"
+    add("--profile", type=Path, metavar="DIR", help=profile)
     add_table_options(parser.add_argument_group("a table with the column of --time").add_argument)
 
 

@@ -9,12 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from topicbounds.cli.terminal import ProgressLine, tell
+import topicbounds as tb
+from topicbounds.cli.terminal import ProgressLine, say, tell
 from topicbounds.core.errors import InputError
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from topicbounds.core.driver import Execution
-    from topicbounds.results.bounds import Bounds
     from topicbounds.results.summary import Summary
 
 _CONNECT_SECONDS = 10
@@ -22,20 +24,9 @@ _CONNECT_SECONDS = 10
 
 def add_running_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
-    add(
-        "--out",
-        required=True,
-        type=Path,
-        metavar="DIR",
-        help="the run folder; repeating a command continues it",
-    )
+    add("--out", required=True, type=Path, metavar="DIR", help="the folder; a repeat continues it")
     add("--seed", type=int, default=0, metavar="S", help="(default: 0)")
-    add(
-        "--workers",
-        type=int,
-        metavar="N",
-        help="threads (default: every core); results are the same",
-    )
+    add("--workers", type=int, metavar="N", help="threads (default: every core); same results")
     add("--scheduler", metavar="ADDRESS", help="run on a Dask scheduler that you trust")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -61,16 +52,15 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def show(result: Bounds, out: Path, told: Collection[str] = ()) -> None:
+def show(result: tb.Bounds, out: Path, told: Collection[str] = ()) -> None:
     """Print the gist. Warnings, and notes that have not been ``told``, go to stderr, once."""
-    from topicbounds.results.text import wrapped
     from topicbounds.results.wording import counted
     from topicbounds.store.delivery import stale_report
 
     summary = result.in_brief(told)
     show_summary(replace(summary, warnings=[*summary.warnings, *stale_report(out)]))
     warned = f", with {counted(len(summary.warnings), 'warning')}," * bool(summary.warnings)
-    print("", *wrapped(result.run.disclosure), sep="\n")
+    say("", result.run.disclosure)
     print(f"The rest{warned} is in {out / 'summary.txt'}. Next: topicbounds report {out}")
 
 
@@ -80,6 +70,14 @@ def show_summary(summary: Summary) -> None:
     print(as_text(replace(summary, warnings=(), notes=())), flush=True)
     tell("Warning", summary.warnings)
     tell("Note", summary.notes)
+
+
+def save_plot(figure: Figure, path: Path) -> None:
+    from topicbounds.report.figures import save_figure
+    from topicbounds.store.folder import open_folder
+
+    with open_folder(path.parent):  # so that its checksum is recorded
+        save_figure(figure, path)
 
 
 def _connect(address: str) -> Any:

@@ -1,13 +1,12 @@
 """``topicbounds score``: the shares of new documents under a model's topics."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path
 
+from topicbounds.cli.fit import WORKSPACE
 from topicbounds.cli.inputs import add_input_options, read_corpus, read_fitted
-from topicbounds.cli.terminal import tell
+from topicbounds.cli.terminal import say, tell
 from topicbounds.core.errors import InputError
 
 _MOSTLY_UNKNOWN = (
@@ -41,11 +40,8 @@ def execute(arguments: argparse.Namespace) -> None:
     save_model(scored, known, arguments.out)
     tell("Note", scored.notes)
     tell("Warning", [_MOSTLY_UNKNOWN] * bool(unknown_share(corpus, known) > 1 / 2))
-    print(
-        f"Scored {len(scored.documents):,} documents under {len(scored.topics)} topics. Their "
-        f"shares are in {arguments.out / 'shares.csv'} and model.npz.\n"
-        "This folder is your workspace: it keeps the ids, the word counts and every other column,\n"
-        "so do not publish it. An audit's folder keeps only the columns that it uses.\n\n"
-        f"Next: topicbounds audit --model {shlex.quote(str(arguments.out))} --regress FORMULA "
-        "--out DIR"
-    )
+    scores = f"Scored {len(scored.documents):,} documents under {len(scored.topics)} topics."
+    print(f"{scores} Their shares are in {arguments.out / 'shares.csv'} and model.npz.")
+    say(WORKSPACE, "")
+    folder = shlex.quote(str(arguments.out))
+    print(f"Next: topicbounds audit --model {folder} --regress FORMULA --out DIR")

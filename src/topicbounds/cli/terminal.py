@@ -1,4 +1,4 @@
-"""Progress and messages, on stderr, so that stdout holds only results."""
+"""Printing. Progress and messages go to stderr, so that stdout holds only results."""
 
 import shutil
 import sys
@@ -10,6 +10,13 @@ from typing import Any
 def tell(label: str, messages: Iterable[str]) -> None:
     for message in messages:
         print(f"{label}: {message}", file=sys.stderr)
+
+
+def say(*paragraphs: str) -> None:
+    """On stdout, wrapped as a summary is."""
+    from topicbounds.results.text import wrapped
+
+    print("\n".join(line for each in paragraphs for line in wrapped(each) or [""]))
 
 
 class ProgressLine:

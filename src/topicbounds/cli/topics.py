@@ -6,13 +6,11 @@ import argparse
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import topicbounds as tb
+from topicbounds.cli.running import given
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError
-
-if TYPE_CHECKING:
-    from topicbounds.core.model import Factorization
 
 _LONGEST_ID = 24
 
@@ -52,18 +50,15 @@ def execute(arguments: argparse.Namespace) -> None:
     for warning in dead_topic_warnings(model):
         tell("Warning", [f"{warning.fact} To drop them: {again} --drop-dead DIR"])
     edit = f", or edit {labels_file(path)}" if labels_file(path).exists() else ""
-    print(
-        f"\nA formula takes share(NUMBER) or share(LABEL).\nTo label: {again} --label 0=LABEL{edit}"
-    )
+    print("\nA formula takes share(NUMBER) or share(LABEL).")
+    print(f"To label: {again} --label 0=LABEL{edit}")
 
 
-def _to_code(model: Factorization, arguments: argparse.Namespace) -> None:
+def _to_code(model: tb.Factorization, arguments: argparse.Namespace) -> None:
     from topicbounds.workflows.to_code import draw_to_code
 
     if arguments.to_code is None or arguments.out is None or arguments.drop_dead is not None:
-        raise InputError(
-            "To draw documents, give --to-code N and --out FILE.csv, and no --drop-dead."
-        )
+        raise InputError("To draw documents, give --to-code N, --out FILE.csv and no --drop-dead.")
     out = arguments.out
     count, earlier, has_texts = draw_to_code(model.labels, arguments.to_code, out, arguments.texts)
     if not has_texts:
@@ -78,13 +73,11 @@ def _to_code(model: Factorization, arguments: argparse.Namespace) -> None:
     )
 
 
-def _read(arguments: argparse.Namespace) -> Factorization:
+def _read(arguments: argparse.Namespace) -> tb.Factorization:
     from topicbounds.core.posterior import point_of
-    from topicbounds.readers.models.files import read_model
 
-    options = {name: getattr(arguments, name) for name in ("shares", "vocabulary", "metadata")}
-    model = read_model(arguments.model, **options)
-    return point_of(model)
+    options = given(arguments, "shares", "vocabulary", "metadata")
+    return point_of(tb.read_model(arguments.model, **options))
 
 
 def _changes(texts: Sequence[str]) -> dict[int, str]:
@@ -97,7 +90,7 @@ def _changes(texts: Sequence[str]) -> dict[int, str]:
     return changes
 
 
-def _drop_dead(model: Factorization, source: Path, out: Path) -> Factorization:
+def _drop_dead(model: tb.Factorization, source: Path, out: Path) -> tb.Factorization:
     from topicbounds.fit.usage import without_dead_topics
     from topicbounds.readers.models.folders import stored_corpus
     from topicbounds.workflows.fit import save_model
@@ -111,32 +104,23 @@ def _drop_dead(model: Factorization, source: Path, out: Path) -> Factorization:
 
 
 def _listing(
-    model: Factorization, words: int | None, column: str | None, recurrence: Sequence[float]
+    model: tb.Factorization, words: int | None, column: str | None, recurrence: Sequence[float]
 ) -> Iterator[str]:
     """Two lines a topic; more if a number of words is asked for."""
     from topicbounds.results.text import WIDTH
-    from topicbounds.results.topics import describe_topics
     from topicbounds.results.wording import counted
 
-    table, shown = describe_topics(model, 12 if words is None else words), _shown(model, column)
-    sizes = zip(
-        (*model.topics.shape, len(model.shares)), ("topic", "term", "document"), strict=True
-    )
-    yield ", ".join(counted(*each) for each in sizes)
-    yield ""
-    rows = [("topic", "share", ["top words"], ["most distinctive words"], "top documents")]
+    table, shown = tb.describe_topics(model, 12 if words is None else words), _shown(model, column)
+    sizes = *model.topics.shape, len(model.shares)
+    yield ", ".join(map(counted, sizes, ("topic", "term", "document"))) + "\n"
+    heading = "share" + "  recurs" * bool(recurrence)
+    rows = [("topic", heading, ["top words"], ["most distinctive words"], "top documents")]
     for row in table.itertuples():
-        documents = ", ".join(shown[each] for each in row.top_documents)
         name = " ".join(filter(None, [f"{row.topic:>2}", row.label, "DEAD" * row.dead]))
-        rows.append(
-            (name, f"{row.prevalence:.1%}", row.top_words, row.distinctive_words, documents)
-        )
-    recurs = ["recurs", *(f"{each:.0%}" for each in recurrence)] if recurrence else [""] * len(rows)
-    rows = [
-        (x[0], f"{x[1]:>5}" + f"  {y:>6}" * bool(y), *x[2:])
-        for x, y in zip(rows, recurs, strict=True)
-    ]
-    indent = len(rows[0][1]) + 4
+        share = f"{row.prevalence:>5.1%}" + (f"{recurrence[row.topic]:>8.0%}" if recurrence else "")
+        documents = ", ".join(shown[each] for each in row.top_documents)
+        rows.append((name, share, row.top_words, row.distinctive_words, documents))
+    indent = len(heading) + 4
     left, right = (max(len(row[at]) for row in rows) for at in (0, 4))
     room = WIDTH - left - indent if words is None else None
     for name, share, top, distinctive, documents in rows:
@@ -147,7 +131,7 @@ def _listing(
         yield "\nRecurs: the share of independent fits that have the topic. An audit needs half."
 
 
-def _shown(model: Factorization, column: str | None) -> dict[str, str]:
+def _shown(model: tb.Factorization, column: str | None) -> dict[str, str]:
     from topicbounds.core.metadata import columns
     from topicbounds.core.metadata.parsing import as_text
 

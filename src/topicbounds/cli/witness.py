@@ -13,15 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--item", required=True, metavar="I", help="as in ranges.csv, such as a regressor")
     add("--topic", type=int, metavar="K", help="as in ranges.csv, after shares ~ x")
     add("--end", required=True, choices=("lower", "upper"))
-    add(
-        "--draw",
-        type=int,
-        metavar="J",
-        help=(
-            "from 0 (default: the first); after a profile or the sample method, any witness's "
-            "number"
-        ),
-    )
+    draw = "from 0 (default: the first); after a profile or the sample method, any witness's number"
+    add("--draw", type=int, metavar="J", help=draw)
     add("--out", required=True, type=Path, metavar="FILE.npz", help="a new model file")
 
 
@@ -38,7 +31,4 @@ def execute(arguments: argparse.Namespace) -> None:
     value = values["value" if by_likelihood else arguments.end][draw]
     print(f"Wrote {arguments.out}: {place}, where {statistic} {item} is {value:.8g}.")
     if not by_likelihood and len(values) > 1:
-        print(
-            f"The end in ranges.csv is the mean over {len(values)} draws, each with its own "
-            "witness."
-        )
+        print(f"The end in ranges.csv is the mean over {len(values)} draws, each with its witness.")

@@ -11,30 +11,17 @@ from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
-from topicbounds.corrections.regressions import PREDICTION, AuditedRegression
-from topicbounds.report import timeline
-from topicbounds.report.band import time_axis
-from topicbounds.report.figures import (
-    BLUE,
-    GREY,
-    INK,
-    MUTED,
-    ORANGE,
-    ZERO,
-    annotate,
-    folded,
-    left_out,
-    literal,
-    new_figure,
-    short,
-)
-from topicbounds.report.names import Names, VariableLabels
+from topicbounds.corrections.regressions import PREDICTION
+from topicbounds.report import figures, timeline
+from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, folded, short
+from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
-from topicbounds.results.audit_narrative import FEW, by_regression
-from topicbounds.results.phrases import capital
+from topicbounds.results.audit_narrative import FEW, clearest
+from topicbounds.results.result import VariableLabels
+from topicbounds.results.wording import capital, grouped
 
 MOST_ROWS, MOST_PANELS = 60, 24
-COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: ZERO, Conclusion.FRAGILE: ORANGE}
+COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: RED, Conclusion.FRAGILE: ORANGE}
 _STEP_LABELS = {
     "usual": "Usual\nshares plugged in",
     "equivalent": "Equivalent\nidentified set",
@@ -47,65 +34,47 @@ _STEP_LABELS = {
 }
 
 
-def plot_audit(result: Audit, *, labels: VariableLabels = None) -> Figure:
+def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
     """The steps of a few coefficients, or else a forest of the clearest ``MOST_ROWS``."""
     names, findings = Names(result, labels), result.findings
-    regressions = result.stored.regressions
-
-    def title(found: AuditedCoefficient) -> str:
-        own = regressions[found.regression]
-        number = f"{names.number(own)} " * (len(names.regressions) > 1)
-        return short(number + capital(names.outcome(own)), 50)
-
-    def quantity(own: Sequence[AuditedCoefficient]) -> str:
-        if len({each.item for each in own}) > 1:
-            return "Coefficient"
-        return f"Coefficient on {names.regressor(regressions[own[0].regression], own[0].item)}"
-
-    if len(findings) <= FEW and all(each.topic is None for each in findings):
-        figure, panels = new_figure(0.7 + 3.2 * len(findings), len(findings))
-        for axes, each in zip(panels, findings, strict=True):
-            _finish(axes, _steps(axes, each), quantity([each]), f"{title(each)}: {_verdict(each)}")
-        annotate(figure, "", [])
-        return figure
-    clearest = set(sorted(findings, key=lambda x: np.nan_to_num(x.p_value, nan=2))[:MOST_ROWS])
-    groups: dict[tuple[str, str], list[AuditedCoefficient]] = {}
-    for each in (each for each in findings if each in clearest):
-        groups.setdefault((each.statistic, each.item * (each.topic is not None)), []).append(each)
-    heights = [0.2 + 0.28 * len(each) for each in groups.values()]
-    figure, panels = new_figure(0.6 + sum(heights) + 0.75 * len(groups), len(groups))
-    panels[0].get_gridspec().set_height_ratios(heights)  # type: ignore[union-attr]
-    for axes, own in zip(panels, groups.values(), strict=True):
-        if own[0].topic is not None:
-            own.sort(key=lambda x: -(overall_of(x) if overall_of(x).known else x.usual).estimate)
-        _forest(axes, own)
-        pairs = ((regressions[each.regression], each.item) for each in own)
-        rows = [folded(names.topic(x) or names.regressor(x, item), 34) for x, item in pairs]
-        _finish(axes, rows, quantity(own), title(own[0]))
-    annotate(figure, "", left_out(len(clearest), len(findings), "coefficients"))
-    return figure
+    if in_steps := len(findings) <= FEW and all(each.topic is None for each in findings):
+        groups = [[each] for each in findings]
+        plot = Plot(0.7 + 3.2 * len(groups), len(groups))
+    else:
+        listed = clearest(findings, MOST_ROWS)
+        shown = (each for each in findings if each in listed)
+        groups = [*grouped(shown, lambda x: (x.statistic, x.item * (x.topic is not None))).values()]
+        heights = [0.2 + 0.28 * len(each) for each in groups]
+        plot = Plot(0.6 + sum(heights) + 0.75 * len(groups), len(groups))
+        plot.grid.set_height_ratios(heights)
+        plot.shows(sum(map(len, groups)), len(findings), "coefficients")
+    for axes, own in zip(plot.panels, groups, strict=True):
+        first, regression = own[0], names.regression(own[0])
+        figures.name_rows(axes, _steps(axes, first) if in_steps else _forest(axes, own, names))
+        number = f"{names.number(regression)} " * (len(names.regressions) > 1)
+        title = short(number + capital(names.outcome(regression)), 50)
+        axes.set_title(title + f": {_verdict(first)}" * in_steps, loc="left", size=10)
+        regressor = f" on {names.regressor(regression, first.item)}"
+        axes.set_xlabel(folded("Coefficient" + regressor * (len({x.item for x in own}) == 1), 50))
+    return plot.finished()
 
 
 def _steps(axes: Axes, finding: AuditedCoefficient) -> list[str]:
+    """Draw them, and return their names."""
     coded = {"shares": finding.usual, "codes": finding.codes_alone}
     steps = (coded if finding.codes.coded else finding.steps) | {"overall": overall_of(finding)}
     for row, (step, span) in enumerate(steps.items()):
         if not span.known:
-            place = axes.get_yaxis_transform()
-            axes.text(
-                0.02,
-                row,
-                "not available",
-                color=MUTED,
-                va="center",
-                transform=place,
-                backgroundcolor="white",
-            )
+            look: Any = {"color": MUTED, "va": "center", "backgroundcolor": "white"}
+            axes.text(0.02, row, "not available", transform=axes.get_yaxis_transform(), **look)
         elif step in ("refits", "topics"):
             axes.hlines(row, span.lower, span.upper, color=MUTED, lw=1)
             axes.plot(span, [row] * 3, "o", color=INK, mfc="white", ms=5, label="Span of the fits")
         elif step == "equivalent":
-            _exact_range(axes, row, span, finding.outer)
+            if finding.outer.known:
+                _bar(axes, row, finding.outer, color="none", ec=MUTED, label="Proved outer range")
+            _bar(axes, row, span, color="#b8c4d0", label="Range found")
+            axes.plot(span.estimate, row, "|", color=INK, ms=12)
         elif step == "overall":
             _interval(axes, row, span, _colour(finding), 4)
             axes.axvspan(span.lower, span.upper, color=_colour(finding), alpha=0.08, lw=0)
@@ -114,13 +83,17 @@ def _steps(axes: Axes, finding: AuditedCoefficient) -> list[str]:
     return [_STEP_LABELS[step] for step in steps]
 
 
-def _forest(axes: Axes, findings: Sequence[AuditedCoefficient]) -> None:
-    look = {"va": "center", "size": 8, "transform": axes.get_yaxis_transform()}
+def _forest(axes: Axes, findings: list[AuditedCoefficient], names: Names) -> list[str]:
+    """Draw a row for each, with topics in the order of their estimates, and return their names."""
+    if findings[0].topic is not None:
+        findings.sort(key=lambda x: -(overall_of(x) if overall_of(x).known else x.usual).estimate)
     for row, each in enumerate(findings):
         _interval(axes, row - 0.12, overall_of(each), _colour(each), 2.5)
         _interval(axes, row + 0.2, each.usual, GREY, 1, "Usual interval")
-        axes.text(1.02, row, _verdict(each), color=_colour(each), **look)  # type: ignore[arg-type]
+        figures.beside(axes, row, _verdict(each), _colour(each))
     axes.plot([], color=INK, lw=2.5, label=f"Overall {100 * findings[0].level:g}% interval")
+    pairs = ((names.regression(each), each.item) for each in findings)
+    return [folded(names.topic(x) or names.regressor(x, item), 34) for x, item in pairs]
 
 
 def plot_predictions(
@@ -139,77 +112,61 @@ def plot_predictions(
         raise InputError("There are no predictions. Ask an audit for them.", see="--predict")
     if (regression := regression or min(made)) not in made:
         raise InputError(f"The regressions that have predictions are {listing(made)}.")
-    every = made[regression]
-    told = [at for at, own in every.items() if any(overall_of(each).known for each in own)]
-    shown = sorted(sorted(every, key=lambda at: at not in told)[:MOST_PANELS])
-    columns = min(len(shown), 2 if len(shown) == 4 else 3)
-    rows = -(-len(shown) // columns)
-    figure, panels = new_figure(1.7 + rows * (2.4 if rows == 1 else 1.8), len(shown), columns)
-    regressions = [result.stored.regressions[at] for at in shown]
-    for axes, at, own in zip(panels, shown, regressions, strict=True):
-        _predictions(axes, own, every[at], names, 7 if columns == 1 else 3)
-        title = folded(names.topic(own), 78 // columns), "(cannot tell)" * (at not in told)
-        axes.set_title("\n".join(filter(None, title)), fontsize=8, **literal())
-    remarks = [
+    every = list(grouped(made[regression], lambda each: each.topic).values())
+    told = [any(overall_of(each).known for each in own) for own in every]
+    shown = sorted(np.argsort(np.logical_not(told), kind="stable")[:MOST_PANELS])
+    topics = [names.topic(names.regression(own[0])) for own in every]
+    plot = Plot.titled([topics[at] + "\n(cannot tell)" * (not told[at]) for at in shown])
+    for axes, at in zip(plot.panels, shown, strict=True):
+        _predictions(axes, every[at], names)
+    plot.remark(
         f"With overall {100 * result.findings[0].level:g}% intervals, each for one point. Other "
-        "regressors are averaged over the sample.",
-        *["Where the audit cannot tell, the usual estimate is drawn."] * (len(told) < len(every)),
-        *left_out(len(shown), len(every), "topics", "predictions.csv"),
-    ]
+        "regressors are averaged over the sample."
+    )
+    if not all(told):
+        plot.remark("Where the audit cannot tell, the usual estimate is drawn.")
+    plot.shows(len(shown), len(every), "topics", "predictions.csv")
     where = f" in ({regression})" * (len(names.regressions) > 1)
-    annotate(figure, f"Predicted {names.outcome(regressions[0])}{where}", remarks)
-    return figure
+    return plot.finished(f"Predicted {names.outcome(names.regression(every[0][0]))}{where}")
 
 
-def predicted(result: Audit) -> dict[int, dict[int, list[AuditedCoefficient]]]:
-    """By the regression's number, and then by the place of each outcome's."""
-    found: dict[int, dict[int, list[AuditedCoefficient]]] = {}
-    for number, own in enumerate(by_regression(result.coefficients), start=1):
-        for each in (each for each in own if each.role == PREDICTION):
-            found.setdefault(number, {}).setdefault(each.regression, []).append(each)
-    return found
+def predicted(result: Audit) -> dict[int, list[AuditedCoefficient]]:
+    """By the regression's number."""
+    numbers = list(grouped(result.coefficients, lambda each: each.statistic))
+    found = (each for each in result.coefficients if each.role == PREDICTION)
+    return grouped(found, lambda each: numbers.index(each.statistic) + 1)
 
 
-def _predictions(
-    axes: Axes,
-    regression: AuditedRegression,
-    found: Sequence[AuditedCoefficient],
-    names: Names,
-    ticks: int,
-) -> None:
+def _predictions(axes: Axes, found: Sequence[AuditedCoefficient], names: Names) -> None:
     """The column with more values runs along the axis, and the other's are lines."""
-    points = pd.DataFrame([dict(x.values) for x in regression.targets if x.role == PREDICTION])
+    targets = names.regression(found[0]).targets
+    points = pd.DataFrame([dict(each.values) for each in targets if each.role == PREDICTION])
     along, *others = sorted(points.columns, key=lambda name: -points[name].nunique())
     spans = np.array([overall_of(each) for each in found])
     if not (told := np.isfinite(spans).any()):
         spans[:, 0] = [each.usual.estimate for each in found]
-    codes, levels = pd.factorize(values := points[along])
-    line = timeline.of_names(list(map(str, values)))
-    line = line or (timeline.Timeline(values.to_numpy(), "") if values.dtype.kind in "if" else None)
+    codes, levels = pd.factorize(points[along])
+    line = timeline.of_levels(points[along], names(along)) if len(levels) > 2 else None
     lines, kinds = pd.factorize(points[others[0]] if others else pd.Series(0, points.index))
     many = colormaps["tab10" if len(kinds) <= 10 else "tab20"](range(len(kinds)))
     palette = [BLUE, ORANGE] if len(kinds) < 3 else many
     for at, kind in enumerate(kinds):
         (estimate, lower, upper), colour = spans[own := lines == at].T, palette[at]
         value = f"{kind:.4g}" if isinstance(kind, float) else kind
-        label = short(f"{names(others[0])} = {value}", 36).replace("$", r"\$") if others else ""
-        look: dict[str, Any] = {"color": colour, "label": label.lstrip("_")}
-        if line and len(levels) > 2:
-            axes.plot(line.positions[own], estimate, "-" if told else ":", **look)
+        label = short(f"{names(others[0])} = {value}", 36).lstrip("_") if others else ""
+        if line:
+            axes.plot(line.positions[own], estimate, "-" if told else ":", c=colour, label=label)
             axes.fill_between(line.positions[own], lower, upper, color=colour, alpha=0.15, lw=0)
         else:
             places = codes[own] + 0.4 * (at - (len(kinds) - 1) / 2) / len(kinds)
-            axes.plot(places, estimate, "o", ms=4, mfc=colour if told else "white", **look)
+            axes.plot(places, estimate, "o", ms=4, c=colour, mfc=None if told else "w", label=label)
             axes.vlines(places, lower, upper, color=colour)
-    if line and len(levels) > 2:
-        time_axis(axes, line, ticks)
+    if line:
+        line.mark(axes)
     else:
-        texts = [short(each, 20) for each in levels]
-        crowded = sum(map(len, texts)) > 6 * ticks
-        axes.set_xticks(range(len(texts)), texts, rotation=90 * crowded, **literal())
-        axes.set_xlim(-0.5, len(texts) - 0.5)
-    axes.set_xlabel(folded(names(along), 9 * ticks), fontsize=9, **literal())
-    axes.tick_params(labelsize=8)
+        texts, room = [short(each, 20) for each in levels], int(80 * axes.get_position().width)
+        axes.set_xticks(range(len(texts)), texts, rotation=90 * (sum(map(len, texts)) > room))
+        axes.set(xlim=(-0.5, len(texts) - 0.5), xlabel=folded(names(along), room + 8))
 
 
 def _verdict(finding: AuditedCoefficient) -> str:
@@ -227,23 +184,5 @@ def _interval(
     axes.plot(span.estimate, row, "o", color=colour, ms=2 + 1.4 * width)
 
 
-def _exact_range(axes: Axes, row: int, inner: Span, outer: Span) -> None:
-    if outer.known:
-        look = {"color": "none", "edgecolor": MUTED, "label": "Proved outer range"}
-        axes.barh(row, outer.upper - outer.lower, 0.36, outer.lower, **look)  # type: ignore[arg-type]
-    axes.barh(
-        row, inner.upper - inner.lower, 0.36, inner.lower, color="#b8c4d0", label="Range found"
-    )
-    axes.plot(inner.estimate, row, "|", color=INK, ms=12)
-
-
-def _finish(axes: Axes, labels: list[str], quantity: str, title: str) -> None:
-    axes.set_title(title, loc="left", size=10, **literal())
-    axes.axvline(0, color=ZERO, lw=0.8, zorder=0)
-    axes.use_sticky_edges = False
-    axes.set_yticks(range(len(labels)), labels, **literal())
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0, labelsize=8.5)
-    axes.spines["left"].set_visible(False)
-    axes.locator_params(axis="x", nbins=5)
-    axes.set_xlabel(folded(quantity, 50), size=9, **literal())
+def _bar(axes: Axes, row: int, span: Span, **look: Any) -> None:
+    axes.barh(row, span.upper - span.lower, 0.36, span.lower, **look)

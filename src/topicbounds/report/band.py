@@ -1,29 +1,15 @@
 """The plot of a statistic's range over time."""
 
-from typing import Literal
-
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.evidence import evidence_for
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Metadata
 from topicbounds.report import timeline
-from topicbounds.report.figures import (
-    INK,
-    MUTED,
-    OUTER_LABEL,
-    annotate,
-    area_style,
-    literal,
-    new_figure,
-    short,
-)
+from topicbounds.report.figures import INK, MUTED, Plot, area_style, short
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.groups import MeansMeasure
 from topicbounds.statistics.measure import Measure
@@ -34,6 +20,7 @@ FEW_POINTS = 12
 POINTWISE = "The band is pointwise: no one model need attain a whole edge."
 _THINNEST = 0.01  # of the axis: about the width of the line
 _VALUES = ["time", "estimate", "lower", "upper"]
+_OUTER = ["outer_lower", "outer_upper"]
 
 
 def plot_band(
@@ -59,41 +46,27 @@ def plot_band(
             "plot_band takes the result of bounds. For an audit's outcome over time, give it "
             "predict= and use plot_predictions."
         )
-    measure = _choose(result.run, statistic)
+    if not (measures := {measure.name: measure for measure in banded(result.run)}):
+        raise InputError(
+            "This run has no statistic of each document and no means by period, so it has no "
+            "band. Use plot_ranges."
+        )
+    if statistic is not None and statistic not in measures:
+        raise InputError(f"There is no band of {statistic!r}. {suggestion(statistic, measures)}")
+    measure = measures[statistic or next(iter(measures))]
     labels = result.run.labels if metadata is None else restore_columns(result.run.labels, metadata)
-    line = (
-        timeline.of_documents(labels, time)
-        if measure.per_document
-        else timeline.of_names(measure.items)
-    )
-    assert line is not None
+    by_period = None if measure.per_document else timeline.of_names(measure.items)
+    line = by_period or timeline.of_documents(labels, time)
     rows = result.rows[result.rows["statistic"] == measure.name].assign(time=line.positions)
-    known = rows.dropna(subset=["time", "lower"])
-    places, averaged = _places(known["time"])
-    figure, (axes,) = new_figure(4.1)
-    searches = known["search"].value_counts()
-    for search, count in searches.items():
-        chosen = known["search"] == search
-        points = known.loc[chosen, _VALUES].groupby(places[chosen]).mean()
-        _draw(axes, points, search, filled=count > len(known) / 2 and len(points) > FEW_POINTS)
-    centre = known[_VALUES].groupby(places).mean()
-    marker = "o" if len(centre) <= FEW_POINTS else ""
-    axes.plot(
-        centre["time"], centre["estimate"], color=INK, lw=0.9, marker=marker, ms=4, label="estimate"
-    )
-    if known["outer_lower"].notna().all() and known["focus"].all():
-        outer = known[["outer_lower", "outer_upper"]].groupby(places).mean()
-        axes.plot(centre["time"], outer, color=MUTED, lw=0.5, ls="--", label=OUTER_LABEL)
-    time_axis(axes, line)
-    source = measure.source if isinstance(measure, MeansMeasure) else measure
-    axes.set_ylabel(short(source.name, 36), fontsize=9, **literal())
-    remarks = [POINTWISE, *averaged]
-    if (centre["upper"] - centre["lower"]).max() <= _THINNEST * np.ptp(axes.get_ylim()):
-        remarks.append("The band is too thin to see; narrow need not mean robust.")
+    known, plot = rows.dropna(subset=["time", "lower"]), Plot(4.1)
+    plot.remark(POINTWISE)
+    _draw_band(plot, known)
     if left_out := len(rows) - len(known):
-        remarks.append(f"Left out for want of a time or a value: {left_out:,} of {len(rows):,}.")
-    annotate(figure, measure.description or measure.name, remarks)
-    return figure
+        plot.remark(f"Left out for want of a time or a value: {left_out:,} of {len(rows):,}.")
+    line.mark(plot.panels[0])
+    source = measure.source if isinstance(measure, MeansMeasure) else measure
+    plot.panels[0].set_ylabel(short(source.name, 36))
+    return plot.finished(measure.description or measure.name)
 
 
 def banded(run: StoredRun) -> list[Measure]:
@@ -107,44 +80,25 @@ def banded(run: StoredRun) -> list[Measure]:
     return sorted(found, key=lambda measure: not measure.focus)
 
 
-def _choose(run: StoredRun, statistic: str | None) -> Measure:
-    measures = {measure.name: measure for measure in banded(run)}
-    if not measures:
-        raise InputError(
-            "This run has no statistic of each document and no means by period, so it has no "
-            "band. Use plot_ranges."
-        )
-    if statistic is not None and statistic not in measures:
-        raise InputError(f"There is no band of {statistic!r}. {suggestion(statistic, measures)}")
-    return measures[statistic or next(iter(measures))]
-
-
-def _places(times: pd.Series) -> tuple[pd.Series, list[str]]:
-    """Each row's point on the plot, and a remark where rows share one."""
-    places = times.rank(method="dense")
+def _draw_band(plot: Plot, rows: pd.DataFrame) -> None:
+    (axes,), places = plot.panels, rows["time"].rank(method="dense")
     if places.nunique() > MOST_POINTS:
-        places = (times.rank(method="min") - 1) * MOST_POINTS // len(times)
-    if (count := places.nunique()) == len(times):
-        return places, []
-    return places, [f"Neighbours in time are averaged: {len(times):,} rows make {count} points."]
-
-
-def _draw(axes: Axes, points: pd.DataFrame, search: str, filled: bool) -> None:
-    look, ends = evidence_for(search), (points["time"], points["lower"], points["upper"])
-    if filled:
-        axes.fill_between(*ends, linewidth=0.4, **area_style(look))
-    else:
-        style: Literal["dotted", "solid"] = "dotted" if look.hatch else "solid"
-        width = float(np.clip(150 / len(points), 0.8, 3))
-        axes.vlines(*ends, colors=look.colour, linestyles=style, lw=width, label=look.legend)
-
-
-def time_axis(axes: Axes, line: timeline.Timeline, ticks: int = 7) -> None:
-    axes.set_xlabel(short(line.label, 60), fontsize=9, **literal())
-    if line.dated:
-        locator = AutoDateLocator(minticks=min(3, ticks - 1), maxticks=ticks + 2)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    else:
-        whole = not np.nanmax(line.positions % 1)
-        axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=whole, steps=[1, 2, 5, 10]))
-        axes.ticklabel_format(axis="x", useOffset=False)
+        places = (rows["time"].rank(method="min") - 1) * MOST_POINTS // len(rows)
+    for search, own in rows.groupby("search"):
+        points, look = own[_VALUES].groupby(places).mean(), evidence_for(search)
+        ends = points["time"], points["lower"], points["upper"]
+        if len(own) > len(rows) / 2 and len(points) > FEW_POINTS:
+            axes.fill_between(*ends, linewidth=0.4, **area_style(search))
+        else:
+            style, width = ":" if look.hatch else "-", np.clip(150 / len(points), 0.8, 3)
+            axes.vlines(*ends, colors=look.colour, ls=style, lw=width, label=look.legend)
+    points = rows[[*_VALUES, *_OUTER]].groupby(places).mean()
+    style = "o-" if len(points) <= FEW_POINTS else "-"
+    axes.plot(points["time"], points["estimate"], style, color=INK, lw=0.9, ms=4, label="estimate")
+    if rows["outer_lower"].notna().all() and rows["focus"].all():
+        axes.plot(points["time"], points[_OUTER], "--", c=MUTED, lw=0.5, label="proved outer range")
+    if len(points) < len(rows):
+        merged = f"{len(rows):,} rows make {len(points)} points"
+        plot.remark(f"Neighbours in time are averaged: {merged}.")
+    if (points["upper"] - points["lower"]).max() <= _THINNEST * np.ptp(axes.get_ylim()):
+        plot.remark("The band is too thin to see; narrow need not mean robust.")

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from topicbounds.core.arrays import Array
+from topicbounds.report.figures import short
 
-LONGEST_NAME = 24
 MOST_NAMED = 150
 DOUBLINGS = 3  # the colours run from an eighth of chance to eight times it
 
@@ -26,7 +26,7 @@ def plot_cooccurrence(cooccurrence: Array, names: Sequence[str]) -> Figure:
     figure = Figure(figsize=(side + 1.2, side), layout="constrained")
     axes = figure.add_subplot()
     image = axes.imshow(logs[np.ix_(order, order)], "RdBu_r", vmin=-DOUBLINGS, vmax=DOUBLINGS)
-    labels = [f"{_short(names[topic])} ({topic})" for topic in order if size <= MOST_NAMED]
+    labels = [f"{short(names[topic], 24)} ({topic})" for topic in order if size <= MOST_NAMED]
     axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7, parse_math=False)
     axes.set_yticks(range(len(labels)), labels, fontsize=7, parse_math=False)
     axes.set_title("How often two words of a document\ncome from each pair of topics")
@@ -34,7 +34,3 @@ def plot_cooccurrence(cooccurrence: Array, names: Sequence[str]) -> Figure:
     ticks = range(-DOUBLINGS, DOUBLINGS + 1)
     bar.set_ticks(ticks, labels=[f"{2**tick}" if tick >= 0 else f"1/{2**-tick}" for tick in ticks])
     return figure
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"

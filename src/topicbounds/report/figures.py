@@ -3,30 +3,26 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from topicbounds.core.errors import InputError, listing
-from topicbounds.core.evidence import Evidence
+from topicbounds.core.evidence import evidence_for
 from topicbounds.core.output import creating
 
-WIDTH = 6.2  # inches: the text of a page
-INK, MUTED, ZERO, BLUE, ORANGE = "#1b1f24", "#59636e", "#b3261e", "#2166ac", "#b35806"
-GREY = "#9aa3ad"
-OUTER_LABEL = "proved outer range"
+WIDTH, DPI = 6.2, 200  # in inches, that of a page's text
+INK, MUTED, GREY = "#1b1f24", "#59636e", "#9aa3ad"
+RED, BLUE, ORANGE = "#b3261e", "#2166ac", "#b35806"
 # Leaving out the time of writing makes the same figure give the same bytes.
-FORMATS: dict[str, dict[str, None]] = {
-    "pdf": {"CreationDate": None},
-    "svg": {"Date": None},
-    "png": {},
-}
+FORMATS: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _SAVING: Any = {"svg.hashsalt": "topicbounds", "svg.fonttype": "none", "pdf.fonttype": 42}
 _EAST_ASIAN = (
     *("Noto Sans CJK JP", "Arial Unicode MS", "Hiragino Sans"),
@@ -35,36 +31,95 @@ _EAST_ASIAN = (
 _LINE, _TITLE_LINE = 78, 66  # characters across a figure, of small text and of a title
 
 
-def area_style(evidence: Evidence) -> dict[str, Any]:
+class Plot(Figure):
+    """Draw on its ``panels``, add any ``remark``, and return it ``finished``."""
+
+    def __init__(self, height: float, count: int = 1, columns: int = 1) -> None:
+        super().__init__(figsize=(WIDTH, height), layout="constrained")
+        self.grid = self.add_gridspec(-(-count // columns), columns)
+        self.panels = [self.add_subplot(self.grid[at]) for at in range(count)]
+        self._remarks: list[str] = []
+        for axes in self.panels:
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.tick_params(labelsize=9 if columns == 1 else 8)
+            axes.xaxis.label.set_fontsize(9)
+            axes.yaxis.label.set_fontsize(9)
+
+    @classmethod
+    def titled(cls, titles: Sequence[str]) -> "Plot":
+        """Small panels side by side, such as one for each topic."""
+        columns = 2 if len(titles) == 4 else min(len(titles), 3)
+        rows = -(-len(titles) // columns)
+        plot = cls(1.7 + rows * (2.4 if rows == 1 else 1.7), len(titles), columns)
+        for axes, title in zip(plot.panels, titles, strict=True):
+            lines = (folded(each, _LINE // columns) for each in title.split("\n"))
+            axes.set_title("\n".join(lines), size=8)
+        return plot
+
+    def remark(self, sentence: str) -> None:
+        """What must travel with the picture."""
+        self._remarks.append(sentence)
+
+    def shows(self, shown: int, count: int, what: str, where: str = "the table") -> None:
+        if shown < count:
+            self.remark(f"{shown} of {count:,} {what} are shown; {where} has them all.")
+
+    def finished(self, title: str = "") -> "Plot":
+        """With a title and a legend. No text is a formula, and all have fonts for more scripts."""
+        if title:
+            lines = textwrap.fill(short(title, 2 * _TITLE_LINE), _TITLE_LINE)
+            self.suptitle(lines, x=0.01, ha="left", fontsize=11)
+        pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in self.panels)
+        entries = {label: handle for own in pairs for handle, label in own}
+        look: Any = {"loc": "outside lower left", "ncols": 2, "alignment": "left", "fontsize": 9}
+        said = textwrap.fill(" ".join(self._remarks), _LINE)
+        legend = self.legend(entries.values(), entries, title=said, frameon=False, **look)
+        legend.get_title().set(color=MUTED, fontsize=9)
+        fonts = [name for name in _EAST_ASIAN if name in font_manager.get_font_names()]
+        look = {"family": ["DejaVu Sans", *fonts, "sans-serif"]}
+        if hasattr(Text, "set_fontfeatures"):  # for a ligature, a PDF embeds its font once more
+            look["fontfeatures"] = ["-liga"]
+        for text in filter(Text.get_text, self.findobj(Text)):
+            text.set(parse_math=False, usetex=False, **look)
+        return self
+
+    def _repr_png_(self) -> bytes:
+        """Notebooks show a plain Figure only once pyplot has been started."""
+        with _saving():
+            self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+
+def name_rows(axes: Axes, names: Sequence[str], zero: bool = True) -> None:
+    """Make a panel a list, from the top down, of intervals to compare."""
+    axes.use_sticky_edges = False
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5)
+    axes.spines["left"].set_visible(False)
+    if zero:
+        axes.axvline(0, color=RED, lw=0.9, zorder=1.5)
+
+
+def beside(axes: Axes, row: int, text: str, colour: str = MUTED) -> None:
+    axes.text(1.02, row, text, c=colour, size=8, va="center", transform=axes.get_yaxis_transform())
+
+
+def area_style(search: str) -> dict[str, Any]:
     """Options for a filled range. Its tint is opaque, because SVG loses a hatch on a clear one."""
+    evidence = evidence_for(search)
     strength = 0.16 if evidence.hatch else 0.4
     tint = tuple(1 - strength * (1 - part) for part in to_rgb(evidence.colour))
     look = {"facecolor": tint, "edgecolor": evidence.colour, "hatch": evidence.hatch}
     return look | {"label": evidence.legend}
 
 
-class _Plot(Figure):
-    def _repr_png_(self) -> bytes:
-        """Notebooks show a plain Figure only once pyplot has been started."""
-        return figure_bytes(self, "png", dpi=110)
-
-
-def new_figure(height: float, panels: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
-    figure, rows = _Plot(figsize=(WIDTH, height), layout="constrained"), -(-panels // columns)
-    grid = figure.add_gridspec(rows, columns)
-    made = [figure.add_subplot(grid[divmod(at, columns)]) for at in range(panels)]
-    for axes in made:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=9)
-    return figure, made
-
-
-@cache
-def literal() -> dict[str, Any]:
-    """Options for text that comes from the user: no formulas, and fonts for more scripts."""
-    installed = set(font_manager.get_font_names())
-    fonts = ["DejaVu Sans", *(name for name in _EAST_ASIAN if name in installed), "sans-serif"]
-    return {"parse_math": False, "usetex": False, "fontfamily": fonts}
+def confidence(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series, str]:
+    """The ends of each estimate's interval, and their label."""
+    levels = rows["level"].dropna().unique()
+    label = (f"{100 * levels[0]:g}% " if len(levels) == 1 else "") + "confidence interval"
+    return rows["estimate"] - rows["margin"], rows["estimate"] + rows["margin"], label
 
 
 def short(text: object, length: int = 28) -> str:
@@ -79,51 +134,20 @@ def folded(text: str, width: int) -> str:
     return textwrap.fill(short(text, 3 * width), width, max_lines=2, placeholder=" …")
 
 
-def annotate(figure: Figure, title: str, remarks: Iterable[str]) -> None:
-    """A title, a legend of what is drawn, and the remarks that must travel with the picture."""
-    lines = textwrap.fill(short(title, 2 * _TITLE_LINE), _TITLE_LINE)
-    if lines:
-        figure.suptitle(lines, x=0.01, ha="left", fontsize=11, **literal())
-    entries = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    said = textwrap.fill(" ".join(remarks), _LINE)
-    legend = figure.legend(
-        entries.values(),
-        entries,
-        loc="outside lower left",
-        ncols=2,
-        frameon=False,
-        fontsize=9,
-        title=said,
-        alignment="left",
-    )
-    legend.get_title().set(color=MUTED, fontsize=9, **literal())
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write one of the ``FORMATS``, whole or not at all. The first fixes the layout for all."""
+    kind = path.suffix.removeprefix(".")
+    with _saving(), creating(path, replace=True) as (partial,):
+        if engine := figure.get_layout_engine():
+            figure.set_dpi(DPI)
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(partial, format=kind, dpi=DPI, metadata=FORMATS[kind])
 
 
-def left_out(shown: int, count: int, what: str, where: str = "the table") -> list[str]:
-    return [f"{shown} of {count:,} {what} are shown; {where} has them all."] * (shown < count)
-
-
-def figure_bytes(figure: Figure, kind: str, dpi: int = 200) -> bytes:
-    buffer, places = io.BytesIO(), [(axes, axes.get_position()) for axes in figure.axes]
+@contextmanager
+def _saving() -> Iterator[None]:
     with rc_context(_SAVING), warnings.catch_warnings():
         # SVG leaves such letters to the viewer's fonts; PDF and PNG show a box, plain to see.
         warnings.filterwarnings("ignore", "Glyph .* missing from|.*does not support .* natively")
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata=FORMATS[kind])
-    for axes, place in places:  # the layout starts from where the axes are, so it would drift
-        laid_out = axes.get_in_layout()
-        axes.set_position(place)
-        axes.set_in_layout(laid_out)
-    return buffer.getvalue()
-
-
-def save_figure(figure: Figure, path: str | Path) -> None:
-    """Write a PDF, SVG or PNG, by the name's ending, whole or not at all."""
-    kind = Path(path).suffix.removeprefix(".").lower()
-    if kind not in FORMATS:
-        raise InputError(f"{path} must end in one of {listing(FORMATS)}.")
-    with creating(Path(path), replace=True) as (partial,), partial.open("wb") as file:
-        file.write(figure_bytes(figure, kind))
+        yield

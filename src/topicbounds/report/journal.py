@@ -6,25 +6,19 @@ With ``shares ~ x`` there is a regression for each topic, so each regressor has 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import nan
+from typing import Any
 
 import pandas as pd
 
-from topicbounds.corrections.findings import (
-    NO_REFITS,
-    AuditedCoefficient,
-    Conclusion,
-    Counterpart,
-    Span,
-)
+from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conclusion, Span
 from topicbounds.corrections.regressions import CONTROL, JUDGED, PREDICTION, AuditedRegression
-from topicbounds.report.names import Names, VariableLabels
+from topicbounds.report.names import Names
 from topicbounds.report.table import Cell, Column, JournalTable, Place
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import FEW, short_verdict
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.phrases import capital, joined
-from topicbounds.results.rows import Role
-from topicbounds.results.wording import counted
+from topicbounds.results.result import VariableLabels
+from topicbounds.results.wording import capital, counted, distinct, grouped, joined
 from topicbounds.statistics.regression.estimates import Coefficients
 
 MOST_ROWS = 400  # of one regression, in a panel
@@ -66,26 +60,24 @@ def regression_table(
     """
     names = Names(result, labels)
     if isinstance(result := names.result, Audit):
-        columns = [_of_audit(result, names, each, controls) for each in names.regressions]
+        columns = [_of_audit(result, names, each[0], controls) for each in names.regressions]
         notes = _audit_notes(result, names)
     else:
-        columns = [_of_run(result, names, each, controls) for each in names.regressions]
+        columns = [_of_run(result, names, each[0], controls) for each in names.regressions]
         notes = _run_notes(result, names, [x for each in columns for x in each.cells.values()])
-    places = list(dict.fromkeys(place for each in columns for place in each.cells))
-    groups = list(dict.fromkeys(["", *(x.regressor for x in places if x.topic)]))
+    places = distinct(place for each in columns for place in each.cells)
+    groups = ["", *distinct(x.regressor for x in places if x.topic)]
     places.sort(key=lambda x: (x.panel, groups.index(x.topic and x.regressor)))
-    foot = list(dict.fromkeys(x for each in columns for x, y in each.foot.items() if y))
+    foot = distinct(x for each in columns for x, y in each.foot.items() if y)
     foot.sort(key=lambda name: [*(x == name.partition(" on ")[0] for x in reversed(_LAST))])
     for own, usual in (_SAMPLE[:2], _SAMPLE[2:]):
         if usual in foot and all(x.foot[own] == x.foot[usual] for x in columns):
             foot.remove(usual)
-    return JournalTable(columns, places, foot, " ".join(dict.fromkeys(filter(None, notes))))
+    by_topic = "Each topic has its own regression." * any(x[1:] for x in names.regressions)
+    return JournalTable(columns, places, foot, " ".join(distinct([by_topic, *notes])))
 
 
-def _of_audit(
-    result: Audit, names: Names, family: Sequence[Coefficients], controls: bool
-) -> Column:
-    first, regressions = family[0], result.stored.regressions
+def _of_audit(result: Audit, names: Names, first: Coefficients, controls: bool) -> Column:
     assert isinstance(first, AuditedRegression)
     own = [x for x in result.coefficients if x.statistic == first.name and x.role != PREDICTION]
     if not controls or len(own) > MOST_ROWS:
@@ -95,7 +87,7 @@ def _of_audit(
     called, cells, verdicts = _regressors(names, first, (x.item for x in own)), {}, {}
     in_cells = first.topic is not None or sum(each.role in JUDGED for each in own) > FEW
     for each in own:
-        row = called[each.item], names.topic(regressions[each.regression])
+        row = called[each.item], names.topic(names.regression(each))
         cells[Place(CORRECTED, *row)] = _overall(each, in_cells)
         if each.usual.known:
             cells[Place(USUAL, *row)] = Cell(each.usual.estimate, each.usual_error)
@@ -103,11 +95,10 @@ def _of_audit(
             cells[Place(ONE_FIT, *row)] = Cell(**each.corrected._asdict())
         if each.role in JUDGED and not in_cells:
             verdicts[f"Verdict on {row[0]}"] = capital(short_verdict(each))
-    answer = result.stored.answer
-    for part in _counterparts(result):
-        if (whole := answer.coefficients[part.of]).statistic == first.name:
-            place = Place(CORRECTED, called[whole.item], f"recurring: {part.words}")
-            cells[place] = _overall(answer.coefficients[part.finding], True)
+    for words, whole, part in _counterparts(result):
+        if whole.statistic == first.name:
+            place = Place(CORRECTED, called[whole.item], f"recurring: {words}")
+            cells[place] = _overall(part, True)
     pair = first.corrected, first
     sizes = [len(each.design.rows) for each in pair]
     clusters = [_clusters(each.variance.clusters) for each in pair]
@@ -131,32 +122,30 @@ def at_one_fit(found: AuditedCoefficient) -> Span:
     return found.corrected if found.obstacle.brief == NO_REFITS.brief else Span()
 
 
-def _counterparts(result: Audit) -> list[Counterpart]:
-    return [each for each in result.stored.answer.counterparts if each.weight >= LEAST_WEIGHT]
+def _counterparts(result: Audit) -> list[tuple[str, AuditedCoefficient, AuditedCoefficient]]:
+    """Each one's words, the coefficient of the topic that it is part of, and its own."""
+    every, parts = result.stored.answer.coefficients, result.stored.answer.counterparts
+    return [(x.words, every[x.of], every[x.finding]) for x in parts if x.weight >= LEAST_WEIGHT]
 
 
 def _clusters(counts: Sequence[int]) -> str | int:
     return counts[0] if len(counts) == 1 else " and ".join(f"{each:,}" for each in counts)
 
 
-def _of_run(result: Bounds, names: Names, family: Sequence[Coefficients], controls: bool) -> Column:
-    first, rows = family[0], result.rows
-    rows = rows[(rows["statistic"] == first.name) & (rows["role"] == Role.COEFFICIENT)]
-    rows = rows[~rows["basis"]]
-    terms = dict(zip(first.items, first.labels.terms if first.labels else first.items, strict=True))
-    few = rows["item"].map(terms).map(Counter(terms.values())) <= MOST_LEVELS
+def _of_run(result: Bounds, names: Names, first: Coefficients, controls: bool) -> Column:
+    rows = result.rows[(result.rows["statistic"] == first.name) & ~result.rows["basis"]]
+    few = rows.groupby("term")["item"].transform("nunique") <= MOST_LEVELS
     controls &= first.topic is None
     rows = rows[rows["focus"] | few & (controls or not rows["focus"].any())].head(MOST_ROWS)
     called, cells = _regressors(names, first, rows["item"]), {}
     for row in rows.itertuples():
-        ends = (0.0 if abs(x) <= row.rounding else x for x in (row.estimate, row.lower, row.upper))
-        estimate, lower, upper = ends
-        outer = (row.outer_lower, row.outer_upper) if row.focus else (nan, nan)
+        figures = {x: getattr(row, x) for x in Span._fields}
+        figures = {name: 0.0 if abs(x) <= row.rounding else x for name, x in figures.items()}
+        if row.focus:
+            figures |= {"outer_lower": row.outer_lower, "outer_upper": row.outer_upper}
         place = Place("", called[row.item], names.topic(result.run.measures[row.measure]))
         mark = NOT_OPTIMISED * (row.search == "pooled")
-        cells[place] = Cell(
-            estimate, row.standard_error, lower, upper, outer[0], outer[1], mark=mark
-        )
+        cells[place] = Cell(**figures, std_error=row.standard_error, mark=mark)
     foot = _foot(names, first, called) | {_SAMPLE[0]: len(first.design.rows)}
     return Column(names.number(first), names.outcome(first), cells, foot)
 
@@ -170,26 +159,23 @@ def _regressors(names: Names, measure: Coefficients, items: Iterable[str]) -> di
 
 def _foot(names: Names, measure: Coefficients, listed: Iterable[str]) -> dict[str, str | int]:
     """What else is in one regression."""
-    foot: dict[str, str | int] = {}
-    if labels := measure.labels:
-        sets = {x.first: f"{capital(x.family)} in {names(x.column)}" for x in labels.splines}
-        sets |= {x.first: f"Dummies for {names(x.column)}" for x in labels.dummies if x.levels[1:]}
-        for at, (item, term) in enumerate(zip(measure.items, labels.terms, strict=True)):
-            if item not in listed and labels.terms.index(term) == at:
-                foot[sets.get(at) or names.regressor(measure, item)] = "Yes"
-        foot |= {f"{capital(names(each))} fixed effects": "Yes" for each in labels.effects}
-        foot |= {"Weights": names(labels.weights), "Means by": names(labels.aggregate)}
+    labels, foot = measure.labels, dict[str, str | int]()
+    sets = {x.first: f"{capital(x.family)} in {names(x.column)}" for x in labels.splines}
+    sets |= {x.first: f"Dummies for {names(x.column)}" for x in labels.dummies if x.levels[1:]}
+    for at in map(labels.terms.index, distinct(labels.terms)):
+        if measure.items[at] not in listed:
+            foot[sets.get(at) or names.regressor(measure, measure.items[at])] = "Yes"
+    foot |= {f"{capital(names(each))} fixed effects": "Yes" for each in labels.effects}
+    foot |= {"Weights": names(labels.weights), "Means by": names(labels.aggregate)}
     return foot | {"All topic shares": "Yes" * bool(measure.design.share_controls)}
 
 
-def by_column(names: Names, sentence: str, words: Callable[[Coefficients], str]) -> Iterator[str]:
+def by_column(names: Names, sentence: str, words: Callable[[Any], str]) -> Iterator[str]:
     """The sentence for each thing that ``words`` says, with the columns where it is not all."""
-    found: dict[str, list[str]] = {}
-    for first, *_ in names.regressions:
-        found.setdefault(words(first), []).append(names.number(first))
-    for said, numbers in found.items():
-        if said:
-            yield sentence.format(f" in {joined(numbers)}" * (len(found) > 1), said)
+    found = grouped((each[0] for each in names.regressions), words)
+    for said in filter(None, found):
+        where = f" in {joined(list(map(names.number, found[said])))}"
+        yield sentence.format(where * (len(found) > 1), said)
 
 
 def sample_notes(names: Names) -> Iterator[str]:
@@ -205,25 +191,18 @@ def sample_notes(names: Names) -> Iterator[str]:
         )
 
     yield from by_column(names, "Standard errors{} are {}.", names.errors)
-    yield from by_column(
-        names, "The sample{} has {}.", lambda x: names(x.labels.where) if x.labels else ""
-    )
+    yield from by_column(names, "The sample{} has {}.", lambda x: names(x.labels.where))
     yield from by_column(names, "The corrected estimates{} rest on {}.", dropped)
 
 
 def _audit_notes(result: Audit, names: Names) -> Iterator[str]:
     findings = result.findings
-    yield "Each topic has its own regression." * any(x.topic is not None for x in findings)
-    yield (
-        f"Brackets hold {100 * findings[0].level:g}% intervals, and parentheses standard errors."
-    )
-    yield from by_column(
-        names, "Panel A{} {}.", lambda x: _PANELS[bool(getattr(x, "coding", None))]
-    )
+    yield f"Brackets hold {100 * findings[0].level:g}% intervals, and parentheses standard errors."
+    yield from by_column(names, "Panel A{} {}.", lambda x: _PANELS[bool(x.coding)])
     if any(at_one_fit(each).known for each in findings):
         yield "Panel C allows neither for other fits nor for error in the topics."
     yield from sample_notes(names)
-    shown = findings + [result.stored.answer.coefficients[x.finding] for x in _counterparts(result)]
+    shown = findings + [part for *_, part in _counterparts(result)]
     yield from (said for x, said in _MEANINGS.items() if any(y.verdict is x for y in shown))
     if _counterparts(result):
         yield (
@@ -236,23 +215,18 @@ def _audit_notes(result: Audit, names: Names) -> Iterator[str]:
         yield "A borderline verdict could well change with another seed."
     for words in filter(None, (each.followed for each in findings)):
         yield f"Panel A is for the recurring topic that the keywords lead to: {words}."
-    yield from (each.fact for each in result.narrator.cautions())
+    yield from (each.fact for each in result.cautions)
 
 
 def _run_notes(result: Bounds, names: Names, cells: Sequence[Cell]) -> Iterator[str]:
-    run = result.run
-    yield "Each topic has its own regression." * any(x[1:] for x in names.regressions)
+    run, count = result.run, result.run.outcome.count
     yield "Parentheses hold standard errors." * any(pd.notna(x.std_error) for x in cells)
     yield from sample_notes(names)
-    over = (
-        "fits near the best" if run.request.by_likelihood else "observationally equivalent models"
-    )
-    averaged = not run.request.by_likelihood and run.outcome.count > 1
-    yield (
-        f"Brackets hold the range found over {over}"
-        + f"; all figures are means over {run.outcome.count:,} draws" * averaged
-        + "."
-    )
+    if run.request.by_likelihood:
+        yield "Brackets hold the range found over fits near the best."
+    else:
+        means = f"; all figures are means over {count:,} draws" * (count > 1)
+        yield f"Brackets hold the range found over observationally equivalent models{means}."
     if any(pd.notna(each.outer_lower) for each in cells):
         yield "Braces hold bounds that are proved to contain the identified set."
     if any(each.mark for each in cells):

@@ -10,24 +10,16 @@ from topicbounds.core.labels import Labels
 from topicbounds.corrections.findings import Conclusion, Span
 from topicbounds.readers.text.preparation import from_json
 from topicbounds.report.journal import at_one_fit, sample_notes
-from topicbounds.report.names import Names, VariableLabels
+from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.outer import outer_interval
-from topicbounds.results.phrases import (
-    article,
-    joined,
-    keywords,
-    outcome_words,
-    quoted,
-    row_words,
-    term_words,
-    topic_words,
-)
-from topicbounds.results.rows import Role, in_focus
+from topicbounds.results.result import VariableLabels
+from topicbounds.results.rows import Role, in_focus, keywords
 from topicbounds.results.verdicts import MEANINGS, near_zero
-from topicbounds.results.wording import counted, interval, number, percent
+from topicbounds.results.wording import counted, interval, joined, number, percent, quoted
+from topicbounds.statistics.regression.estimates import TIMES, Coefficients, RSquared
 from topicbounds.store.stored_run import StoredRun
 
 MOST_RESULTS = 4
@@ -57,11 +49,9 @@ def methods_paragraph(
 ) -> str:
     """``profile`` is a second run, which is described after the first."""
     names = Names(result, labels)
-    result = names.result
-    rest = (
-        _of_audit(result, names) if isinstance(result, Audit) else _of_run(result, names, profile)
-    )
-    return " ".join([*_preparation(names.run.labels), *rest])
+    if isinstance(result := names.result, Audit):
+        return " ".join([*_preparation(names.run.labels), *_of_audit(result, names)])
+    return " ".join([*_preparation(names.run.labels), *_of_run(result, names, profile)])
 
 
 def _preparation(labels: Labels) -> Iterator[str]:
@@ -107,8 +97,7 @@ def _of_audit(result: Audit, names: Names) -> Iterator[str]:
         f"Our topic model {'was fitted beforehand, and has' if stored.has_own_model else model} "
         f"{stored.outcome.n_topics} topics for {documents} and {terms}."
     )
-    yield from _naming(names)
-    yield from _regressions(names)
+    yield from (*_naming(names), *_regressions(names))
     yield from stored.answer.method
     if any(np.isfinite(each.p_holm) for each in findings):
         yield "Holm's (1979) method allows for testing every topic."
@@ -127,35 +116,32 @@ def _of_audit(result: Audit, names: Names) -> Iterator[str]:
         }
         sizes = [f"{figure(x.estimate)} {ends(x)} {how}" for how, x in spans.items() if x.known]
         yield (
-            f"The coefficient on {names.coefficient(each)} is "
+            f"The coefficient on {names.coefficient(names.regression(each), each.item)} is "
             f"{joined(sizes) or 'undefined'}; {_CONCLUSIONS[each.verdict]}"
             f"{', though another seed could well change that' * bool(each.borderline)}."
         )
-    yield from (each.fact for each in result.narrator.cautions())
+    yield from (each.fact for each in result.cautions)
 
 
-def _of_run(result: Bounds, names: Names, profile: Bounds | None) -> list[str]:
-    run = result.run
-    sentences = [_model(run), *_naming(names), *_regressions(names), _method(run)]
-    if run.request.rules:
-        rules = "; ".join(rule.description for rule in run.request.rules)
-        sentences.append(f"We kept only factorizations that meet these restrictions: {rules}.")
-        if (run.outcome.feasible or 0) < run.outcome.count:
-            sentences.append(
-                f"Some were found at {run.outcome.feasible:,} of the draws, and the ranges "
-                "cover only those."
-            )
-    sentences += [*_searches(result), *_results(result)]
-    cautions = [*result.cautions]
+def _of_run(result: Bounds, names: Names, profile: Bounds | None) -> Iterator[str]:
+    run, rows = result.run, in_focus(result.rows)
+    yield from (_model(run), *_naming(names), *_regressions(names), _method(run))
+    if rules := "; ".join(rule.description for rule in run.request.rules):
+        yield f"We kept only factorizations that meet these restrictions: {rules}."
+        if (met := run.outcome.feasible or 0) < run.outcome.count:
+            yield f"Some were found at {met:,} of the draws, and the ranges cover only those."
+    # The table's notes say how the rows that are out of focus were found.
+    searches = (result.rows if rows.empty else rows)["search"].unique()
+    for evidence in () if run.request.by_likelihood else map(run.outcome.evidence, searches):
+        yield f"{'Some' if len(searches) > 1 else 'The'} ranges {evidence.in_paper}."
+    yield from _results(result, names)
     if profile:
-        sentences += ["We also maximised the likelihood.", _profile(profile.run)]
-        sentences += _results(profile)
-        cautions += profile.cautions
-    if cautions:
-        sentences += ["The following cautions apply.", *(each.fact for each in cautions)]
+        yield f"We also maximised the likelihood. {_profile(profile.run)}"
+        yield from _results(profile, Names(profile))
+    if cautions := result.cautions + (profile.cautions if profile else []):
+        yield from ("The following cautions apply.", *(each.fact for each in cautions))
     version = run.manifest.versions["topicbounds"]
-    sentences.append(f"We used topicbounds {version}, with seed {run.request.seed}.")
-    return sentences
+    yield f"We used topicbounds {version}, with seed {run.request.seed}."
 
 
 def _naming(names: Names) -> Iterator[str]:
@@ -167,7 +153,7 @@ def _naming(names: Names) -> Iterator[str]:
         return
     clauses = []
     for topic in list(named.values())[:_MOST_NAMED]:
-        terms, name = keywords(run, topic), names(quoted(topic_words(run, topic)))
+        terms, name = keywords(run, topic), names(names.named(topic))
         more = [f"{len(terms) - _MOST_KEYWORDS} more"] * (len(terms) > _MOST_KEYWORDS)
         listed = joined([*map(quoted, terms[:_MOST_KEYWORDS]), *more])
         clauses.append(listed + f" for the topic {name}" * (name != listed))
@@ -179,13 +165,11 @@ def _regressions(names: Names) -> Iterator[str]:
     for measure, *_ in names.regressions[:MOST_RESULTS]:
         labels, several = measure.labels, len(names.regressions) > 1
         lead = f"In regression {names.number(measure)}, we" if several else "We"
-        outcome = article(measure, 0) + outcome_words(names.run, measure, measure.topic is not None)
-        said = joined(term_words(names.run, measure))
-        if labels and labels.effects:
-            said += f", with {joined(labels.effects)} fixed effects"
-        if labels and labels.weights:
-            said += f", weighted by {labels.weights}"
-        means = f", each a mean by {labels.aggregate}" if labels and labels.aggregate else ""
+        outcome = _article(measure, 0) + names.unlabelled(measure, 0)
+        said = joined(list(_terms(names, measure)))
+        said += f", with {joined(labels.effects)} fixed effects" * bool(labels.effects)
+        said += f", weighted by {labels.weights}" * bool(labels.weights)
+        means = f", each a mean by {labels.aggregate}" * bool(labels.aggregate)
         yield (
             f"{lead} regress {names(f'{outcome} on {said}')} "
             f"({len(measure.design.rows):,} observations{names(means)})."
@@ -194,6 +178,26 @@ def _regressions(names: Names) -> Iterator[str]:
     for kind, source in _SOURCES.items():
         notes = notes.replace(kind, kind + source, 1)
     yield from filter(None, [notes])
+
+
+def _terms(names: Names, measure: Coefficients) -> Iterator[str]:
+    """A phrase for each term of the formula, however many coefficients it has."""
+    labels = measure.labels
+    many = {each.first: f"a {each.family} in {each.column}" for each in labels.splines}
+    for each in (each for each in labels.dummies if each.levels[1:]):
+        shared = [x for x in labels.titles[1 + each.first] if x in labels.titles[2 + each.first]]
+        many[each.first] = TIMES.join([f"dummies for {each.column}", *shared])
+    for term, size in Counter(labels.terms).items():
+        at = labels.terms.index(term)
+        one = _article(measure, 1 + at) + names.unlabelled(measure, 1 + at)
+        yield one if size == 1 else many.get(at, f"the terms of {term}")
+    if measure.design.share_controls:
+        yield "all topic shares"
+
+
+def _article(measure: Coefficients, variable: int) -> str:
+    """For the outcome (0) or a regressor (from 1): a statistic takes one, and a column none."""
+    return "the " * bool(measure.design.factors[variable])
 
 
 def _model(run: StoredRun) -> str:
@@ -247,17 +251,7 @@ def _profile(run: StoredRun) -> str:
     )
 
 
-def _searches(result: Bounds) -> Iterator[str]:
-    """How the ranges in focus were found. The table's notes say so of the others."""
-    run, rows = result.run, in_focus(result.rows)
-    searches = (result.rows if rows.empty else rows)["search"].unique()
-    if not run.request.by_likelihood:
-        for search in searches:
-            which = "Some" if len(searches) > 1 else "The"
-            yield f"{which} ranges {run.outcome.evidence(search).in_paper}."
-
-
-def _results(result: Bounds) -> Iterator[str]:
+def _results(result: Bounds, names: Names) -> Iterator[str]:
     meanings = {at: MEANINGS[each.finding] for at, each in result.verdict_by_row.items()}
     rows = in_focus(result.rows[~result.rows["basis"]]).dropna(subset="lower")
     if rows["signed"].any():
@@ -273,11 +267,22 @@ def _results(result: Bounds) -> Iterator[str]:
         if np.isfinite(getattr(row, "own_estimate", np.nan)):
             said = f"our original fit gives {number(row.own_estimate, 3)}; here {said}"
         particulars = "; ".join(_particulars(row))
-        yield f"For the {row_words(result.run, row)}, {said}{particulars and f' ({particulars})'}."
+        yield f"For the {_subject(names, row)}, {said}{particulars and f' ({particulars})'}."
         yield from _sampling_error(row)
         yield from filter(None, [meanings.get(row.Index)])
         if row.signed and near_zero(row):
             yield "An end is within two Monte Carlo errors of zero."
+
+
+def _subject(names: Names, row: Any) -> str:
+    """A phrase that can follow "the"."""
+    measure = names.run.measures[row.measure]
+    if isinstance(measure, Coefficients):
+        article = _article(measure, 1 + measure.items.index(row.item))
+        return f"coefficient on {article}{names.coefficient(measure, row.item)}"
+    whole = isinstance(measure, RSquared) or row.item == measure.name
+    item = f" ({'document ' * measure.per_document}{row.item})" * (not whole)
+    return names(measure.words(names.named)) + item
 
 
 def _tally(result: Bounds) -> Iterator[str]:

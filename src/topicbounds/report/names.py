@@ -3,41 +3,28 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar
 
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.corrections.findings import AuditedCoefficient
 from topicbounds.corrections.regressions import AuditedRegression
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.phrases import (
-    errors_of,
-    errors_words,
-    outcome_words,
-    quoted,
-    regressor_words,
-    topic_words,
-)
-from topicbounds.statistics.regression.estimates import Coefficients, plain
-from topicbounds.store.stored_run import StoredRun
+from topicbounds.results.result import Result, VariableLabels
+from topicbounds.results.rows import regressions_of, topic_words
+from topicbounds.results.wording import grouped, quoted
+from topicbounds.statistics.measure import NamedTopic
+from topicbounds.statistics.regression.estimates import Estimate, Inference, plain
 
-# By a column, a term of a formula or a topic's number.
-VariableLabels: TypeAlias = Mapping[Any, str] | None
-_Result = TypeVar("_Result", bound=Audit | Bounds)
-
-
-def stored(result: Audit | Bounds) -> StoredRun:
-    if not isinstance(result, Audit | Bounds):
-        raise InputError(
-            f"Give a result, not a {type(result).__name__}. Open a folder with read_audit or "
-            "read_run."
-        )
-    return result.stored if isinstance(result, Audit) else result.run
+_Result = TypeVar("_Result", bound=Result)
 
 
 def with_topic_labels(result: _Result, labels: VariableLabels) -> _Result:
     """The same result, whose topics have the labels that are given by number."""
-    run = stored(result)
+    if not isinstance(result, Result):
+        kind = type(result).__name__
+        raise InputError(f"Give a result, not a {kind}. Open a folder with read_audit or read_run.")
+    run = result.run
     if not isinstance(labels, Mapping | None):
         raise InputError('Give the labels as a dict, such as {"pid": "Party", 0: "Jobs"}.')
     topics = {int(x): str(y) for x, y in (labels or {}).items() if str(x).isdecimal()}
@@ -46,7 +33,7 @@ def with_topic_labels(result: _Result, labels: VariableLabels) -> _Result:
     if topics.items() <= run.topic_names.items():
         return result
     vars(copy := replace(run)).update(vars(run), topic_names={**run.topic_names, **topics})
-    return type(result)(copy)  # type: ignore[arg-type]
+    return type(result)(copy)  # type: ignore[call-arg]
 
 
 class Names:
@@ -54,13 +41,9 @@ class Names:
 
     def __init__(self, result: Audit | Bounds, labels: VariableLabels = None) -> None:
         self.result = with_topic_labels(result, labels)
-        self.run = stored(self.result)
-        families: dict[str, list[Coefficients]] = {}
-        for each in self.run.measures:
-            if isinstance(each, Coefficients) and not getattr(each, "frame", 0):
-                families.setdefault(each.name, []).append(each)
+        self.run = self.result.run
         # For each regression, its outcomes: one, or one for each topic.
-        self.regressions = list(families.values())
+        self.regressions = list(grouped(regressions_of(self.run), lambda x: x.name).values())
         given = {str(x): str(y) for x, y in (labels or {}).items() if not str(x).isdecimal()}
         self._labels = dict(pair for each in given.items() for pair in self._replaced(*each))
 
@@ -69,16 +52,29 @@ class Names:
             return phrase
         return _finder(*self._labels).sub(lambda found: self._labels[found[1]], phrase)
 
-    def number(self, measure: Coefficients) -> str:
+    def number(self, measure: Estimate) -> str:
         return f"({[each[0].name for each in self.regressions].index(measure.name) + 1})"
 
-    def outcome(self, measure: Coefficients) -> str:
-        return self(outcome_words(self.run, measure, measure.topic is not None))
+    def regression(self, found: AuditedCoefficient) -> AuditedRegression:
+        assert isinstance(self.result, Audit)
+        return self.result.stored.regressions[found.regression]
 
-    def regressor(self, measure: Coefficients, item: str) -> str:
+    def named(self, topic: NamedTopic) -> str:
+        return quoted(topic_words(self.run, topic))
+
+    def unlabelled(self, measure: Estimate, at: int) -> str:
+        """The outcome (0) or a regressor (from 1), with no formula syntax."""
+        each_topic = not at and measure.topic is not None
+        words = measure.variable_words(at, lambda topic: "" if each_topic else self.named(topic))
+        return words or "outcome"
+
+    def outcome(self, measure: Estimate) -> str:
+        return self(self.unlabelled(measure, 0))
+
+    def regressor(self, measure: Estimate, item: str) -> str:
         """Or a contrast, as the sum that it is."""
         if item in measure.items:
-            return self(regressor_words(self.run, measure, measure.items.index(item)))
+            return self(self.unlabelled(measure, 1 + measure.items.index(item)))
         assert isinstance(measure, AuditedRegression)
         weights = next(each.weights for each in measure.targets if each.name == item)
         terms = (
@@ -88,7 +84,7 @@ class Names:
         )
         return " ".join(terms).removeprefix("+ ")
 
-    def topic(self, measure: Coefficients) -> str:
+    def topic(self, measure: Estimate) -> str:
         """Of ``shares ~ x``: its label, or else its number and words."""
         if (number := measure.topic) is None:
             return ""
@@ -98,22 +94,22 @@ class Names:
             return f"{number}: {self.result.narrator.topic_label(number)}"
         return f"{number}: {topic_words(self.run, measure.named_topics[0])}"
 
-    def coefficient(self, found: AuditedCoefficient) -> str:
+    def coefficient(self, measure: Estimate, item: str) -> str:
         """What follows "the coefficient on"."""
-        assert isinstance(self.result, Audit)
-        own = self.result.stored.regressions[found.regression]
-        where = f" for the topic {quoted(self.result.narrator.label(found))}"
-        where *= found.topic is not None
-        where += f" in {self.number(own)}" * (len(self.regressions) > 1)
-        return self.regressor(own, found.item) + where
+        where = f" in {self.number(measure)}" * (len(self.regressions) > 1)
+        if measure.topic is not None:
+            topic = self.topic(measure).removeprefix(f"{measure.topic}: ")
+            where = f" for the topic {quoted(topic)}{where}"
+        return self.regressor(measure, item) + where
 
-    def errors(self, measure: Coefficients) -> str:
-        """What follows "Standard errors are": their kind, and why it was chosen."""
+    def errors(self, measure: Estimate) -> str:
+        """What follows "Standard errors are": their kind, if any, and why it was chosen."""
+        clusters = measure.labels.clusters
         if not isinstance(measure, AuditedRegression):
-            return self(errors_of(self.run, measure))
-        said, usual = (
-            errors_words(x.variance, measure.labels) for x in (measure.corrected, measure)
-        )
+            tests = (x for x in self.run.measures if isinstance(x, Inference))
+            kinds = (x.variance.words(clusters) for x in tests if x.design is measure.design)
+            return self(next(kinds, ""))
+        said, usual = measure.corrected.variance.words(clusters), measure.variance.words(clusters)
         said += f", because {measure.errors_reason}" * bool(measure.errors_reason)
         if not said.startswith(usual):
             said += f" (for the usual estimates they are {usual})"
@@ -124,12 +120,11 @@ class Names:
         run, known = self.run, dict[str, tuple[str, str]]()
         for each in (family[0] for family in self.regressions):
             for topic in each.named_topics[each.topic is not None :]:
-                known[topic.name] = quoted(topic_words(run, topic)), quoted(label)
+                known[topic.name] = self.named(topic), quoted(label)
             for source in each.design.sources if each.topic is None else ():
-                known[source.name] = source.words(lambda x: quoted(topic_words(run, x))), label
-            known |= {x: (regressor_words(run, each, at), label) for at, x in enumerate(each.items)}
-            if each.labels:
-                known[each.labels.outcome] = outcome_words(run, each, each.topic is not None), label
+                known[source.name] = source.words(self.named), label
+            for at, variable in enumerate([each.labels.outcome, *each.items]):
+                known[variable] = self.unlabelled(each, at), label
         found = [pair for x, pair in known.items() if plain(x) == plain(name)]
         columns = [*map(str, run.labels.metadata.columns)]
         if not (found or name in columns or _finder(name).search(" ".join(known))):

@@ -1,12 +1,13 @@
 """The works that a methods paragraph cites, from references.bib."""
 
 import re
+from functools import lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
 import bibtexparser
 
-from topicbounds.results.phrases import joined
+from topicbounds.results.wording import joined
 
 
 class Work(NamedTuple):
@@ -15,6 +16,7 @@ class Work(NamedTuple):
     text: str  # for a list of references
 
 
+@lru_cache(1)
 def cited(paragraph: str) -> list[Work]:
     """Those whose first author is named with the year."""
     works = []

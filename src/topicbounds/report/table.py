@@ -1,24 +1,26 @@
 """A journal's table, and its layout as text, HTML, LaTeX and a DataFrame."""
 
 import textwrap
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, zip_longest
-from math import nan
+from functools import cached_property
+from itertools import chain, compress, groupby, zip_longest
+from math import ceil, nan
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from topicbounds.report.tex import HEADER, as_math, escape, line
-from topicbounds.results.notebook import html_text
+from topicbounds.report import tex
+from topicbounds.results.markup import render
 from topicbounds.results.outer import outer_interval
-from topicbounds.results.phrases import capital
 from topicbounds.results.text import wrapped
-from topicbounds.results.wording import interval, number
+from topicbounds.results.wording import capital, grouped, interval, number
 
 DIGITS = 3
 MOST_COLUMNS, PAGE_LINES, PAGE_LETTERS = 5, 56, 92  # of a LaTeX page, in small type
 HEAD, PANEL, GROUP, ROW, FOOT = "head", "panel", "group", "row", "foot"
+_OPENINGS = {PANEL: r"\textbf{%s}", GROUP: r"\textit{%s}", ROW: r"\leftskip=1em %s"}  # in LaTeX
 
 
 class Place(NamedTuple):
@@ -101,188 +103,125 @@ class JournalTable:
         return pd.DataFrame(rows, columns=[*Place._fields, "figure", *(x.number for x in columns)])
 
     def __repr__(self) -> str:
-        room = max(20, 60 // max(len(self.columns), 1))
-        lines = [
-            x._replace(cells=[_folded(x.cells[0], 36), *(_folded(y, room) for y in x.cells[1:])])
-            if x.cells[1:]
-            else x
-            for x in self._lines()
-        ]
-        size = max(len(each.cells) for each in lines)
-        widths = [
-            max(len(x) for own in lines if size == len(own.cells) for x in ["", *own.cells[at]])
-            for at in range(size)
-        ]
-        widths[0] = max((len(y) for x in lines if x.cells[1:] for y in x.cells[0]), default=0) + 4
-        rule, text = "-" * (sum(widths) + 2 * size - 2), []
-        for kind, (name, *cells), ruled in lines:
-            text += [rule] * ruled
-            name = ["  " * ((kind == ROW) + bool(at)) + x for at, x in enumerate(name)]
-            for parts in zip_longest(name, *cells, fillvalue=""):
+        room, lines = max(20, 60 // max(len(self.columns), 1)), []
+        for kind, (name, *cells), _ in self._lines:
+            first, *rest = (_folded(name, 36) if cells else name) or [""]
+            name = ["  " * (kind == ROW) + x for x in (first, *(f"  {x}" for x in rest))]
+            lines.append([name, *(_folded(each, room) for each in cells)])
+        full = [each for each in lines if len(each) == self._size]
+        widths = [max(map(len, chain([""], *own))) for own in zip(*full, strict=True)]
+        widths[0] = max((len(x) for each in lines if each[1:] for x in each[0]), default=0) + 2
+        rule, text = "-" * (sum(widths) + 2 * self._size - 2), []
+        for line, cells in zip(self._lines, lines, strict=True):
+            text += [rule] * line.ruled
+            for parts in zip_longest(*cells, fillvalue=""):
                 text.append("  ".join(map(str.ljust, parts, widths)).rstrip())
         return "\n".join([self.caption, *text, rule, *wrapped(self.notes)])
 
     def to_html(self) -> str:
-        """Each cell has its own style, since Word keeps no other when it is pasted."""
-        lines, rows = self._lines(), []
-        size = max(len(each.cells) for each in lines)
-        for each in lines:
-            look = "padding:2pt 5pt;vertical-align:top;font-weight:normal;"
-            look += "border-top:.75pt solid;" * each.ruled
-            look += "border-bottom:.75pt solid;" * (each is lines[-1])
-            look += {PANEL: "font-weight:bold;", GROUP: "font-style:italic;"}.get(each.kind, "")
-            cells = []
-            for at, parts in enumerate(each.cells):
-                tag = "td" if at and each.kind != HEAD else "th"
-                span = size - at if at == len(each.cells) - 1 else 1
-                text = "<br>".join(_html(x, bool(at) and each.kind == ROW) for x in parts)
-                style = f"{look}text-align:{'center' if at else 'left'}"
-                style += ";padding-left:14pt" * (each.kind == ROW and not at)
-                cells.append(f'<{tag} colspan="{span}" style="{style}">{text}</{tag}>')
-            rows.append(f"<tr>{''.join(cells)}</tr>\n")
-        return (
-            f'<div class="journal tex2jax_ignore mathjax_ignore">\n'
-            f"<p><strong>{html_text(self.caption)}</strong></p>\n"
-            f'<table style="border-collapse:collapse;width:100%">\n{"".join(rows)}</table>\n'
-            f'<p style="font-size:85%">{html_text(self.notes)}</p>\n</div>'
-        )
+        """For a page, or to paste into Word."""
+        return render("report/journal.html", table=self, lines=self._lines, size=self._size)
 
-    def _repr_html_(self) -> str:
-        return self.to_html()
+    _repr_html_ = to_html
 
     def to_latex(self) -> str:
         """For booktabs and tabularx. What does not fit a page is continued on the next."""
-        return HEADER + "".join(page._float() for page in self._pages())
+        return tex.HEADER + "".join(page._float() for page in self._pages())
 
+    @cached_property
     def _lines(self) -> list[Line]:
-        """With one column, a row's figures stand side by side."""
         several = len({each.outcome for each in self.columns}) > 1
         headings = ([x.number, *[capital(x.outcome)] * several] for x in self.columns)
         lines = [Line(HEAD, [[""], *headings], True)]
-        for panel, own in groupby(self.places, lambda each: each.panel):
-            places, group, first = list(own), "", len(lines)
-            lines += [Line(PANEL, [[panel]])] * bool(panel)
-            for place in places:
-                if place.topic and place.regressor != group:
-                    lines.append(Line(GROUP, [[f"Coefficient on {(group := place.regressor)}"]]))
-                cells = [
-                    [*filter(None, x.cells[place].parts())] if place in x.cells else []
-                    for x in self.columns
-                ]
-                if len(self.columns) == 1:
-                    parts = self.columns[0].cells[place].parts()
-                    cells = [[parts[at]] for at in self._parts_in(places)]
-                lines.append(Line(ROW, [[place.topic or place.regressor], *cells]))
-            lines[first] = lines[first]._replace(ruled=True)
-        size = max(len(each.cells) for each in lines)
-        lines = [
-            x._replace(cells=x.cells + [[]] * (size - len(x.cells)) * (x.kind == ROW))
-            for x in lines
-        ]
+        panels = grouped(self.places, lambda each: each.panel)
+        figures = {x: y for places in panels.values() for x, y in self._figures(places)}
+        size = max(map(len, figures.values()), default=0)
+        for panel, places in panels.items():
+            own = [Line(PANEL, [[panel]])] * bool(panel)
+            for group, rows in groupby(places, lambda each: each.topic and each.regressor):
+                own += [Line(GROUP, [[f"Coefficient on {group}"]])] * bool(group)
+                for row in rows:
+                    blanks: list[list[str]] = [[]] * (size - len(figures[row]))
+                    own.append(Line(ROW, [[row.topic or row.regressor], *figures[row], *blanks]))
+            lines += [own[0]._replace(ruled=True), *own[1:]]
         for name in self.foot:
             values = (each.foot.get(name, "") for each in self.columns)
             cells = [[x if isinstance(x, str) else f"{x:,}"] for x in values]
             lines.append(Line(FOOT, [[name], *cells], name == self.foot[0]))
         return lines
 
-    def _parts_in(self, places: Sequence[Place]) -> list[int]:
-        rows = (self.columns[0].cells[each].parts() for each in places)
-        return [at for at, parts in enumerate(zip(*rows, strict=True)) if any(parts)]
+    def _figures(self, places: Sequence[Place]) -> Iterator[tuple[Place, list[list[str]]]]:
+        """Of a panel. With one column, a row's figures stand side by side."""
+        cells = [each.cells for each in self.columns]
+        rows = [[own[x].parts() if x in own else [] for own in cells] for x in places]
+        used = [any(parts) for parts in zip(*(row[0] for row in rows), strict=False)]
+        for place, row in zip(places, rows, strict=True):
+            apart = [[part] for part in compress(row[0], used)]
+            yield place, [[*filter(None, cell)] for cell in row] if row[1:] else apart
+
+    @property
+    def _size(self) -> int:
+        return max(len(each.cells) for each in self._lines)
 
     def _pages(self) -> Iterator["JournalTable"]:
         """The last page of some columns has their foot."""
         for first in range(0, len(self.columns), MOST_COLUMNS):
             columns = self.columns[first : first + MOST_COLUMNS]
-            left = [x for x in self.places if any(x in each.cells for each in columns)]
-            last = first + MOST_COLUMNS >= len(self.columns)
-            page = replace(self, columns=columns, notes=self.notes * last, continued=bool(first))
-            while len(left) > 1 and replace(page, places=left)._height() > PAGE_LINES:
-                part = replace(page, places=left[:1], foot=(), notes="")
-                for count in range(2, len(left)):
-                    if (longer := replace(part, places=left[:count]))._height() > PAGE_LINES:
-                        break
-                    part = longer
-                count = _last_seam(left[: len(part.places) + 1])
-                yield replace(part, places=left[:count])
-                page, left = replace(page, continued=True), left[count:]
-            yield replace(page, places=left)
+            places = [x for x in self.places if any(x in each.cells for each in columns)]
+            notes = self.notes * (first + MOST_COLUMNS >= len(self.columns))
+            page = JournalTable(columns, places, self.foot, notes, bool(first))
+            while len(page.places) > 1 and page._height() > PAGE_LINES:
+                yield (part := replace(page, foot=(), notes="")._opening())
+                page = replace(page, places=page.places[len(part.places) :], continued=True)
+            yield page
 
-    def _widths(self, size: int) -> list[float]:
+    def _opening(self) -> "JournalTable":
+        """The rows that fit a page: up to the last panel that starts there, or else regressor."""
+        places = self.places
+        parts = [replace(self, places=places[:count]) for count in range(2, len(places))]
+        fitting = 1 + bisect(parts, PAGE_LINES, key=JournalTable._height)
+        keys = ([x.panel for x in places], [x.regressor for x in places], places)
+        starts = ([at for at in range(1, fitting + 1) if x[at] != x[at - 1]] for x in keys)
+        return replace(self, places=places[: next(filter(None, starts))[-1]])
+
+    def _widths(self) -> list[float]:
         """Of the names and then of the other cells, as shares of the page."""
-        each = min(0.24, 0.75 / (size - 1))
-        own = [each] * (size - 1) if size - 1 == len(self.columns) else []
-        own = own or ([0.13, 0.23, 0.29] if size == 4 else [0.12, 0.14, 0.23, 0.23][: size - 1])
+        if (count := self._size - 1) == len(self.columns):
+            own = [min(0.24, 0.75 / count)] * count
+        else:
+            own = [0.13, 0.23, 0.29] if count == 3 else [0.12, 0.14, 0.23, 0.23][:count]
         return [1 - sum(own), *own]
 
-    def _height(self) -> float:
-        lines = self._lines()
-        widths = self._widths(max(len(each.cells) for each in lines))
-        height = 3 + len(self.notes) / PAGE_LETTERS
-        for _, cells, _ in lines:
+    def _height(self) -> int:
+        widths, height = self._widths(), 3 + len(self.notes) / PAGE_LETTERS
+        for _, cells, _ in self._lines:
             rooms = [*widths[: len(cells) - 1], sum(widths[len(cells) - 1 :])]
-            height += 0.2 + max(
-                len(_folded(parts, int(PAGE_LETTERS * room)))
-                for parts, room in zip(cells, rooms, strict=True)
-            )
-        return height
+            folded = map(_folded, cells, (int(PAGE_LETTERS * room) for room in rooms))
+            height += 0.2 + max(map(len, folded))
+        return ceil(height)
 
     def _float(self) -> str:
-        lines, body = self._lines(), []
-        widths = self._widths(size := max(len(each.cells) for each in lines))
-
-        def kind_of(width: float, side: str = "centering") -> str:
-            return rf">{{\{side}\arraybackslash}}p{{\dimexpr {width:.3f}\linewidth-2\tabcolsep}}"
-
-        for at, (kind, cells, ruled) in enumerate(lines):
-            texts = [
-                r"\par ".join(_latex(x, bool(place) and kind == ROW) for x in parts)
-                for place, parts in enumerate(cells)
-            ]
-            if font := {PANEL: "textbf", GROUP: "textit"}.get(kind):
-                texts[0] = rf"\{font}{{{texts[0]}}}"
-            texts[0] = r"\leftskip=1em " * (kind == ROW) + texts[0]
-            if (span := size - len(cells) + 1) > 1:
-                look = kind_of(sum(widths[-span:]) - 0.002, *["raggedright"] * (span == size))
+        widths, body = self._widths(), list[str]()
+        for kind, (name, *cells), ruled in self._lines:
+            spell = _figure if kind == ROW else tex.escape
+            texts = [_OPENINGS.get(kind, "%s") % tex.escape(name[0])]
+            texts += (r"\par ".join(map(spell, parts)) for parts in cells)
+            if (span := len(widths) - len(cells)) > 1:
+                look = _column(sum(widths[-span:]) - 0.002, "centering" if cells else "raggedright")
                 texts[-1] = rf"\multicolumn{{{span}}}{{{look}}}{{{texts[-1]}}}"
-            gap = r"\addlinespace[2pt]" * (kind != FOOT)
-            body.append((r"\midrule" if at else r"\toprule") if ruled else gap)
-            body.append(line(texts))
-        columns = r">{\raggedright\arraybackslash}X" + "".join(map(kind_of, widths[1:]))
-        caption = rf"\caption[Regressions]{{{escape(self.caption)}}}\label{{tab:topicbounds-table}}"
-        if self.continued:
-            caption = rf"\addtocounter{{table}}{{-1}}\caption[]{{{escape(self.caption)}}}"
-        parts = [
-            r"\begin{table}[htbp]",
-            caption,
-            r"\smallskip\footnotesize\setlength{\tabcolsep}{2pt}",
-            rf"\begin{{tabularx}}{{\linewidth}}{{{columns}}}",
-            *filter(None, body),
-            r"\bottomrule",
-            rf"\end{{tabularx}}\par\smallskip{{\sloppy {escape(self.notes)}\par}}",
-            r"\end{table}",
-        ]
-        return "\n".join(parts) + "\n"
+            above = r"\midrule" if ruled else r"\addlinespace[2pt]" * (kind != FOOT)
+            body += filter(None, [above * (kind != HEAD), tex.line(texts)])
+        label, columns = "table" * (not self.continued), "".join(map(_column, widths[1:]))
+        return tex.table(label, self.caption, columns, body, self.notes, gap=2)
 
 
 def _folded(parts: Sequence[str], width: int) -> list[str]:
     return [each for part in parts for each in textwrap.wrap(part, width)]
 
 
-def _last_seam(places: Sequence[Place]) -> int:
-    """Before the last panel that starts among these, or else before the last regressor."""
-    keys = ([x.panel for x in places], [x.regressor for x in places], range(len(places)))
-    starts = ([at for at in range(1, len(places)) if x[at] != x[at - 1]] for x in keys)
-    return next(filter(None, starts))[-1]
+def _column(width: float, side: str = "centering") -> str:
+    return rf">{{\{side}\arraybackslash}}p{{\dimexpr {width:.3f}\linewidth-2\tabcolsep}}"
 
 
-def _html(text: str, in_row: bool) -> str:
-    if not in_row:
-        return f"<bdi>{html_text(text)}</bdi>"
-    look = "font-style:italic" if text[:1].isalpha() else "white-space:nowrap"
-    return f'<span style="{look}">{html_text(text)}</span>'
-
-
-def _latex(text: str, in_row: bool) -> str:
-    if not in_row:
-        return escape(text)
-    return rf"\textit{{{escape(text)}}}" if text[:1].isalpha() else as_math(text)
+def _figure(text: str) -> str:
+    return rf"\textit{{{tex.escape(text)}}}" if text[:1].isalpha() else tex.as_math(text)

@@ -52,6 +52,25 @@ def _spelled(match: re.Match[str]) -> str:
     return _SYMBOLS.get(letter, rf"\tbchar{{{ord(letter):04X}}}{{{letter}}}")
 
 
+def table(name: str, caption: str, columns: str, body: list[str], notes: str, gap: int) -> str:
+    """A float, with ``gap`` points between its columns. One with no ``name`` continues the last."""
+    listed = "Regressions" if name == "table" else name.capitalize()
+    caption = rf"\caption[{listed}]{{{escape(caption)}}}"
+    label = rf"\label{{tab:topicbounds-{name}}}"
+    parts = [
+        r"\begin{table}[htbp]",
+        caption + label if name else r"\addtocounter{table}{-1}" + caption,
+        rf"\smallskip\footnotesize\setlength{{\tabcolsep}}{{{gap}pt}}",
+        rf"\begin{{tabularx}}{{\linewidth}}{{>{{\raggedright\arraybackslash}}X{columns}}}",
+        r"\toprule",
+        *body,
+        r"\bottomrule",
+        rf"\end{{tabularx}}\par\smallskip{{\sloppy {escape(notes)}\par}}",
+        r"\end{table}",
+    ]
+    return "\n".join(parts) + "\n"
+
+
 def line(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 

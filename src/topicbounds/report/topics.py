@@ -2,14 +2,12 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.labels import Labels
 from topicbounds.fit.matching import match_topics
@@ -18,8 +16,7 @@ from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.draws import Draws
-from topicbounds.results.phrases import quoted, topic_words
-from topicbounds.results.rows import in_focus
+from topicbounds.results.rows import in_focus, regressions_of
 from topicbounds.results.topics import describe_topics
 from topicbounds.results.wording import number
 from topicbounds.store.sources import locate_texts
@@ -33,12 +30,12 @@ def topics_in_focus(result: Audit, names: Names, excerpts: Any = False) -> pd.Da
     model, recurrence = result.model, result.stored.answer.recurrence
     table = describe_topics(model, WORDS).assign(recurrence=recurrence or np.nan)
     focus: set[int] = set()
-    for measure in (each for family in names.regressions for each in family):
+    for measure in regressions_of(names.run):
         for at, topic in enumerate(measure.named_topics):
             place = topic.locate(model.topics) if at or measure.topic is None else measure.topic
             focus.add(place)
             if not (topic.name.isdecimal() or table.loc[place, "label"]):
-                table.loc[place, "label"] = names(quoted(topic_words(names.run, topic)))[1:-1]
+                table.loc[place, "label"] = names(names.named(topic))[1:-1]
     table = table.drop(columns="dead").loc[sorted(focus) or slice(None)]
     if excerpts is False or excerpts is None:
         return table
@@ -69,56 +66,30 @@ def _opening(text: str) -> str:
     return textwrap.wrap(line, EXCERPT)[0] + " …" if len(line) > EXCERPT else line
 
 
-class Word(NamedTuple):
-    term: str
-    differs: bool  # it is not among the top words at the other end
-
-
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     name: str
     draw: int | None  # None where there is nothing to choose from
     ends: list[str]
     named: bool
-    rows: list[tuple[str, list[Word], list[Word]]]  # a topic, at the lower and upper ends
+    rows: list[tuple[str, list[str], list[str]]]  # a topic's words at the lower and upper ends
 
 
 def comparisons(result: Bounds) -> Iterator[Comparison]:
     """One for each statistic's first row in focus."""
-    rows = result.rows.dropna(subset="lower")
+    rows, found = result.rows.dropna(subset="lower"), result.found
     chosen = in_focus(rows).drop_duplicates("statistic")
     for row in (chosen if len(chosen) else rows.head(1)).head(MOST_COMPARISONS).itertuples():
-        yield _compare(result, row)
-
-
-def _compare(result: Bounds, row: Any) -> Comparison:
-    draw, ends = _typical(result, row)
-    names = result.run.locate(row.key, row.item)[0].named_topics
-    lower, upper = (result.witness(row.key, row.item, end, draw) for end in ("lower", "upper"))
-    pairs = [(each.name, each.locate(lower.topics), each.locate(upper.topics)) for each in names]
-    low, high = lower.top_words(WORDS), upper.top_words(WORDS)
-    rows = [
-        (name, _marked(low[left], high[right]), _marked(high[right], low[left]))
-        for name, left, right in pairs or _matched(lower.topics, upper.topics)
-    ]
-    return Comparison(row.name, draw, [number(end) for end in ends], bool(names), rows)
-
-
-def _typical(result: Bounds, row: Any) -> tuple[int | None, tuple[float, float]]:
-    """The draw whose ends are nearest the mean ends; the first might even have the other sign."""
-    found = result.found
-    if not isinstance(found, Draws) or len(found.groups) == 1:
-        return None, (row.lower, row.upper)
-    lower, upper = found.lower[:, row.Index], found.upper[:, row.Index]
-    draw = int(np.nanargmin(abs(lower - row.lower) + abs(upper - row.upper)))
-    return draw, (lower[draw], upper[draw])
-
-
-def _matched(lower: Array, upper: Array) -> list[tuple[str, int, int]]:
-    """Each witness orders its topics as it likes, so pair those that are most alike."""
-    partners = match_topics(lower, upper, lower.mean(axis=0)).partners.tolist()
-    return [(str(left), left, right) for left, right in enumerate(partners)]
-
-
-def _marked(terms: list[str], others: list[str]) -> list[Word]:
-    return [Word(term, term not in others) for term in terms]
+        draw, ends = None, np.array([row.lower, row.upper])
+        if isinstance(found, Draws) and len(found.groups) > 1:
+            # The draw whose ends are nearest the mean; the first might even have the other sign.
+            every = found.of_row(row.Index)[["lower", "upper"]].to_numpy()
+            ends = every[draw := int(np.nanargmin(abs(every - ends).sum(axis=1)))]
+        lower, upper = (result.witness(row.key, row.item, end, draw) for end in ("lower", "upper"))
+        names = result.run.measures[row.measure].named_topics
+        pairs = [(x.name, x.locate(lower.topics), x.locate(upper.topics)) for x in names]
+        if not names:  # each witness orders its topics as it likes
+            partners = match_topics(lower.topics, upper.topics, lower.topics.mean(axis=0)).partners
+            pairs = [(str(left), left, right) for left, right in enumerate(partners)]
+        low, high = lower.top_words(WORDS), upper.top_words(WORDS)
+        words = [(name, low[left], high[right]) for name, left, right in pairs]
+        yield Comparison(row.name, draw, list(map(number, ends)), bool(names), words)

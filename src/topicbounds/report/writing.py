@@ -1,5 +1,6 @@
 """Writing a result's page, tables and figures."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -20,12 +21,13 @@ from topicbounds.report.figures import FORMATS, save_figure
 from topicbounds.report.journal import regression_table
 from topicbounds.report.latex import latex_files
 from topicbounds.report.methods import methods_paragraph
-from topicbounds.report.names import Names, VariableLabels, stored
+from topicbounds.report.names import Names
 from topicbounds.report.page import render_page
 from topicbounds.report.plots import plot_profile, plot_ranges
 from topicbounds.report.topics import topics_in_focus
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
+from topicbounds.results.result import VariableLabels
 from topicbounds.store.delivery import delivering
 from topicbounds.store.stored_run import StoredRun
 
@@ -63,44 +65,44 @@ def write_report(
     metadata, id_column, join: a table with that column, as for ``read_counts``.
     profile: a profile of a run's documents, to show on the same page.
     """
-    names, topics = Names(result, labels), None
+    names, topics = Names(result, labels), []
     result, run = names.result, names.run
     if folder is None and run.keep_alive is not None:
         raise InputError("This result's folder is temporary. Give write_report a folder.")
     folder = run.path if folder is None else Path(folder)
     if isinstance(result, Audit):
         if time is not None or profile is not None:
-            raise InputError(
-                "An audit's report has no band or profile.", see="--time and --profile"
-            )
-        topics = topics_in_focus(result, names, excerpts)
+            raise InputError("An audit's report has no band or profile.", see="--time, --profile")
+        topics = topics_in_focus(result, names, excerpts).to_dict("records")
     else:
         if excerpts is not False:
             raise InputError("Only an audit's report has excerpts.", see="--excerpts")
         if profile is not None:
-            _require_profile_of(run, stored(profile))
-        columns = restore_columns(
-            run.labels, metadata, id_column, join, needed=filter(None, [time])
-        )
-        result = Bounds(run.given(replace(columns, partial=False)))  # so that they are read once
+            _require_profile_of(run, Names(profile).run)
+        needed = [] if time is None else [time]
+        columns = restore_columns(run.labels, metadata, id_column, join, needed=needed)
+        columns = replace(columns, partial=False)  # so that they are read once
+        result = (names := Names(Bounds(run.given(columns)), labels)).result
         if time is not None:
-            timeline.of_documents(result.run.labels, time)  # refuse a wrong one even with no band
+            timeline.of_documents(columns, time)  # refuse a wrong one even with no band
+    table = regression_table(result, labels=labels)
+    methods = methods_paragraph(result, profile, labels)
     with delivering(folder, PARTS) as stage, style.context("default"):
-        parts, figures = stage / PARTS, figures_of(result, time, profile, labels)
-        for name, figure in figures.items():
+        parts, drawings = stage / PARTS, {}
+        for name, figure in _figures(result, time, profile, labels):
             for kind in FORMATS:
                 save_figure(figure, parts / f"{name}.{kind}")
-        texts = latex_files(result, profile, labels)
-        texts["methods.txt"] = f"{methods_paragraph(result, profile, labels)}\n"
-        if table := regression_table(result, labels=labels):
+            drawings[name] = (parts / f"{name}.svg").read_bytes()
+        texts = latex_files(result, table, methods) | {"methods.txt": f"{methods}\n"}
+        if table:
             texts["table.html"] = _TABLE_PAGE.format(table.to_html())
             write_csv(table.tidy(), parts / "table.csv")
         for name, text in texts.items():
             (parts / name).write_text(text, "utf-8")
         if isinstance(result, Bounds):
-            write_data(result, profile, parts)
-        drawings = {name: (parts / f"{name}.svg").read_bytes() for name in figures}
-        (stage / PAGE).write_text(render_page(result, drawings, profile, labels, topics), "utf-8")
+            _write_data(result, profile, parts)
+        page = render_page(names, profile, drawings, journal=table, methods=methods, topics=topics)
+        (stage / PAGE).write_text(page, "utf-8")
     return folder / PAGE
 
 
@@ -123,30 +125,28 @@ def _require_profile_of(run: StoredRun, other: StoredRun) -> None:
             )
 
 
-def figures_of(
-    result: Bounds | Audit, time: str | None, profile: Bounds | None, labels: VariableLabels = None
-) -> dict[str, Figure]:
+def _figures(
+    result: Bounds | Audit, time: str | None, profile: Bounds | None, labels: VariableLabels
+) -> Iterator[tuple[str, Figure]]:
+    """Each with the name of its files."""
     if isinstance(result, Audit):
-        return {"audit": plot_audit(result, labels=labels)} | {
-            "predictions" + f"-{x}" * (x > 1): plot_predictions(result, x, labels=labels)
-            for x in predicted(result)
-        }
-    run, figures = result.run, {}
-    for count, measure in enumerate(banded(run)[:MOST_BANDS], start=1):
-        name = "band" if count == 1 else f"band-{count}"
-        figures[name] = plot_band(result, measure.name, time=time)
-    first = run.measures[0]
+        yield "audit", plot_audit(result, labels)
+        for at in predicted(result):
+            yield "predictions" + f"-{at}" * (at > 1), plot_predictions(result, at, labels=labels)
+        return
+    run, first = result.run, result.run.measures[0]
+    bands = (plot_band(result, each.name, time=time) for each in banded(run)[:MOST_BANDS])
+    several = {"band": bands, "curve": curve_figures(result), "periods": event_figures(result)}
+    for kind, figures in several.items():
+        yield from ((kind + f"-{at}" * (at > 1), x) for at, x in enumerate(figures, start=1))
     band_says_it_all = first.per_document and len(first.items) > MANY_DOCUMENTS
     if any(measure.signed for measure in run.measures) or not band_says_it_all:
-        figures["ranges"] = plot_ranges(result)
-    for kind, made in ("curve", curve_figures(result)), ("periods", event_figures(result)):
-        figures |= {kind + f"-{count}" * (count > 1): x for count, x in enumerate(made, start=1)}
+        yield "ranges", plot_ranges(result)
     if profile or run.request.method == "profile":
-        figures["profile"] = plot_profile(profile or result)
-    return figures
+        yield "profile", plot_profile(profile or result)
 
 
-def write_data(result: Bounds, profile: Bounds | None, folder: Path) -> None:
+def _write_data(result: Bounds, profile: Bounds | None, folder: Path) -> None:
     """Every row and digit, as CSV and for Stata 14 and later."""
     tables = {
         "ranges": result.tidy(),

@@ -1,7 +1,6 @@
 """The result of an audit."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 import topicbounds as tb  # for tables and plots, which load on first use
-from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.errors import Caution, InputError, suggestion
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.findings import Agreement, AuditedCoefficient, Conclusion, Span
+from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.regressions import JUDGED, PREDICTION
 from topicbounds.fit.matching import LEAST_SIMILARITY
-from topicbounds.results import audit_narrative as narrative
-from topicbounds.results.notebook import as_html
+from topicbounds.results.audit_narrative import Narrator
+from topicbounds.results.result import Result, VariableLabels
 from topicbounds.results.summary import Summary
-from topicbounds.results.text import as_text
+from topicbounds.results.verdicts import Verdict
 from topicbounds.store.stored_audit import StoredAudit
 
 if TYPE_CHECKING:
@@ -38,21 +37,7 @@ _COUNTERPARTS = (
 )
 
 
-@dataclass(frozen=True)
-class AuditVerdict:
-    """``finding`` is the verdict on one coefficient, and printing gives the reason too."""
-
-    statistic: str
-    item: str
-    topic: int | None
-    finding: str
-    explanation: str
-
-    def __str__(self) -> str:
-        return self.explanation
-
-
-class Audit:
+class Audit(Result):
     """The steps, overall interval and verdict of each coefficient. Print it, or take ``tidy()``.
 
     ``audit`` and ``read_audit`` make one. It reads from its folder, which is temporary unless
@@ -60,7 +45,7 @@ class Audit:
     """
 
     def __init__(self, stored: StoredAudit, words: WordCounts | None = None) -> None:
-        self.stored, self._words = stored, words
+        self.stored, self.run, self._words = stored, stored, words
 
     def coef(self, step: str = "overall") -> pd.Series:
         """The estimate of every regressor and contrast at a ``step``, such as "usual".
@@ -74,17 +59,15 @@ class Audit:
         """The ``lower`` and ``upper`` ends at the audit's level, indexed as ``coef`` is."""
         return self._at(step)[["lower", "upper"]]
 
-    def table(
-        self, labels: Mapping[Any, str] | None = None, *, controls: bool = True
-    ) -> "JournalTable":
+    def table(self, labels: VariableLabels = None, *, controls: bool = True) -> "JournalTable":
         """One table of all the regressions. See ``regression_table``."""
         return tb.regression_table(self, labels=labels, controls=controls)
 
-    def to_latex(self, labels: Mapping[Any, str] | None = None, *, controls: bool = True) -> str:
+    def to_latex(self, labels: VariableLabels = None, *, controls: bool = True) -> str:
         """That table in LaTeX, as in report/table.tex."""
         return self.table(labels, controls=controls).to_latex()
 
-    def plot(self, labels: Mapping[Any, str] | None = None) -> "Figure":
+    def plot(self, labels: VariableLabels = None) -> "Figure":
         """A Matplotlib figure of the coefficients in focus. See also ``plot_predictions``."""
         return tb.plot_ranges(self, labels=labels)
 
@@ -147,42 +130,25 @@ class Audit:
         """
         stored = self.stored
         if self._words is None and "counts" not in stored.inputs:
-            raise InputError(
-                "Corrected shares need the word counts, which this audit did not store."
-            )
+            raise InputError("Corrected shares need word counts, which this audit did not store.")
         words = self._words or WordCounts(stored.counts)
         shares = NoisyShares(words, stored.arrays("model", skip=("shares",))["topics"]).shares
-        return pd.DataFrame(shares, pd.Index(stored.labels.documents, name="id")).add_prefix(
-            "topic_"
-        )
+        ids = pd.Index(stored.labels.documents, name="id")
+        return pd.DataFrame(shares, ids).add_prefix("topic_")
 
     @property
-    def verdicts(self) -> tuple[AuditVerdict, ...]:
+    def verdicts(self) -> tuple[Verdict, ...]:
         """One for each coefficient in focus."""
-        return tuple(
-            AuditVerdict(x.statistic, x.item, x.topic, str(x.verdict), self.narrator.verdict_on(x))
-            for x in self.findings
-        )
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        """Reasons to distrust the verdicts, such as a step that was left out."""
-        return tuple(map(str, self.narrator.cautions()))
+        return tuple(map(self.narrator.verdict_on, self.findings))
 
     @property
     def model(self) -> Factorization:
         """The reference model: yours, or else the consensus of our fits."""
         return self.stored.model()
 
-    def summary(self) -> str:
-        """Everything that is said about the audit, as in summary.txt. Printing shows the gist."""
-        return as_text(self.in_full())
-
-    def __repr__(self) -> str:
-        return as_text(self.in_brief())
-
-    def _repr_html_(self) -> str:
-        return as_html(self.in_brief())
+    @cached_property
+    def cautions(self) -> list[Caution]:
+        return self.narrator.cautions()
 
     def in_brief(self) -> Summary:
         return self.narrator.in_brief()
@@ -207,8 +173,8 @@ class Audit:
         return [each for each in self.coefficients if each.role in JUDGED]
 
     @cached_property
-    def narrator(self) -> narrative.Narrator:
-        return narrative.Narrator(self.stored, self.findings)
+    def narrator(self) -> Narrator:
+        return Narrator(self.stored, self.findings)
 
     def _at(self, step: str) -> pd.DataFrame:
         own = [each for each in self.coefficients if each.role != PREDICTION]
@@ -228,13 +194,13 @@ class Audit:
 
     def _identifiers(self, finding: AuditedCoefficient) -> dict[str, Any]:
         own = {name: getattr(finding, name) for name in ("statistic", "item", "topic")}
-        return own | {"label": self.narrator.label(finding)}
+        return own | {"label": self.narrator.topic_label(finding.topic)}
 
     def _steps(self, finding: AuditedCoefficient) -> Iterator[dict[str, Any]]:
         more: dict[str, dict[str, Any]] = {
             "equivalent": {"outer_lower": finding.outer.lower, "outer_upper": finding.outer.upper},
-            "refits": _agreement(finding.in_refits),
-            "topics": _agreement(finding.in_nearby),
+            "refits": finding.in_refits._asdict(),
+            "topics": finding.in_nearby._asdict(),
             "overall": {
                 "verdict": str(finding.verdict),
                 "p_value": finding.p_value,
@@ -255,7 +221,3 @@ def read_audit(folder: str | Path) -> Audit:
 def overall_of(finding: AuditedCoefficient) -> Span:
     """Earlier releases stored an interval even where they could not tell."""
     return Span() if finding.verdict is Conclusion.CANNOT_TELL else finding.overall
-
-
-def _agreement(fits: Agreement) -> dict[str, Any]:
-    return {"fits": fits.fits, "found": fits.found, "similarity": fits.similarity}

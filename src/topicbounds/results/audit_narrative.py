@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from topicbounds.corrections.findings import (
     Agreement,
     AuditedCoefficient,
     Conclusion,
-    Counterpart,
     Span,
     Step,
 )
@@ -24,14 +22,13 @@ from topicbounds.corrections.regressions import AuditedRegression
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.results.outer import outer_interval
-from topicbounds.results.phrases import capital
-from topicbounds.results.summary import Summary
-from topicbounds.results.tables import Row, Table
-from topicbounds.results.wording import counted, interval, number
+from topicbounds.results.rows import regression_number
+from topicbounds.results.summary import EACH_VERDICT, Summary, Table
+from topicbounds.results.verdicts import Verdict
+from topicbounds.results.wording import capital, counted, distinct, grouped, interval, number
 from topicbounds.store.stored_audit import StoredAudit
 
 DIGITS, LABEL_WORDS = 3, 3
-EACH_VERDICT = "Each verdict"
 MATERIAL_SHIFT = 0.2  # of the overall interval's width
 FEW = 3  # verdicts that the screen spells out; more are counted, and named in the table
 ROWS_ON_SCREEN, NOTES_ON_SCREEN, MOST_ROWS = 36, 3, 500
@@ -51,48 +48,41 @@ class Narrator:
 
     def in_brief(self) -> Summary:
         """One screen: the answer, one table a regression, and the warnings."""
-        findings, notes = self.findings, self._sample_notes()
+        notes = distinct(note for each in self._regressions for note in each.notes)
         if len(notes) > NOTES_ON_SCREEN:
-            notes = [*notes[: NOTES_ON_SCREEN - 1], "summary.txt has further notes on the sample."]
-        alone = len(findings) == 1
-        tables = [self.steps_table(findings[0])] if alone else self.overviews(ROWS_ON_SCREEN)
+            notes[NOTES_ON_SCREEN - 1 :] = ["summary.txt has further notes on the sample."]
+        (documents, terms), topics = self.stored.shape, self.stored.outcome.n_topics
+        whose = "your model" if self.stored.has_own_model else "our fit"
+        overviews = self._overviews(ROWS_ON_SCREEN)
+        tables = overviews or [self.steps_table(self.findings[0])]
         return Summary(
-            title=self.title(),
-            answer=self.answer(),
+            title=f"Audit of {whose}: {documents:,} documents, {terms:,} terms, {topics} topics",
+            answer=self._answer(),
             tables=[*tables, *self.counterpart_tables(ROWS_ON_SCREEN)],
-            legend=[] if alone else [self._legend()],
+            legend=[self._legend()] if overviews else [],
             warnings=self.cautions(),
             notes=[*self._choices(), *notes],
         )
 
     def in_full(self) -> Summary:
-        findings, listed = self.findings, self.findings[:MOST_ROWS]
-        conventions = (x for each in self._regressions() for x in each.conventions)
-        overviews = self.overviews(MOST_ROWS) * (len(findings) > 1)
+        listed, regressions = self.findings[:MOST_ROWS], self._regressions
+        tables = self._overviews(MOST_ROWS) + self.counterpart_tables(MOST_ROWS)
+        notes = distinct(note for each in regressions for note in each.notes)
         return replace(
             self.in_brief(),
-            tables=[
-                *overviews,
-                *self.counterpart_tables(MOST_ROWS),
-                *map(self.steps_table, listed),
-            ],
-            notes=[*self._choices(), *self.stored.outcome.notes, *self._sample_notes()],
+            tables=[*tables, *map(self.steps_table, listed)],
+            notes=[*self._choices(), *self.stored.outcome.notes, *notes],
             details={
-                EACH_VERDICT: [self.verdict_on(each) for each in listed] * (len(findings) > FEW),
-                "The fits": list(self._fits()),
-                "Conventions": list(dict.fromkeys(conventions)),
+                EACH_VERDICT: [str(self.verdict_on(x)) for x in listed if len(listed) > FEW],
+                "The fits": [*self.stored.answer.method, *self._fits()],
+                "Conventions": distinct(x for each in regressions for x in each.conventions),
             },
         )
 
-    def title(self) -> str:
-        (documents, terms), topics = self.stored.shape, self.stored.outcome.n_topics
-        whose = "your model" if self.stored.has_own_model else "our fit"
-        return f"Audit of {whose}: {documents:,} documents, {terms:,} terms, {topics} topics"
-
-    def answer(self) -> list[str]:
+    def _answer(self) -> list[str]:
         findings = self.findings
         if len(findings) <= FEW:
-            return [self.verdict_on(each) for each in findings]
+            return [str(self.verdict_on(each)) for each in findings]
         counts = Counter(each.verdict for each in findings)
         order = sorted(Conclusion, key=lambda each: each is not Conclusion.HOLDS)
         tally = ", ".join(f"{x} {counts[x]:,}" for x in order if counts[x] or x is order[0])
@@ -105,43 +95,36 @@ class Narrator:
                 "of those with coded(); summary.txt has the number for each."
             )
         if count := sum(bool(each.borderline) for each in findings):
-            verdicts = "One verdict is" if count == 1 else f"{count:,} verdicts are"
-            lines.append(
-                f"{verdicts} borderline: another seed could well change it. {self._settling()}"
-            )
+            some = "One verdict is" if count == 1 else f"{count:,} verdicts are"
+            lines.append(f"{some} borderline: another seed could well change it. {self._settling}")
         obstacles = {x.obstacle.brief: x.obstacle.reason for x in findings if x.obstacle.brief}
         if self.stored.answer.counterparts:
-            obstacles[LACKING] = (
-                "The recurring topics that make up each such topic are judged below."
-            )
+            said = "The recurring topics that make up each such topic are judged below."
+            obstacles[LACKING] = said
         elif LACKING in obstacles:
             obstacles[LACKING] = "Most of the refits have no topic like it."
         return lines + [f"{capital(brief)}: {reason}" for brief, reason in obstacles.items()]
 
-    def regression(self, finding: AuditedCoefficient) -> AuditedRegression:
-        return self.stored.regressions[finding.regression]
-
-    def label(self, finding: AuditedCoefficient) -> str:
-        """In ``shares ~ x``, the user's label for the topic, or else its top words."""
-        return "" if finding.topic is None else self.topic_label(finding.topic)
-
-    def topic_label(self, topic: int) -> str:
+    def topic_label(self, topic: int | None) -> str:
+        """The user's label for a topic, or else its top words."""
+        if topic is None:
+            return ""
         words = ", ".join(self.stored.answer.top_words[topic][:LABEL_WORDS])
         return self.stored.topic_names.get(topic, words)
 
-    def name_of(self, finding: AuditedCoefficient) -> str:
+    def _name(self, finding: AuditedCoefficient) -> str:
         if finding.topic is not None:
-            return f"{finding.item} on topic {finding.topic} ({self.label(finding)})"
-        labels = self.regression(finding).labels
-        return f"{finding.item} on {labels.outcome}" if labels else finding.item
+            return f"{finding.item} on topic {finding.topic} ({self.topic_label(finding.topic)})"
+        return f"{finding.item} on {self.stored.regressions[finding.regression].labels.outcome}"
 
-    def verdict_on(self, finding: AuditedCoefficient) -> str:
+    def verdict_on(self, finding: AuditedCoefficient) -> Verdict:
         """The verdict, the figures that it rests on, and the step that matters."""
-        verdict = finding.verdict.upper() + ", BUT BORDERLINE" * bool(finding.borderline)
-        name = self._column(finding) + self.name_of(finding)
-        return f"{name}: {verdict}. {self.explanation(finding)}"
+        headline = f"{finding.verdict.upper()}{', BUT BORDERLINE' * bool(finding.borderline)}."
+        said = str(finding.verdict), headline, self._explanation(finding)
+        name = self._numbered(finding, self._name(finding))
+        return Verdict(finding.statistic, finding.item, *said, topic=finding.topic, name=name)
 
-    def explanation(self, finding: AuditedCoefficient) -> str:
+    def _explanation(self, finding: AuditedCoefficient) -> str:
         parts = [_from_codes(finding) if finding.codes.coded else _reason(finding)]
         shift = abs(finding.overall.estimate - finding.refits.estimate)
         if shift > MATERIAL_SHIFT * (finding.overall.upper - finding.overall.lower):
@@ -154,106 +137,85 @@ class Narrator:
                 "The refits group these words in another way than this model, so the verdict is "
                 f"on the recurring topic that the keywords lead to: {finding.followed}."
             )
-        if finding.obstacle.brief == LACKING and self._counterparts_of(finding):
+        blends = (each.of for each in self.stored.answer.counterparts)
+        if finding.obstacle.brief == LACKING and finding.column in blends:
             parts.append("The recurring topics that make it up are judged below.")
         if finding.borderline:
-            parts.append(f"Another seed could well change this verdict. {self._settling()}")
+            parts.append(f"Another seed could well change this verdict. {self._settling}")
         return " ".join(parts)
 
     def steps_table(self, finding: AuditedCoefficient) -> Table:
-        """The steps of one coefficient."""
-        proved = (
-            f"; proved within {outer_interval(*finding.outer[1:], DIGITS)}" * finding.outer.known
-        )
-        regression = self.regression(finding)
-        uncorrected = "none is valid" if self._has_lengths else "needs the counts"
+        regression, steps = self.stored.regressions[finding.regression], finding.steps
+        outer = outer_interval(*finding.outer[1:], DIGITS)
+        searched = f"identified set{outer and f'; proved within {outer}'}"
+        counts = self.stored.has_counts or any(x.lengths is not None for x in self._regressions)
+        uncorrected = "none is valid" if counts else "needs the counts"
         meanings = {
             "usual": "shares plugged in",
-            "equivalent": "identified set" + proved if finding.equivalent.known else "not searched",
+            "equivalent": searched if finding.equivalent.known else "not searched",
             "corrected": regression.method.brief if regression.method else uncorrected,
             "refits": _agreement(finding.in_refits, "this K"),
             "topics": _agreement(finding.in_nearby, "nearby K"),
             "overall": f"{100 * finding.level:g}% interval",
         }
-        steps = finding.steps
         if regression.coding:
-            steps = {x: steps[x] for x in ("usual", "codes alone", "overall")}
-            meanings |= {
+            topics = (each.nearest or 0 for each in coded_sources(regression.design))
+            nearest = "; ".join(f"{x} ({self.topic_label(x)})" for x in topics)
+            meanings = {
+                "usual": f"nearest topic's share: {nearest}",
                 "codes alone": f"the {finding.codes.coded:,} coded documents",
-                "usual": f"nearest topic's share: {self._nearest(regression)}",
                 "overall": f"codes and predictions, {meanings['overall']}",
             }
-        width = max(10, *map(len, steps))
-        verdicts = {"overall": str(finding.verdict)}
-        rows = [
-            Row(
-                f"{x:<{width}}  {meanings[x]}", list(map(figure, span)), [], "", verdicts.get(x, "")
-            )
-            for x, span in steps.items()
-        ]
-        subject = self.name_of(finding) if finding.topic is not None else finding.item
-        heading = f"{subject} in {regression_title(regression)}"
-        return Table(heading, ["step", "estimate", "lower", "upper"], rows, [])
+        width = max(map(len, meanings))
+        rows = [{"step": f"{x:<{width}}  {y}", **_figures(steps[x])} for x, y in meanings.items()]
+        rows[-1]["verdict"] = str(finding.verdict)
+        subject = finding.item if finding.topic is None else self._name(finding)
+        return Table(f"{subject} in {_title(regression)}", rows)
 
-    def overviews(self, most: int) -> list[Table]:
-        """One for each regression, a row a coefficient. The least clear rows are left out first."""
-        clearest = set(sorted(self.findings, key=lambda x: np.nan_to_num(x.p_value, nan=2))[:most])
-        tables = []
-        for own in by_regression(self.findings):
-            listed, regression = [x for x in own if x in clearest], self.regression(own[0])
-            columns = {"usual": [figure(each.usual.estimate) for each in listed]}
-            if regression.coding:
-                columns["codes alone"] = [figure(each.codes_alone.estimate) for each in listed]
-            refitted = self.stored.has_counts
-            spans = [x.overall if refitted or regression.coding else x.corrected for x in listed]
-            columns |= {x: [figure(y[at]) for y in spans] for at, x in enumerate(Span._fields)}
-            if own[0].topic is not None and refitted:
-                columns["Holm p"] = [p_value(each.p_holm) for each in listed]
-            if regression.named_topics and refitted:
-                columns["found"] = [f"{x.in_refits.found}/{x.in_refits.fits}" for x in listed]
-            rows = [
-                Row(self.row_name(each, own), figures, [], "", short_verdict(each))
-                for each, *figures in zip(listed, *columns.values(), strict=True)
-            ]
-            more = [f"audit.csv has {counted(len(own) - len(listed), 'more coefficient')}."]
-            one_item = own[0].topic is not None and len({each.item for each in own}) == 1
-            heading = f"{own[0].item} in " * one_item + regression_title(regression)
-            heading = self._column(own[0]) + heading
-            names = ["topic" if own[0].topic is not None else "item", *columns]
-            tables.append(Table(heading, names, rows, more * (len(listed) < len(own))))
-        return tables
+    def _overviews(self, most: int) -> list[Table]:
+        """Of several coefficients: one for each regression. The least clear are left out first."""
+        listed, tables = clearest(self.findings, most), []
+        for own in grouped(self.findings, lambda each: each.statistic).values():
+            first, several = own[0], len({each.item for each in own}) > 1
+            rows = [self._row(each, several) for each in own if each in listed]
+            title = f"{first.item} in " * (first.topic is not None and not several)
+            title += _title(self.stored.regressions[first.regression])
+            more = [f"audit.csv has {counted(len(own) - len(rows), 'more coefficient')}."]
+            tables.append(Table(self._numbered(first, title), rows, more * (len(rows) < len(own))))
+        return tables * (len(self.findings) > 1)
+
+    def _row(self, found: AuditedCoefficient, several_items: bool) -> dict[str, str]:
+        regression, refitted = self.stored.regressions[found.regression], self.stored.has_counts
+        topic = f"{found.topic} {self.topic_label(found.topic)}" + f": {found.item}" * several_items
+        row = {"item": found.item} if found.topic is None else {"topic": topic}
+        row["usual"] = figure(found.usual.estimate)
+        if regression.coding:
+            row["codes alone"] = figure(found.codes_alone.estimate)
+        row |= _figures(found.overall if refitted or regression.coding else found.corrected)
+        if found.topic is not None and refitted:
+            p = found.p_holm
+            row["Holm p"] = "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+        if regression.named_topics and refitted:
+            row["found"] = f"{found.in_refits.found}/{found.in_refits.fits}"
+        return row | {"verdict": short_verdict(found)}
 
     def counterpart_tables(self, most: int) -> list[Table]:
         answer, rows = self.stored.answer, []
         several = len({(x.statistic, x.item) for x in self.findings}) > 1
-        for at, parts in groupby(answer.counterparts, lambda each: each.of):
-            for place, each in enumerate(parts):
-                if not place:
-                    own = answer.coefficients[at]
-                    item = f", for {self._column(own)}{own.item}" * several
-                    rows.append(
-                        Row(f"{each.topic} {self.topic_label(each.topic)}{item}", [""] * 4, [], "")
-                    )
-                other, words = (
-                    answer.coefficients[each.finding],
-                    ", ".join(each.words.split(", ")[:4]),
-                )
-                figures = [f"{each.weight:.0%}", *map(figure, other.overall)]
-                rows.append(Row(f"    {words}", figures, [], "", short_verdict(other)))
+        for at, parts in grouped(answer.counterparts, lambda each: each.of).items():
+            own, topic = answer.coefficients[at], parts[0].topic
+            item = f", for {self._numbered(own, own.item)}" * several
+            rows.append({"topic": f"{topic} {self.topic_label(topic)}{item}"})
+            for each in parts:
+                other, words = answer.coefficients[each.finding], each.words.split(", ")[:4]
+                row = {"topic": f"    {', '.join(words)}", "weight": f"{each.weight:.0%}"}
+                rows.append(row | _figures(other.overall) | {"verdict": short_verdict(other)})
         title = "Topics that do not recur, each as a blend of those that do"
         notes = ["counterparts.csv has the rest."] * (len(rows) > most)
-        return [Table(title, ["topic", "weight", *Span._fields], rows[:most], notes)] * bool(rows)
-
-    def row_name(
-        self, finding: AuditedCoefficient, regression: Sequence[AuditedCoefficient]
-    ) -> str:
-        if finding.topic is None:
-            return finding.item
-        several = any(each.item != finding.item for each in regression)
-        return f"{finding.topic} {self.label(finding)}" + f": {finding.item}" * several
+        return [Table(title, rows[:most], notes)] * bool(rows)
 
     def cautions(self) -> list[Caution]:
-        found, regressions = [*self.stored.outcome.warnings], self._regressions()
+        found, regressions = [*self.stored.outcome.warnings], self._regressions
         found += [Caution(*each) for regression in regressions for each in regression.warnings]
         if omitted := self.stored.answer.omitted:
             fact = f"The verdicts do not allow for {', nor for '.join(omitted)}."
@@ -265,27 +227,16 @@ class Narrator:
                 "from the fitted prior."
             )
             found.append(Caution(fact, "Rely on its sign."))
-        return list(dict.fromkeys(found))
+        return distinct(found)
 
-    def _column(self, finding: AuditedCoefficient) -> str:
-        """The regression's number in the paper's table, where there are several."""
-        names = list(dict.fromkeys(each.statistic for each in self.findings))
-        return f"({names.index(finding.statistic) + 1}) " * (len(names) > 1)
+    def _numbered(self, finding: AuditedCoefficient, text: str) -> str:
+        return f"{regression_number(self.stored, finding.statistic)} {text}".lstrip()
 
+    @property
     def _regressions(self) -> list[AuditedRegression]:
         return [each for each in self.stored.regressions if not each.frame]
 
     @property
-    def _has_lengths(self) -> bool:
-        return self.stored.has_counts or any(x.lengths is not None for x in self._regressions())
-
-    def _nearest(self, regression: AuditedRegression) -> str:
-        topics = (each.nearest or 0 for each in coded_sources(regression.design))
-        return "; ".join(f"{x} ({self.topic_label(x)})" for x in topics)
-
-    def _counterparts_of(self, finding: AuditedCoefficient) -> list[Counterpart]:
-        return [each for each in self.stored.answer.counterparts if each.of == finding.column]
-
     def _settling(self) -> str:
         if (count := self.stored.outcome.count) >= MOST_ADDED_UP_TO:
             return "So many refits have not settled it: report it as borderline, or get more data."
@@ -293,45 +244,38 @@ class Narrator:
         return f"More refits may settle it: give this folder as --model, with --refits {more}."
 
     def _legend(self) -> str:
-        found = " Found: the refits that have the topic." * any(
-            x.named_topics for x in self._regressions()
-        )
-        kinds = {bool(each.coding) for each in self._regressions()}
-        parts = [
-            "Usual: shares plugged in. Estimate: corrected for document length, and averaged over "
-            f"the refits.{found} A fragile verdict names the step that undoes the result."
-        ] * (False in kinds)
-        if parts and not self.stored.has_counts:
-            parts = ["Usual: shares plugged in. Estimate: corrected for document length alone."]
-        parts += [
-            "With coded(), usual is for the nearest topic's share, and the estimate is from codes "
-            "and predictions together."
-        ] * (True in kinds)
-        level = "overall " * self.stored.has_counts + f"{100 * self.findings[0].level:g}%"
+        refitted, coded, parts = self.stored.has_counts, [x.coding for x in self._regressions], []
+        usual = "Usual: shares plugged in. Estimate: corrected for document length"
+        if not all(coded) and refitted:
+            parts.append(f"{usual}, and averaged over the refits.")
+            if any(each.named_topics for each in self._regressions):
+                parts.append("Found: the refits that have the topic.")
+            parts.append("A fragile verdict names the step that undoes the result.")
+        elif not all(coded):
+            parts.append(f"{usual} alone.")
+        if any(coded):
+            parts.append(
+                "With coded(), usual is for the nearest topic's share, and the estimate is from "
+                "codes and predictions together."
+            )
+        level = "overall " * refitted + f"{100 * self.findings[0].level:g}%"
         return " ".join([*parts, f"Lower, upper: the {level} interval."])
 
     def _choices(self) -> list[str]:
         """What was decided for the user."""
-        identity, regressions = self.stored.request.identity, self._regressions()
+        identity = self.stored.request.identity
         notes = [identity.get(CHOSEN, "")]
         if sample := identity["sample"]:
             notes.append(f"The topics were fitted to a random {sample:,} documents, and score all.")
-        notes += [
-            f"The errors are {x.errors}, because {x.errors_reason}."
-            for x in regressions
-            if x.errors_reason
-        ]
-        return list(dict.fromkeys(filter(None, notes)))
-
-    def _sample_notes(self) -> list[str]:
-        return list(dict.fromkeys(note for each in self._regressions() for note in each.notes))
+        for each in (each for each in self._regressions if each.errors_reason):
+            notes.append(f"The errors are {each.errors}, because {each.errors_reason}.")
+        return distinct(notes)
 
     def _fits(self) -> Iterator[str]:
-        yield from self.stored.answer.method
         for at, fit in enumerate(self.stored.answer.fits):
-            parts = [f"{fit.topics} topics", fit.start]
-            parts += [f"held-out loss {fit.loss:.1%}"] * bool(np.isfinite(fit.loss))
-            yield f"Fit {at}: {', '.join(parts + ['dropped'] * (not fit.retained))}."
+            loss = f", held-out loss {fit.loss:.1%}" * bool(np.isfinite(fit.loss))
+            dropped = ", dropped" * (not fit.retained)
+            yield f"Fit {at}: {fit.topics} topics, {fit.start}{loss}{dropped}."
 
 
 def _reason(finding: AuditedCoefficient) -> str:
@@ -353,11 +297,8 @@ def _reason(finding: AuditedCoefficient) -> str:
         text = f"The corrected estimate is {figure(own.estimate)}, with an interval of {ends(own)}."
         return f"{text} {obstacle}"
     if verdict is Conclusion.FRAGILE:
-        kept = (
-            "is the same in every fit that gave one"
-            if finding.sign_survives
-            else "does not survive"
-        )
+        same = "is the same in every fit that gave one"
+        kept = same if finding.sign_survives else "does not survive"
         return f"{capital(overall)}. {_undoing(finding)} The sign {kept}."
     opening = "The usual and the overall interval both include zero:"
     if verdict is not Conclusion.NO_CLEAR_EFFECT:
@@ -377,10 +318,7 @@ def _from_codes(finding: AuditedCoefficient) -> str:
     )
     if codes.coded == codes.documents:
         return text
-    if (
-        alone.known
-        and (ratio := (overall.upper - overall.lower) / (alone.upper - alone.lower)) < 0.99
-    ):
+    if (ratio := (overall.upper - overall.lower) / (alone.upper - alone.lower)) < 0.99:
         text += f" That is {1 - ratio:.0%} narrower than from the codes alone."
     if codes.to_halve:
         return f"{text} About {codes.to_halve:,} more codes would halve the interval."
@@ -396,9 +334,8 @@ def _undoing(finding: AuditedCoefficient) -> str:
     if not finding.nearby.known:
         causes = [f"{fits.fits - fits.found} lack this topic"] * (fits.found < fits.fits)
         causes += [f"the correction failed in {fits.found}"] * bool(fits.found)
-        nearby = (
-            f"of {counted(fits.fits, 'fit')} with nearby numbers of topics, {' and '.join(causes)}"
-        )
+        nearby = f"of {counted(fits.fits, 'fit')} with nearby numbers of topics, "
+        nearby += " and ".join(causes)
     return {
         Step.CORRECTION: f"{usual}, but the corrected one, {ends(finding.corrected)}, does not.",
         Step.REFITS: f"{usual}, but the refits undo it: they give {ends(finding.refits)}.",
@@ -411,16 +348,12 @@ def _undoing(finding: AuditedCoefficient) -> str:
 
 
 def _what_matters(finding: AuditedCoefficient) -> str:
-    step, size, estimates = (
-        finding.matters or Step.SAMPLING,
-        figure(finding.movement),
-        finding.refits,
-    )
+    step, size, refits = finding.matters or Step.SAMPLING, figure(finding.movement), finding.refits
     detail = {
         Step.SAMPLING: f"no step moves the estimate by its margin of {size}",
         Step.CORRECTION: f"it moves the estimate from {figure(finding.usual.estimate)} to "
         f"{figure(finding.corrected.estimate)}",
-        Step.REFITS: f"they run from {figure(estimates.lower)} to {figure(estimates.upper)}",
+        Step.REFITS: f"they run from {figure(refits.lower)} to {figure(refits.upper)}",
     }
     return f"{_MATTERS[step]}: {detail.get(step, f'it moves the estimate by up to {size}')}."
 
@@ -434,8 +367,8 @@ def _agreement(fits: Agreement, where: str) -> str:
     return found + f", similarity {fits.similarity:.2f}+" * bool(fits.found)
 
 
-def by_regression(findings: Sequence[AuditedCoefficient]) -> list[list[AuditedCoefficient]]:
-    return [list(own) for _, own in groupby(findings, lambda each: each.statistic)]
+def clearest(findings: Sequence[AuditedCoefficient], most: int) -> set[AuditedCoefficient]:
+    return set(sorted(findings, key=lambda each: np.nan_to_num(each.p_value, nan=2))[:most])
 
 
 def short_verdict(finding: AuditedCoefficient) -> str:
@@ -444,12 +377,12 @@ def short_verdict(finding: AuditedCoefficient) -> str:
     return finding.verdict + f": {cause}" * bool(cause) + " (borderline)" * bool(finding.borderline)
 
 
-def regression_title(regression: AuditedRegression) -> str:
+def _title(regression: AuditedRegression) -> str:
     return regression.description + f", errors {regression.errors}" * bool(regression.errors)
 
 
-def p_value(value: float) -> str:
-    return "" if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+def _figures(span: Span) -> dict[str, str]:
+    return {name: figure(value) for name, value in span._asdict().items()}
 
 
 def figure(value: float) -> str:

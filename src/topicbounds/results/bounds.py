@@ -1,9 +1,8 @@
 """The result of a run, and how its summary is cut down to one screen."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +10,29 @@ import pandas as pd
 
 from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import POINT_FITS
 from topicbounds.results import narrative
 from topicbounds.results.cautions import cautions, with_pinning
-from topicbounds.results.columns import COLUMNS
 from topicbounds.results.draws import Draws, mean_over_draws
 from topicbounds.results.likelihoods import Likelihoods
-from topicbounds.results.notebook import as_html
-from topicbounds.results.outer import unproved_lines
+from topicbounds.results.result import Result
 from topicbounds.results.rows import Role, describe_rows, in_focus, with_sampling_error
-from topicbounds.results.summary import Summary
+from topicbounds.results.summary import EACH_VERDICT, Summary
 from topicbounds.results.tables import Limits, range_tables, restriction_tables
 from topicbounds.results.text import as_text, height
 from topicbounds.results.verdicts import Verdict, judge
-from topicbounds.results.wording import counted
+from topicbounds.results.wording import counted, distinct
 from topicbounds.store.stored_run import StoredRun
 
+# Of ranges.csv. A run has those that apply to it.
+COLUMNS = (
+    *("statistic", "item", "estimate", "lower", "upper", "search", "lower_error", "upper_error"),
+    *("draws", "both_signs", "credible_lower", "credible_upper", "lower_probability"),
+    *("upper_probability", "lower_gap", "upper_gap", "sign_cost", "own_estimate", "prior_lower"),
+    *("prior_upper", "derivatives", "topic", "outer_lower", "outer_upper", "outer_credible_lower"),
+    *("outer_credible_upper", "outer_lower_probability", "outer_upper_probability"),
+    *("breakdown_level", "breakdown_produced"),
+)
+_IDENTIFIERS = ("statistic", "item", "topic")
 FEW_VERDICTS = 3  # more are counted by finding, and named in the table
 _MOST_ROWS = 500  # of a table in the full summary
 LINES, LINES_FOR_SEVERAL = 30, 60  # for one regression; for several, or one for each topic
@@ -34,7 +40,7 @@ _CLOSING_LINES = 3  # in which the command says where the rest is
 _MOST_OTHERS, _FEWEST_ROWS = 8, 3
 
 
-class Bounds:
+class Bounds(Result):
     """Ranges, with the witnesses that attain them. Print it, or take ``tidy()``.
 
     ``bounds``, ``sample_bounds``, ``profile`` and ``read_run`` make one. It reads from its run
@@ -48,21 +54,12 @@ class Bounds:
 
     def tidy(self) -> pd.DataFrame:
         """A row for each item of each statistic, as in ranges.csv."""
-        return self.rows[[each.name for each in COLUMNS if each.name in self.rows]].copy()
+        return self.rows.filter(COLUMNS).copy()
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
         """What was shown about the sign of each coefficient or difference; those in focus first."""
         return tuple(self.verdict_by_row.values())
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        """Reasons to distrust the ranges, such as a fit that has not converged."""
-        return tuple(map(str, self.cautions))
-
-    def summary(self) -> str:
-        """Everything that is said about the run, as in summary.txt. Printing shows the gist."""
-        return as_text(self.in_full())
 
     def by_draw(self, statistic: str, item: object) -> pd.DataFrame:
         """One row's estimate and range at each draw; or its value and likelihood at each fit."""
@@ -78,7 +75,7 @@ class Bounds:
             return pd.DataFrame()
         rows = self.rows[self.rows["focus"]]
         fits = pd.concat({at: self.found.envelope(at) for at in rows.index}).droplevel(1)
-        return _identifiers(rows).join(fits, how="right").reset_index(drop=True)
+        return rows.filter(_IDENTIFIERS).join(fits, how="right").reset_index(drop=True)
 
     def narrowing(self) -> pd.DataFrame:
         """Ranges under no restriction, each alone and all; empty if there are no restrictions.
@@ -116,12 +113,6 @@ class Bounds:
             columns[end] = named or {str(number): each for number, each in enumerate(words)}
         return pd.DataFrame(columns).rename_axis("topic").reset_index()
 
-    def __repr__(self) -> str:
-        return as_text(self.in_brief())
-
-    def _repr_html_(self) -> str:
-        return as_html(replace(self.in_brief(), details=self.in_full().details))
-
     @cached_property
     def found(self) -> Draws | Likelihoods:
         reader = Likelihoods if self.run.request.by_likelihood else Draws
@@ -143,7 +134,7 @@ class Bounds:
             rows[["prior_lower", "prior_upper"]] = prior.rows[["lower", "upper"]]
         if isinstance(self.found, Draws):
             rows = with_pinning(self.run, rows, self.found)
-        return with_sampling_error(rows, self.run.measures)
+        return with_sampling_error(self.run, rows)
 
     @cached_property
     def verdict_by_row(self) -> dict[int, Verdict]:
@@ -187,16 +178,20 @@ class Bounds:
     def in_brief(self, told: Collection[str] = ()) -> Summary:
         """One screen, on which the notes that were ``told`` stand already."""
         regressions = self.rows.loc[self.rows["role"] == Role.COEFFICIENT, "measure"].nunique()
-        return Screen(self._summary, LINES_FOR_SEVERAL if regressions > 1 else LINES, told).fitted()
+        lines = LINES_FOR_SEVERAL if regressions > 1 else LINES
+        for summary in self._ever_shorter(lines, told):
+            if _height(summary, told) <= lines:
+                break
+        return summary
 
     def in_full(self, most_rows: int = _MOST_ROWS) -> Summary:
         summary = self._summary(Limits(most_rows, most_rows))
         unsaid = (each.without_advice for each in self.verdicts)
         details = {
-            "Verdict on each row": [each for each in unsaid if each not in summary.answer],
+            EACH_VERDICT: [each for each in unsaid if each not in summary.answer],
             "Named topics at each end": list(self._named_topics()),
             "Diagnostics": list(narrative.diagnostics(self.run, self.rows, self.found)),
-            "Conventions": narrative.conventions(self.run),
+            "Conventions": distinct(x for each in self.run.measures for x in each.conventions),
         }
         return replace(summary, details=details)
 
@@ -207,43 +202,52 @@ class Bounds:
         judged = {at: each for at, each in self.verdict_by_row.items() if many}
         restricted = restriction_tables(self._narrowing, 1 if limits.brief else limits.in_focus)
         tables = [*range_tables(run, rows, judged, limits), *restricted]
-        inference = narrative.inference(run, rows, self._supports_probabilities)
+        answer = [*(x.without_advice for x in verdicts), *distinct(x.advice for x in verdicts)]
+        if many:
+            unsettled = [at for at, each in judged.items() if each.finding == "no change found"]
+            answer = list(narrative.overview(verdicts, rows.loc[unsettled]))
         return Summary(
             title=narrative.title(run),
             answer=[
-                *(self._overview() if many else narrative.one_by_one(verdicts)),
+                *answer,
                 *narrative.curves(run, rows),
                 *narrative.own_fit(run, rows, self.found),
                 *narrative.likelihood_ratio(run),
             ],
             tables=tables,
-            legend=list(
-                narrative.brief_legend(run, tables) if limits.brief else narrative.legend(run, rows)
-            ),
-            inference=() if many and limits.brief else list(inference),
+            legend=list(narrative.legend(run, rows, tables, limits.brief)),
+            inference=() if many and limits.brief else list(narrative.inference(run, rows)),
             warnings=self.cautions,
             notes=narrative.notes(run),
         )
 
-    def _overview(self) -> list[str]:
-        unsettled = [at for at, x in self.verdict_by_row.items() if x.finding == "no change found"]
-        why = unproved_lines(in_focus(self.rows.loc[unsettled]))
-        return [*narrative.overview(self.verdicts_in_focus), *islice(why, 1)]
-
-    @cached_property
-    def _supports_probabilities(self) -> bool:
-        """Where the range is pinned, the probability of a sign only repeats the prior's bias."""
-        if self.run.outcome.biased or self.run.request.sampler == POINT_FITS:
-            return False
-        return isinstance(self.found, Draws) and not self.rows["pinned_by"].any()
+    def _ever_shorter(self, lines: int, told: Collection[str]) -> Iterator[Summary]:
+        """Rows out of focus go first; then inference, notes, the legend and rows in focus."""
+        notes = [each for each in narrative.notes(self.run) if each not in told]
+        for others in _MOST_OTHERS, 0:
+            yield (summary := replace(self._summary(Limits(lines, others, True)), notes=notes))
+        yield (summary := replace(summary, inference=()))
+        for kept in reversed(range(len(notes))):
+            rest = f"summary.txt has {counted(len(notes) - kept, 'more note')} on the data."
+            yield (summary := replace(summary, notes=[*notes[:kept], rest]))
+        if summary.answer:  # which says what the search proves
+            yield (summary := replace(summary, legend=()))
+        rows = max((len(table.rows) for table in summary.tables), default=0)
+        while True:
+            shorter = self._summary(Limits(max(rows, _FEWEST_ROWS), 0, True), tally=True)
+            yield (summary := replace(summary, answer=shorter.answer, tables=shorter.tables))
+            if rows <= _FEWEST_ROWS:
+                return
+            excess = _height(summary, told) - lines
+            rows -= max(excess // (2 * len(summary.tables)), 1)  # a row may wrap
 
     def _named_topics(self) -> Iterator[str]:
         rows = in_focus(self.rows).dropna(subset="lower").drop_duplicates("measure")
         for row in rows.itertuples():
             if self.run.measures[row.measure].named_topics:
-                for topic in self.top_words(row.key, row.item).to_dict("records"):
-                    for end in ("lower", "upper"):
-                        yield f"{topic['topic']}, at the {end} end of {row.name}: {topic[end]}"
+                for topic, lower, upper in self.top_words(row.key, row.item).to_numpy():
+                    yield f"{topic}, at the lower end of {row.name}: {lower}"
+                    yield f"{topic}, at the upper end of {row.name}: {upper}"
 
     @cached_property
     def _narrowing(self) -> pd.DataFrame:
@@ -265,12 +269,8 @@ class Bounds:
                 "upper": mean_over_draws(upper),
                 "narrowed": 1 - after,
             }
-            parts.append(_identifiers(rows).assign(**columns).join(rows[["name", "search"]]))
+            parts.append(rows.filter(_IDENTIFIERS).assign(**columns).join(rows[["name", "search"]]))
         return pd.concat(parts).sort_index(kind="stable")
-
-
-def _identifiers(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[[name for name in ("statistic", "item", "topic") if name in rows]]
 
 
 def read_run(folder: str | Path) -> Bounds:
@@ -281,46 +281,9 @@ def read_run(folder: str | Path) -> Bounds:
     return Bounds(StoredRun.open(Path(folder)))
 
 
-@dataclass(frozen=True)
-class Screen:
-    # From the tables' limits, and whether to count even a few verdicts instead of giving each.
-    summarise: Callable[[Limits, bool], Summary]
-    lines: int
-    told: Collection[str] = ()  # notes that are on the screen already
-
-    def fitted(self) -> Summary:
-        """The fullest version that fits, or else the shortest."""
-        for summary in self._ever_shorter():
-            if self._excess(summary) <= 0:
-                break
-        return summary
-
-    def _ever_shorter(self) -> Iterator[Summary]:
-        """Rows out of focus go first; then inference, notes, the legend and rows in focus."""
-        yield self._version(self.lines, _MOST_OTHERS)
-        yield (summary := self._version(self.lines))
-        yield (summary := replace(summary, inference=()))
-        notes = summary.notes
-        for kept in reversed(range(len(notes))):
-            rest = f"summary.txt has {counted(len(notes) - kept, 'more note')} on the data."
-            yield (summary := replace(summary, notes=[*notes[:kept], rest]))
-        if summary.answer:  # which says what the search proves
-            yield (summary := replace(summary, legend=()))
-        rows = max((len(table.rows) for table in summary.tables), default=0)
-        while True:
-            shorter = self._version(max(rows, _FEWEST_ROWS), tally=True)
-            yield (summary := replace(summary, answer=shorter.answer, tables=shorter.tables))
-            if rows <= _FEWEST_ROWS:
-                return
-            rows -= max(self._excess(summary) // (2 * len(summary.tables)), 1)  # a row may wrap
-
-    def _version(self, rows: int, others: int = 0, tally: bool = False) -> Summary:
-        summary = self.summarise(Limits(rows, others, brief=True), tally)
-        return replace(summary, notes=[each for each in summary.notes if each not in self.told])
-
-    def _excess(self, summary: Summary) -> int:
-        """In lines as the command prints them, with warnings and notes apart from the rest."""
-        apart = [f"Warning: {each}" for each in summary.warnings]
-        apart += (f"Note: {each}" for each in (*self.told, *summary.notes))
-        text = "\n".join([as_text(replace(summary, warnings=(), notes=())), *apart])
-        return height(text) + _CLOSING_LINES - self.lines
+def _height(summary: Summary, told: Collection[str]) -> int:
+    """In lines as the command prints them, with warnings and notes apart from the rest."""
+    apart = [f"Warning: {each}" for each in summary.warnings]
+    apart += (f"Note: {each}" for each in (*told, *summary.notes))
+    text = "\n".join([as_text(replace(summary, warnings=(), notes=())), *apart])
+    return height(text) + _CLOSING_LINES

@@ -13,11 +13,10 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution
 from topicbounds.fit.hyperparameters import is_learnt
 from topicbounds.identified_set.certificates.checking import false_proofs
-from topicbounds.identified_set.records import Coverage
 from topicbounds.results.draws import Draws, mean_over_draws
 from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.rows import in_focus, largest
-from topicbounds.results.wording import counted, number, percent, some_of
+from topicbounds.results.wording import counted, distinct, number, percent, some_of
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import Coefficients
 from topicbounds.statistics.regression.specification import Regression
@@ -33,7 +32,7 @@ _FLAGS = ("errors", "weights", "where", "time", "unit", "aggregate")
 
 
 def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> list[Caution]:
-    outcome, attempts = run.outcome, found.attempts
+    outcome, attempts, focus = run.outcome, found.attempts, in_focus(rows)
     said = [*map(Caution, disproved(run, rows)), *outcome.warnings]
     if run.manifest.edited:
         fact = "The run's record, run.json, has been changed since it was written."
@@ -45,13 +44,21 @@ def cautions(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> 
     if isinstance(found, Likelihoods):
         said += _unconverged(attempts, "fits", advice="Raise the iteration limit.")
         return advising_once(said)
-    said += _rank(run)
+    if outcome.rank is not None and outcome.rank < outcome.n_topics:
+        fact = (
+            f"The fit has rank {outcome.rank}, below its {outcome.n_topics} topics: topics are "
+            "unused or duplicated, or documents repeat. More factorizations then exist than were "
+            "searched, so the range is too narrow."
+        )
+        said.append(Caution(fact, "Use fewer topics."))
     if run.request.method != "prior" and outcome.n_topics > 1:
-        said += _pinned(rows, found)
-        said += _disagreement(in_focus(rows), found)
-    said += _undefined(in_focus(rows), found)
-    if outcome.restarts:
-        said += _rejected(outcome.restarts)
+        said += (*_pinned(rows, found), *_disagreement(focus, found))
+    said += _undefined(focus, found)
+    if restarts := outcome.restarts:
+        if restarts.fewest < restarts.wanted:
+            some = f"{restarts.fewest} of {counted(restarts.wanted, 'restart')}"
+            fact = f"At some draws only {some} came near enough to the target."
+            said.append(Caution(fact, "Allow more iterations or a larger residual."))
         accepted = attempts[attempts["accepted"] == 1] if len(attempts) else attempts
         said += _unconverged(accepted, "restarts", " Those tend to supply the extreme values.")
     elif not _movable(rows).empty:  # a search over a constant has nothing to converge to
@@ -64,7 +71,7 @@ def disproved(run: StoredRun, rows: pd.DataFrame) -> list[str]:
     if run.request.by_likelihood:
         return []
     bounded = rows["bounded_draws"].to_numpy() > 0
-    return list(dict.fromkeys(false_proofs(run.measures, run.outcome.n_topics, bounded)))
+    return distinct(false_proofs(run.measures, run.outcome.n_topics, bounded))
 
 
 def advising_once(said: list[Caution]) -> list[Caution]:
@@ -73,24 +80,13 @@ def advising_once(said: list[Caution]) -> list[Caution]:
     return [x if last[x.advice] == x else Caution(x.fact, kind=x.kind) for x in dict.fromkeys(said)]
 
 
-def _rank(run: StoredRun) -> Iterator[Caution]:
-    rank, n_topics = run.outcome.rank, run.outcome.n_topics
-    if rank is not None and rank < n_topics:
-        yield Caution(
-            f"The fit has rank {rank}, below its {n_topics} topics: topics are unused or "
-            "duplicated, or documents repeat. More factorizations then exist than were searched, "
-            "so the range is too narrow.",
-            "Use fewer topics.",
-        )
-
-
 def with_pinning(run: StoredRun, rows: pd.DataFrame, draws: Draws) -> pd.DataFrame:
     """Add ``pinned_by``, the cause if the ranges say little, and each row's ``advice`` if so."""
     if not _is_confined(run, rows, draws):
         return rows.assign(pinned_by="", advice="")
     cause = "Sparse priors" if draws.near_zero.mean() > SPARSE else "Entries near zero"
     cause = "The learnt priors" if is_learnt(run.request.priors[0]) else cause
-    advice = [audit_advice(run, each) or AUDIT for each in run.measures]
+    advice = [_audit_advice(run, each) for each in run.measures]
     return rows.assign(pinned_by=cause, advice=np.array(advice, dtype=object)[rows["measure"]])
 
 
@@ -122,17 +118,15 @@ def _pinned(rows: pd.DataFrame, draws: Draws) -> Iterator[Caution]:
     width, size = rows["upper"] - rows["lower"], largest(rows["lower"], rows["upper"])
     pinned = int((width < size * (1 - 1 / PINNED)).sum())
     which = "the range" if pinned == len(rows) else f"{pinned:,} of the {len(rows):,} ranges"
-    sparse, zeros = draws.near_zero.mean() > SPARSE, percent(draws.near_zero.mean())
-    if sparse:
+    if (zeros := draws.near_zero.mean()) > SPARSE:
         lead = f"Sparse priors have pinned {which}" if pinned else "The priors are sparse"
-        cause = f"{zeros} of the shares are all but zero, so the topics can hardly mix"
+        cause = f"{percent(zeros)} of the shares are all but zero, so the topics can hardly mix"
     else:
         lead = "The range is pinned" if pinned == len(rows) else f"The fit has pinned {which}"
         lead = lead if pinned else "The topics can hardly mix"
         cause = "so many entries come near zero that no exact factorization is far from this fit"
-    yield Caution(
-        f"{lead}: {cause}. Other fits may differ more than the range shows.", AUDIT, "pinned"
-    )
+    fact = f"{lead}: {cause}. Other fits may differ more than the range shows."
+    yield Caution(fact, AUDIT, "pinned")
 
 
 def _disagreement(rows: pd.DataFrame, draws: Draws) -> Iterator[Caution]:
@@ -192,15 +186,6 @@ def _undefined(rows: pd.DataFrame, draws: Draws) -> Iterator[Caution]:
         )
 
 
-def _rejected(restarts: Coverage) -> Iterator[Caution]:
-    if restarts.fewest < restarts.wanted:
-        yield Caution(
-            f"At some draws only {restarts.fewest} of {counted(restarts.wanted, 'restart')} came "
-            "near enough to the target.",
-            "Allow more iterations or a larger residual.",
-        )
-
-
 def _unconverged(
     attempts: pd.DataFrame, what: str, consequence: str = "", advice: str = ""
 ) -> Iterator[Caution]:
@@ -237,9 +222,9 @@ def audit_command(run: StoredRun, measure: Measure, model: str = "DIR", out: str
     return " ".join(map(_quoted, [*words, "--out", out]))
 
 
-def audit_advice(run: StoredRun, measure: Measure) -> str:
+def _audit_advice(run: StoredRun, measure: Measure) -> str:
     if not (command := audit_command(run, measure)):
-        return ""
+        return AUDIT
     counts = " and COUNTS the counts or texts" * ("counts" not in run.inputs)
     return f"To see whether it holds, run `{command}`, where DIR is this run's folder{counts}."
 

@@ -1,8 +1,9 @@
 """The ranges at J draws, and inference from them. Arrays are draws x rows, NaN where undefined."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -10,80 +11,11 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates.certificate import Claims
-from topicbounds.identified_set.records import Record
 from topicbounds.results.outer import OUT_OF_FOCUS
+from topicbounds.results.wording import grouped
 from topicbounds.store.stored_run import StoredRun
 
 NO_CERTIFICATE = "the run has no certificate"
-
-
-@dataclass(frozen=True, eq=False)
-class OuterDraws:
-    """What the draws' certificates prove together."""
-
-    lower: Array  # draws x rows, NaN where nothing is proved
-    upper: Array
-    reasons: list[Counter[str]]  # for each measure, at how many draws each reason applied
-    # By row and draw: the sign, the level and the fraction produced.
-    breakdowns: dict[int, dict[int, Array]] = field(default_factory=dict)
-
-    @classmethod
-    def blank(cls, shape: tuple[int, int], measures: int) -> "OuterDraws":
-        reasons: list[Counter[str]] = [Counter() for _ in range(measures)]
-        return cls(np.full(shape, np.nan), np.full(shape, np.nan), reasons)
-
-    def add(self, draw: int, record: Record) -> None:
-        claims = Claims.read(record.arrays)
-        for place, tally in enumerate(self.reasons):
-            tally.update(filter(None, [claims.reasons[place] if claims else NO_CERTIFICATE]))
-        if claims:
-            self.lower[draw], self.upper[draw] = claims.ends
-            for row, *claim in claims.breakdowns:
-                self.breakdowns.setdefault(int(row), {})[draw] = np.array(claim)
-
-    def columns(self, rows: pd.DataFrame, defined: Array, level: float) -> pd.DataFrame:
-        """A row has outer figures only if it is ``defined`` and bounded at every draw."""
-        count, rounding = len(self.lower), rows["rounding"].to_numpy()
-        bounded = np.isfinite(self.lower).sum(axis=0)
-        whole = np.where((bounded == count) & defined, 1, np.nan)
-        positive, negative = (
-            (self.lower > rounding).sum(axis=0),
-            (self.upper < -rounding).sum(axis=0),
-        )
-        reasons = np.array(
-            [max(x, key=x.__getitem__, default=OUT_OF_FOCUS) for x in self.reasons], dtype=object
-        )
-        columns = {
-            "outer_lower": self.lower.mean(axis=0) * whole,
-            "outer_upper": self.upper.mean(axis=0) * whole,
-            "bounded_draws": bounded,
-            "proved_positive": positive,
-            "proved_negative": negative,
-            "unproved": np.where(bounded < count, reasons[rows["measure"]], ""),
-        }
-        if count > 1:
-            intervals = np.full((len(rows), 2), np.nan)
-            for row in np.flatnonzero((whole == 1) & (rows["optimised"] | ~rows["per_document"])):
-                ends = self.lower[:, row], self.upper[:, row]
-                intervals[row] = robust_credible_interval(*ends, level)
-            signed = np.where(rows["signed"], whole, np.nan)
-            columns |= {
-                "outer_credible_lower": intervals[:, 0],
-                "outer_credible_upper": intervals[:, 1],
-                "outer_lower_probability": positive / count * signed,
-                "outer_upper_probability": (1 - negative / count) * signed,
-            }
-        return pd.DataFrame(columns, rows.index).join(self._breakdown_columns())
-
-    def _breakdown_columns(self) -> pd.DataFrame:
-        """Where every draw has a level, for one sign: the highest, and the least produced."""
-        found = {}
-        for row, claims in self.breakdowns.items():
-            signs, levels, produced = np.transpose(list(claims.values()))
-            if len(claims) == len(self.lower) and np.ptp(signs) == 0:
-                found[row] = signs[0], levels.max(), produced.min()
-        names = ["breakdown_sign", "breakdown_level", "breakdown_produced"]
-        return pd.DataFrame(list(found.values()), list(found), names if found else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,25 +29,21 @@ class Draws:
     near_zero: Array  # the fraction of shares that are all but zero
     attempts: pd.DataFrame
     level: float
-    outer: OuterDraws
+    claims: list[Claims | None]  # of each draw's certificate
 
     @classmethod
     def read(cls, run: StoredRun) -> "Draws":
-        shape = len(run.outcome.tasks), sum(len(measure.items) for measure in run.measures)
-        columns: dict[str, Array] = {
-            name: np.empty(shape) for name in ("estimate", "lower", "upper")
-        }
-        columns |= {name: np.empty(shape[0]) for name in ("feasible", "moved", "near_zero")}
-        attempts, outer = [], OuterDraws.blank(shape, len(run.measures))
+        values, attempts, claims = defaultdict(list), [], []
         for draw, record in enumerate(run.summaries()):
-            for name, column in columns.items():
-                column[draw] = record[name]
-            outer.add(draw, record)
+            for name in "estimate", "lower", "upper", "feasible", "moved", "near_zero":
+                values[name].append(record[name])
+            claims.append(Claims.read(record.arrays))
             if record.attempts:
                 attempts.append(pd.DataFrame({"draw": draw, **record.attempts}))
+        arrays = {name: np.array(each, float) for name, each in values.items()}
         table = pd.concat(attempts, ignore_index=True) if attempts else pd.DataFrame()
         groups, level = np.array(run.outcome.groups), run.outcome.level
-        return cls(**columns, groups=groups, attempts=table, level=level, outer=outer)
+        return cls(**arrays, groups=groups, attempts=table, level=level, claims=claims)
 
     def of_row(self, row: int) -> pd.DataFrame:
         ends = {name: getattr(self, name)[:, row] for name in ("estimate", "lower", "upper")}
@@ -136,26 +64,22 @@ class Draws:
         return record.witness(int(record[f"{end}_witness"][row]))
 
     def table(self, rows: pd.DataFrame) -> pd.DataFrame:
-        table = rows.assign(
-            estimate=mean_over_draws(self.estimate),
-            lower=mean_over_draws(self.lower),
-            upper=mean_over_draws(self.upper),
-        ).join(
-            self.outer.columns(rows, np.asarray(np.isfinite(self.lower).all(axis=0)), self.level)
-        )
+        means = {x: mean_over_draws(getattr(self, x)) for x in ("estimate", "lower", "upper")}
+        table = rows.assign(**means, **self._proved(rows)).join(self._breakdowns())
         if len(self.groups) == 1:
             return table
-        intervals = np.full((len(rows), 2), np.nan)
-        for row in np.flatnonzero(rows["optimised"]):
-            ends = self.lower[:, row], self.upper[:, row]
-            intervals[row] = robust_credible_interval(*ends, self.level)
         return table.assign(
             lower_error=monte_carlo_error(self.lower, self.groups),
             upper_error=monte_carlo_error(self.upper, self.groups),
             draws=np.isfinite(self.lower).sum(axis=0),
-            credible_lower=intervals[:, 0],
-            credible_upper=intervals[:, 1],
+            **self._credible("credible", self.lower, self.upper, rows["optimised"]),
         ).join(self._signs(rows[rows["signed"]]))
+
+    def _credible(self, name: str, lower: Array, upper: Array, usable: Array) -> dict[str, Array]:
+        ends = np.full((2, len(usable)), np.nan)
+        for row in np.flatnonzero(usable):
+            ends[:, row] = robust_credible_interval(lower[:, row], upper[:, row], self.level)
+        return {f"{name}_lower": ends[0], f"{name}_upper": ends[1]}
 
     def _signs(self, rows: pd.DataFrame) -> pd.DataFrame:
         """How often each sign occurs, beyond rounding."""
@@ -171,6 +95,43 @@ class Draws:
             "positive_fits": (self.by_fit(lower) > least).sum(axis=0),
         }
         return pd.DataFrame(columns, rows.index)
+
+    def _proved(self, rows: pd.DataFrame) -> dict[str, Array]:
+        """A row has outer figures only if it is defined and bounded at every draw."""
+        blank, count = np.full((2, len(rows)), np.nan), len(self.claims)
+        lower, upper = np.stack([x.ends if x else blank for x in self.claims], axis=1)
+        bounded, least = np.isfinite(lower).sum(axis=0), rows["rounding"].to_numpy()
+        whole = (bounded == count) & np.isfinite(self.lower).all(axis=0)
+        reasons = {at: self._why_unproved(at) for at in rows["measure"].unique()}
+        columns = {
+            "outer_lower": np.where(whole, lower.mean(axis=0), np.nan),
+            "outer_upper": np.where(whole, upper.mean(axis=0), np.nan),
+            "bounded_draws": bounded,
+            "proved_positive": (lower > least).sum(axis=0),
+            "proved_negative": (upper < -least).sum(axis=0),
+            "unproved": np.where(bounded < count, rows["measure"].map(reasons), ""),
+        }
+        if count > 1:
+            usable = whole & (rows["optimised"] | ~rows["per_document"])
+            signed = np.where(whole & rows["signed"], 1, np.nan)
+            columns |= self._credible("outer_credible", lower, upper, usable)
+            columns["outer_lower_probability"] = columns["proved_positive"] / count * signed
+            columns["outer_upper_probability"] = (1 - columns["proved_negative"] / count) * signed
+        return columns
+
+    def _why_unproved(self, measure: int) -> str:
+        reasons = (each.reasons[measure] if each else NO_CERTIFICATE for each in self.claims)
+        return mode([*filter(None, reasons)] or [OUT_OF_FOCUS])
+
+    def _breakdowns(self) -> pd.DataFrame:
+        """Where every draw has a level, for one sign: the highest, and the least produced."""
+        found, claims = {}, (row for each in self.claims if each for row in each.breakdowns)
+        for row, own in grouped(claims, lambda each: int(each[0])).items():
+            _, signs, levels, produced = np.transpose(own)
+            if len(own) == len(self.claims) and np.ptp(signs) == 0:
+                found[row] = signs[0], levels.max(), produced.min()
+        names = ["breakdown_sign", "breakdown_level", "breakdown_produced"]
+        return pd.DataFrame(list(found.values()), list(found), names if found else None)
 
 
 def mean_over_draws(values: Array) -> Array:

@@ -16,6 +16,7 @@ class Likelihoods:
     places: list[tuple[int, int]]  # each witness's task, and its number there
     attempts: pd.DataFrame  # a row a witness
     allowed_loss: float
+    own_loss: float | None  # by which the user's fit falls short of the best, where it is known
 
     @classmethod
     def read(cls, run: StoredRun) -> "Likelihoods":
@@ -27,7 +28,9 @@ class Likelihoods:
             attempts.append(pd.DataFrame({"kind": kind, **record.attempts}))
         table = pd.concat(attempts, ignore_index=True).rename_axis("witness").reset_index()
         table["loss"] = table["loglik"].max() - table["loglik"]
-        return cls(np.vstack(values), places, table, run.request.loss)
+        own = run.outcome.own_loglik
+        own_loss = None if own is None else max(table["loglik"].max() - own, 0.0)
+        return cls(np.vstack(values), places, table, run.request.loss, own_loss)
 
     @property
     def losses(self) -> Array:
@@ -45,9 +48,8 @@ class Likelihoods:
 
     def choices(self, row: int, end: str) -> tuple[Array, int]:
         """Which fits give a row a value, and the one that attains this end."""
-        return np.isfinite(self.values[:, row]), int(
-            self.attaining(1 if end == "upper" else -1)[row]
-        )
+        attaining = self.attaining(1 if end == "upper" else -1)
+        return np.isfinite(self.values[:, row]), int(attaining[row])
 
     def witness(self, run: StoredRun, row: int, end: str, draw: int) -> Witness:
         task, number = self.places[draw]
@@ -74,10 +76,3 @@ class Likelihoods:
         value = fits["value"]
         outermost = fits[(value == value.cummin()) | (value == value.cummax())]
         return outermost.sort_values("value")[["value", "loglik", "loss", "witness", "converged"]]
-
-
-def own_loss(run: StoredRun, found: object) -> float | None:
-    """The nats by which the user's own fit falls short of the best one found, where it is known."""
-    if (loglik := run.outcome.own_loglik) is None or not isinstance(found, Likelihoods):
-        return None
-    return max(float(found.attempts["loglik"].max()) - loglik, 0.0)

@@ -1,7 +1,8 @@
 """The sentences that go with a table of ranges, in the terminal and in reports."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,17 @@ from topicbounds.core.posterior import POINT_FITS
 from topicbounds.fit.convergence import effective_sample_size, r_hat
 from topicbounds.results.cautions import between_fits
 from topicbounds.results.draws import Draws
-from topicbounds.results.likelihoods import Likelihoods, own_loss
+from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.outer import (
-    LEGEND,
     OUTER,
-    breakdown_clauses,
+    breakdown_clause,
     outer_interval,
     unproved_lines,
 )
 from topicbounds.results.rows import Role, in_focus
-from topicbounds.results.tables import Table
+from topicbounds.results.summary import Table
 from topicbounds.results.verdicts import MEANINGS, Verdict
-from topicbounds.results.wording import counted, interval, nats, number
+from topicbounds.results.wording import counted, distinct, interval, nats, number
 from topicbounds.store.stored_run import StoredRun
 
 FEW_DOCUMENTS = 12  # more get no sentence each: ranges.csv has their figures
@@ -45,16 +45,8 @@ def title(run: StoredRun) -> str:
     return f"{what}: {', '.join(sizes)}"
 
 
-def one_by_one(verdicts: Sequence[Verdict]) -> list[str]:
-    return [*(each.without_advice for each in verdicts), *_advice(verdicts)]
-
-
-def _advice(verdicts: Sequence[Verdict]) -> list[str]:
-    return list(dict.fromkeys(each.advice for each in verdicts if each.advice))
-
-
-def overview(verdicts: Sequence[Verdict]) -> Iterator[str]:
-    """Many verdicts in a few lines, which account for every one.
+def overview(verdicts: Sequence[Verdict], rows: pd.DataFrame) -> Iterator[str]:
+    """Many verdicts in a few lines, which account for every one. ``rows`` are those unsettled.
 
     Significance comes first, or a sign that is proved for noise would pass for a finding.
     """
@@ -66,9 +58,10 @@ def overview(verdicts: Sequence[Verdict]) -> Iterator[str]:
         )
     for finding, count in Counter(each.finding for each in verdicts).most_common():
         yield f"Signs, {count:,} of {len(verdicts):,} {finding}: {MEANINGS[finding]}"
-    if advice := _advice(verdicts):
+    if advice := distinct(each.advice for each in verdicts):
         yield "The ranges are pinned, so at best a sign is settled for these fits only."
         yield from advice
+    yield from islice(unproved_lines(in_focus(rows)), 1)
 
 
 def curves(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
@@ -91,7 +84,7 @@ def curves(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
 
 def own_fit(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> Iterator[str]:
     """Where the user's fit lies from the best one, around which a likelihood's range is drawn."""
-    if (loss := own_loss(run, found)) is None:
+    if not isinstance(found, Likelihoods) or (loss := found.own_loss) is None:
         return
     (documents, terms), n_topics = run.shape, run.outcome.n_topics
     parameters = documents * (n_topics - 1) + n_topics * (terms - 1)
@@ -125,8 +118,17 @@ def likelihood_ratio(run: StoredRun) -> Iterator[str]:
         )
 
 
-def legend(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
-    """What the columns and the search names mean."""
+def legend(run: StoredRun, rows: pd.DataFrame, tables: list[Table], brief: bool) -> Iterator[str]:
+    """What the tables' columns and search names mean."""
+    yield from () if brief else _columns(run, rows)
+    yield from searches(run, *tables)
+    if any(OUTER in table.headings for table in tables):
+        yield f"{OUTER}: proved to hold every exact factorization of these word probabilities"
+    if not brief and len(names := rows["statistic"][rows["derivatives"] == "numerical"].unique()):
+        yield f"{', '.join(names)}: has no gradient, so numerical derivatives were used"
+
+
+def _columns(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
     if "own_estimate" in rows:
         yield "your fit: the value in your own model, unchanged"
     method = POINT_FITS if run.request.sampler == POINT_FITS else run.request.method
@@ -143,22 +145,11 @@ def legend(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
         yield "Monte Carlo errors " + (
             "are clustered by fit" if clustered else "leave out differences between fits"
         )
-    yield from searches(run, rows["search"].unique())
-    if rows["outer_lower"].notna().any():
-        yield LEGEND
-    if len(names := rows.loc[rows["derivatives"] == "numerical", "statistic"].unique()):
-        yield f"{', '.join(names)}: has no gradient, so numerical derivatives were used"
 
 
-def brief_legend(run: StoredRun, tables: Sequence[Table]) -> Iterator[str]:
-    """For what these tables show, and no more."""
-    yield from searches(run, dict.fromkeys(row.search for table in tables for row in table.rows))
-    if any(OUTER in table.headings for table in tables):
-        yield LEGEND
-
-
-def searches(run: StoredRun, labels: Iterable[str]) -> Iterator[str]:
-    return (f"{label}: {run.outcome.evidence(label).meaning}" for label in labels)
+def searches(run: StoredRun, *tables: Table) -> Iterator[str]:
+    for label in distinct(row["search"] for table in tables for row in table.rows):
+        yield f"{label}: {run.outcome.evidence(label).meaning}"
 
 
 def spoken_of(rows: pd.DataFrame) -> pd.DataFrame:
@@ -166,12 +157,11 @@ def spoken_of(rows: pd.DataFrame) -> pd.DataFrame:
     return rows if rows["per_document"].sum() <= FEW_DOCUMENTS else rows[~rows["per_document"]]
 
 
-def inference(run: StoredRun, rows: pd.DataFrame, trusted: bool) -> Iterator[str]:
-    """Robust intervals, the prior's range and the regression's own sampling error.
-
-    A probability of a sign is given only where the posterior is ``trusted`` to support one.
-    """
-    optimistic = False
+def inference(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
+    """Robust intervals, the prior's range and the regression's own sampling error."""
+    # Where the range is pinned, the probability of a sign only repeats the prior's bias.
+    pinned, optimistic = "pinned_by" in rows and rows["pinned_by"].any(), False
+    trusted = not (pinned or run.outcome.biased or run.request.sampler == POINT_FITS)
     for row in spoken_of(rows).itertuples():
         parts: list[str] = []
         if np.isfinite(getattr(row, "outer_credible_lower", np.nan)) and not row.complete:
@@ -185,7 +175,8 @@ def inference(run: StoredRun, rows: pd.DataFrame, trusted: bool) -> Iterator[str
         if np.isfinite(row.union_lower + row.union_upper):
             ends = interval(row.union_lower, row.union_upper)
             parts.append(f"the union of the regression's confidence intervals is {ends}")
-        parts += breakdown_clauses(run, row)
+        if np.isfinite(getattr(row, "breakdown_level", np.nan)):
+            parts.append(breakdown_clause(run, row))
         if parts:
             yield f"{row.name}: {'; '.join(parts)}."
     if optimistic:
@@ -258,9 +249,4 @@ def _mixing(ends: pd.DataFrame) -> str:
 
 def notes(run: StoredRun) -> list[str]:
     """What was left out or assumed on the way in, which the user must see."""
-    said = [*run.outcome.notes, *(note for measure in run.measures for note in measure.notes)]
-    return list(dict.fromkeys(said))
-
-
-def conventions(run: StoredRun) -> list[str]:
-    return list(dict.fromkeys(x for each in run.measures for x in each.conventions))
+    return distinct([*run.outcome.notes, *(note for each in run.measures for note in each.notes)])

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,10 @@ from topicbounds.core.errors import Caution
 from topicbounds.results.bounds import FEW_VERDICTS, Bounds
 from topicbounds.results.cautions import advising_once
 from topicbounds.results.narrative import notes
-from topicbounds.results.phrases import regression_number
-from topicbounds.results.summary import Summary
-from topicbounds.results.tables import Row, Table
+from topicbounds.results.rows import regression_number, regressions_of
+from topicbounds.results.summary import Summary, Table
 from topicbounds.results.verdicts import ONE_SIGN
-from topicbounds.results.wording import counted, number
-from topicbounds.statistics.regression.estimates import Coefficients
-from topicbounds.store.stored_run import StoredRun
+from topicbounds.results.wording import counted, distinct, number
 
 SETTING = ["topics", "alpha", "eta"]
 FLAT_COHERENCE = 0.02
@@ -52,14 +50,16 @@ class Sweep:
         constant = [name for name in SETTING if self.settings[name].nunique() == 1]
         fixed = setting_name(next(self.settings.itertuples()), constant)
         flat = bool((self.settings["coherence"].abs() < FLAT_COHERENCE).all())
+        run = self.results[0].run
+        formulas = {regression_number(run, x.name): x.description for x in regressions_of(run)}
         return Summary(
             title=f"Ranges at {counted(len(self.settings), 'setting')}"
             + f", with {fixed}" * bool(fixed),
             answer=[*self._verdicts(judged), *_best_fitting(self._named)],
             tables=list(self._tables()),
-            legend=[*_numbered_regressions(self.results[0].run), *_LEGEND, *[_FLAT] * flat],
+            legend=[*(f"{x} {y}" for x, y in formulas.items() if x), *_LEGEND, *[_FLAT] * flat],
             warnings=self._cautions(),
-            notes=list(dict.fromkeys(note for each in self.results for note in notes(each.run))),
+            notes=distinct(note for each in self.results for note in notes(each.run)),
         )
 
     @cached_property
@@ -94,17 +94,15 @@ class Sweep:
         items = [own for _, own in rows.groupby(["key", "item"], sort=False)]
         if len(items) <= FEW_VERDICTS:
             for own in items:
-                lines = [_line(row, ("estimate", "lower", "upper")) for row in own.itertuples()]
-                headings = ["setting", "estimate", "lower", "upper", "held-out", "coherence"]
-                yield Table(own["name"].iloc[0], headings, lines, [])
+                lines = [_line(row, "estimate", "lower", "upper") for row in own.itertuples()]
+                yield Table(own["name"].iloc[0], lines)
             return
         lines = []
         for _, own in rows.groupby("place"):
             tally = Counter(filter(None, own["verdict"])).most_common()
             verdict = ", ".join(f"{count:,} {finding}" for finding, count in tally)
-            lines.append(_line(next(own.itertuples()), ())._replace(verdict=verdict))
-        headings = ["setting", "held-out", "coherence"]
-        yield Table("All items", headings, lines, ["sweep.csv has each item's ranges."])
+            lines.append(_line(next(own.itertuples())) | {"verdict": verdict})
+        yield Table("All items", lines, ["sweep.csv has each item's ranges."])
 
     def _cautions(self) -> list[Caution]:
         """A warning that several settings have is given once, with the first's figures."""
@@ -112,11 +110,7 @@ class Sweep:
         for name, result in zip(self._named["setting"], self.results, strict=True):
             for each in result.cautions:
                 alike.setdefault(each.kind or _FIGURE.sub("", each.fact), {})[name] = each
-        said = [
-            Caution(_once(x, len(self.results)), next(iter(x.values())).advice)
-            for x in alike.values()
-        ]
-        return advising_once(said)
+        return advising_once([_once(each, len(self.results)) for each in alike.values()])
 
     @cached_property
     def _named(self) -> pd.DataFrame:
@@ -132,18 +126,12 @@ def setting_name(row: Any, parts: Sequence[str] = SETTING) -> str:
     return ", ".join(f"{'K =' if name == 'topics' else name} {x}" for name, x in texts.items())
 
 
-def _numbered_regressions(run: StoredRun) -> list[str]:
-    regressions = (each for each in run.measures if isinstance(each, Coefficients))
-    formulas = {regression_number(run, each): each.description for each in regressions}
-    return [f"{number} {formula}" for number, formula in formulas.items() if number]
-
-
-def _once(by_setting: dict[str, Caution], settings: int) -> str:
+def _once(by_setting: dict[str, Caution], settings: int) -> Caution:
     (name, first), *others = by_setting.items()
     if len(by_setting) == settings and all(each.fact == first.fact for _, each in others):
-        return first.fact
+        return first
     more = f" (and {counted(len(others), 'other setting')})" * bool(others)
-    return f"At {name}{more}: {first.fact}"
+    return Caution(f"At {name}{more}: {first.fact}", first.advice)
 
 
 def _focus_rows(result: Bounds) -> pd.DataFrame:
@@ -201,10 +189,12 @@ def _best_fitting(settings: pd.DataFrame) -> Iterator[str]:
     yield said
 
 
-def _line(row: Any, ends: Sequence[str]) -> Row:
-    fit = (
-        f"{x:.{n}f}" if np.isfinite(x) else "" for x, n in [(row.held_out, 4), (row.coherence, 3)]
-    )
-    figures = [*(number(getattr(row, name)) for name in ends), *fit]
-    significance = f"; {row.significance} significant" * bool(row.significance)
-    return Row(row.setting, figures, [""] * len(figures), row.search, row.verdict + significance)
+def _line(row: Any, *ends: str) -> dict[str, str]:
+    return {
+        "setting": row.setting,
+        **{name: number(getattr(row, name)) for name in ends},
+        "held-out": f"{row.held_out:.4f}" * isfinite(row.held_out),
+        "coherence": f"{row.coherence:.3f}" * isfinite(row.coherence),
+        "search": row.search,
+        "verdict": row.verdict + f"; {row.significance} significant" * bool(row.significance),
+    }

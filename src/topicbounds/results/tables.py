@@ -1,16 +1,14 @@
-"""A result's tables as text, for the terminal, notebooks, the page and LaTeX alike."""
+"""A run's tables of ranges, and of what its restrictions do."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from topicbounds.results.columns import COLUMNS
 from topicbounds.results.outer import OUTER, outer_interval
-from topicbounds.results.phrases import regression_number
-from topicbounds.results.rows import topic_label
+from topicbounds.results.rows import regression_number, topic_label
+from topicbounds.results.summary import Table
 from topicbounds.results.verdicts import Verdict
 from topicbounds.results.wording import counted, interval, number, percent
 from topicbounds.statistics.measure import Measure
@@ -19,23 +17,8 @@ from topicbounds.statistics.regression.estimates import Coefficients, Estimate
 from topicbounds.store.stored_run import StoredRun
 
 MOST_DOCUMENTS = 12  # of a statistic of each document; more are averaged
-
-
-class Row(NamedTuple):
-    name: str
-    figures: list[str]
-    beneath: list[str]  # a smaller figure under each, or nothing
-    search: str
-    verdict: str = ""
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    headings: list[str]  # of the names, and then of the figures
-    rows: list[Row]
-    notes: list[str]
-    judged: str = "verdict"  # the heading of the verdicts
+_ERROR = "In parentheses: each end's Monte Carlo standard error."
+_GAP = "In parentheses: the log-likelihood by which each end's fit falls short of the best."
 
 
 class Limits(NamedTuple):
@@ -54,23 +37,28 @@ def range_tables(
     ``verdicts`` has that of each row that is to show one.
     """
     outcomes = {s.name for m in run.measures if isinstance(m, Estimate) for s in _sources(m)}
-    for name, own in rows[~rows["derived"]].groupby("statistic", sort=False):
+    rows = rows[~rows["derived"]].assign(
+        sign=pd.Series({at: each.finding for at, each in verdicts.items()}, dtype=str),
+        significant=pd.Series({at: each.significance for at, each in verdicts.items()}, dtype=str),
+    )
+    for name, own in rows.groupby("statistic", sort=False):
         measure = run.measures[own["measure"].iloc[0]]
         is_curve = isinstance(measure, Curve)  # of which the answer gives the gist
         if limits.brief and (is_curve or (name in outcomes and not own["focus"].any())):
             continue
-        said = [verdicts.get(at) for at in own.index]
-        own = own.assign(
-            label=_labels(run, own),
-            verdict=[each.finding if each else "" for each in said],
-            significance=[each.significance if each else "" for each in said],
-        )
         listed, notes = _documents(own) if measure.per_document else _listed(own, limits)
-        heading = "item"
-        if measure.topic is not None and listed["item"].nunique() == 1:
-            heading = f"{listed['item'].iloc[0]}, by topic"
-            listed = listed.assign(label=[_topic(run, at) for at in listed["measure"]])
-        yield _table(_title(run, measure), heading, listed, notes, limits.brief)
+        heading, names = "item", listed["item"]
+        if measure.topic is not None:
+            topics = listed["measure"].map(lambda at: topic_label(run, run.measures[at]))
+            one_item = names.nunique() == 1
+            heading = f"{names.iloc[0]}, by topic" if one_item else heading
+            names = topics if one_item else topics + ": " + names
+        columns = _columns(listed.fillna({"sign": "", "significant": ""}), limits.brief)
+        if any("\n" in each for each in columns["lower"]):
+            notes.append(_GAP if run.request.by_likelihood else _ERROR)
+        lines = zip(names, *columns.values(), strict=True)
+        cells = [dict(zip([heading, *columns], line, strict=True)) for line in lines]
+        yield Table(_title(run, measure), cells, notes)
 
 
 def _sources(estimate: Estimate) -> Iterator[Measure]:
@@ -81,24 +69,12 @@ def _sources(estimate: Estimate) -> Iterator[Measure]:
             yield (source := inner)
 
 
-def _labels(run: StoredRun, rows: pd.DataFrame) -> list[str]:
-    if run.measures[rows["measure"].iloc[0]].topic is None:
-        return list(rows["item"])
-    topics = {at: _topic(run, at) for at in rows["measure"].unique()}
-    return [f"{topics[row.measure]}: {row.item}" for row in rows.itertuples()]
-
-
-def _topic(run: StoredRun, measure: int) -> str:
-    return topic_label(run, run.measures[measure])
-
-
 def _title(run: StoredRun, measure: Measure) -> str:
+    title = f"{measure.name}: {measure.description}"
     if not isinstance(measure, Coefficients):
-        return f"{measure.name}: {measure.description}"
-    errors = f", {measure.labels.errors}" if measure.labels and measure.labels.errors else ""
-    return (
-        f"{regression_number(run, measure)} {measure.name}: {measure.description}{errors}".strip()
-    )
+        return title
+    errors = f", {measure.labels.errors}" * bool(measure.labels.errors)
+    return f"{regression_number(run, measure.name)} {title}{errors}".strip()
 
 
 def _listed(rows: pd.DataFrame, limits: Limits) -> tuple[pd.DataFrame, list[str]]:
@@ -115,50 +91,42 @@ def _documents(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         return rows, []
     named = rows["focus"] & (rows["focus"].sum() <= MOST_DOCUMENTS)
     rest = rows[~named].groupby("search", sort=False)
-    means = rest[[each.name for each in COLUMNS if each.heading and each.name in rows]].mean()
-    means = means.assign(label=rest["lower"].count().map("mean of {:,} documents".format))
-    listed = pd.concat([rows[named], means.reset_index().assign(verdict="", significance="")])
-    return listed, ["ranges.csv has every document."]
+    means = rest[list(rows.filter(["estimate", "lower", "upper", "own_estimate"]))].mean()
+    means = means.assign(item=rest["lower"].count().map("mean of {:,} documents".format))
+    return pd.concat([rows[named], means.reset_index()]), ["ranges.csv has every document."]
 
 
-def _table(title: str, heading: str, rows: pd.DataFrame, notes: list[str], brief: bool) -> Table:
-    present = [each for each in COLUMNS if each.name in rows and rows[each.name].notna().any()]
-    records, blank = rows.to_dict("records"), [""] * len(rows)
-    figures, beneath = {}, {}
-    for column in COLUMNS:
-        if column.heading and (column in present or column.name in ("lower", "upper")):
-            figures[column.heading] = [_figure(each, column.name) for each in records]
-        if column.name == "estimate" and rows["standard_error"].notna().any():
-            figures["std. error"] = [number(each["standard_error"], 3) for each in records]
-    for column in (each for each in present if each.beneath and not brief):
-        shown = (number(each[column.name], column.digits) for each in records)
-        beneath[column.beneath] = [figure and figure + column.unit for figure in shown]
-        notes = list(dict.fromkeys([*notes, column.note]))
-    tested = rows["t_lower"].notna().any()
-    if brief and rows["significance"].any():
-        figures["significant"] = list(rows["significance"])
-    elif tested:
-        figures["t"] = [interval(each["t_lower"], each["t_upper"], 3) for each in records]
-    crowded = brief and (tested or "topic" in rows)  # the verdicts say what is proved
-    if "outer_lower" in rows and rows["outer_lower"].notna().any() and not crowded:
-        figures[OUTER] = [outer_interval(x["outer_lower"], x["outer_upper"]) for x in records]
-    lines = [
-        Row(
-            each["label"],
-            [column[at] for column in figures.values()],
-            [beneath.get(name, blank)[at] for name in figures],
-            each["search"],
-            each["verdict"],
-        )
-        for at, each in enumerate(records)
-    ]
-    return Table(title, [heading, *figures], lines, notes, judged="sign")
+def _columns(table: pd.DataFrame, brief: bool) -> dict[str, list[str]]:
+    """Those that apply, by their headings."""
+    rows, known, columns = list(table.itertuples()), set(table.dropna(axis=1, how="all")), {}
+    if "estimate" in known:
+        columns["estimate"] = [_figure(x, "estimate") for x in rows]
+    if "standard_error" in known:
+        columns["std. error"] = [number(x.standard_error, 3) for x in rows]
+    for end in "lower", "upper":
+        columns[end] = [_figure(x, end) + _beneath(x, end) * (not brief) for x in rows]
+    if "own_estimate" in known:
+        columns["your fit"] = [_figure(x, "own_estimate") for x in rows]
+    if brief and table["significant"].any():
+        columns["significant"] = list(table["significant"])
+    elif "t_lower" in known:
+        columns["t"] = [interval(x.t_lower, x.t_upper, 3) for x in rows]
+    crowded = brief and ("t_lower" in known or "topic" in table)  # the verdicts say what is proved
+    if "outer_lower" in known and not crowded:
+        columns[OUTER] = [outer_interval(x.outer_lower, x.outer_upper) for x in rows]
+    return columns | {name: list(table[name]) for name in ("search", "sign")}
 
 
-def _figure(row: Mapping[Any, Any], column: str) -> str:
-    if abs(row[column]) <= row["rounding"]:
-        return "0"
-    return number(row[column]) or ("undefined" if column in ("estimate", "lower", "upper") else "")
+def _figure(row: Any, column: str) -> str:
+    value = getattr(row, column)
+    return "0" if abs(value) <= row.rounding else number(value) or "undefined"
+
+
+def _beneath(row: Any, end: str) -> str:
+    """The unit keeps a gap from passing for a standard error."""
+    error, gap = (getattr(row, f"{end}_{name}", np.nan) for name in ("error", "gap"))
+    figure = number(error, 2) if np.isnan(gap) else f"{number(gap, 3)} nats"
+    return figure and f"\n({figure})"
 
 
 def restriction_tables(narrowing: pd.DataFrame, most: int) -> Iterator[Table]:
@@ -172,17 +140,14 @@ def restriction_tables(narrowing: pd.DataFrame, most: int) -> Iterator[Table]:
         notes.append(f"{most} of {len(groups):,} items are shown; restrictions.csv has them all.")
     for _, group in groups[:most]:
         rows = [
-            Row(
-                row.restriction,
-                [
-                    *(number(end) or "undefined" for end in (row.lower, row.upper)),
-                    percent(row.holds),
-                    "" if pd.isna(row.narrowed) else percent(max(row.narrowed, 0)),
-                ],
-                [""] * 4,
-                row.search,
-            )
+            {
+                "restriction": row.restriction,
+                "lower": number(row.lower) or "undefined",
+                "upper": number(row.upper) or "undefined",
+                "holds": percent(row.holds),
+                "narrower": "" if pd.isna(row.narrowed) else percent(max(row.narrowed, 0)),
+                "search": row.search,
+            }
             for row in group.itertuples()
         ]
-        headings = ["restriction", "lower", "upper", "holds", "narrower"]
-        yield Table(f"{group['name'].iloc[0]}, under each restriction", headings, rows, notes)
+        yield Table(f"{group['name'].iloc[0]}, under each restriction", rows, notes)

@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from topicbounds.results.summary import Summary
-from topicbounds.results.tables import Table
+from topicbounds.results.summary import WORDS, Summary, Table
 
 WIDTH = 100
 
@@ -14,7 +13,8 @@ def as_text(summary: Summary) -> str:
     for table in summary.tables:
         lines += ["", *wrapped(table.title, rest="  "), *_aligned(table), *_indented(table.notes)]
     lines += _indented(summary.legend)
-    for heading, sentences in summary.sections.items():
+    rest = {"Inference": summary.inference, "Warnings": summary.warnings, "Notes": summary.notes}
+    for heading, sentences in {**rest, **summary.details}.items():
         lines += _section(heading, sentences)
     return "\n".join(lines)
 
@@ -40,18 +40,14 @@ def _section(heading: str, sentences: Iterable[str]) -> list[str]:
 
 def _aligned(table: Table) -> Iterator[str]:
     """Names and words to the left, figures to the right. Verdicts take the place of one search."""
-    judged = any(row.verdict for row in table.rows)
-    words = ["search"] * (not judged or len({row.search for row in table.rows}) > 1)
-    words += ["verdict"] * judged
-    lines = [[*table.headings, *(table.judged if x == "verdict" else x for x in words)]]
-    for row in table.rows:
-        lines.append([row.name, *row.figures, *(getattr(row, word) for word in words)])
-        if any(row.beneath):
-            lines.append(["", *(each and f"({each})" for each in row.beneath), *[""] * len(words)])
+    headings = table.headings
+    if "search" in headings[:-1] and len({row["search"] for row in table.rows}) == 1:
+        headings.remove("search")
+    lines = [headings, *table.lines(headings)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = (
-            cell.rjust(width) if 0 < at < len(table.headings) else cell.ljust(width)
+            cell.rjust(width) if at and headings[at] not in WORDS else cell.ljust(width)
             for at, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         yield f"  {'  '.join(cells)}".rstrip()

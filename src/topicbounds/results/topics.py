@@ -48,10 +48,8 @@ def _frex(model: Factorization) -> Array:
     exclusivity".
     """
     exclusivity = model.topics / np.maximum(model.topics.sum(axis=0), 1e-300)
-    frequent, exclusive = (
-        pd.DataFrame(x).rank(axis=1).to_numpy() for x in (model.topics, exclusivity)
-    )
-    return 1 / ((1 - EXCLUSIVITY) / frequent + EXCLUSIVITY / exclusive)
+    frequent, exclusive = (pd.DataFrame(x).rank(axis=1) for x in (model.topics, exclusivity))
+    return 1 / ((1 - EXCLUSIVITY) / frequent + EXCLUSIVITY / exclusive).to_numpy()
 
 
 def _highest(scores: Array, names: tuple[str, ...], count: int) -> list[list[str]]:

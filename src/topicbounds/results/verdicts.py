@@ -8,27 +8,17 @@ and nor does a value as small as rounding.
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from topicbounds.core.evidence import Evidence
-from topicbounds.results.outer import proof, proved_at_draws, proved_sign, why_unproved
+from topicbounds.results.outer import OUT_OF_FOCUS, outer_interval
 from topicbounds.results.wording import interval, number, percent
 from topicbounds.store.manifest import Request
 
-Finding = Literal[
-    "not identified",
-    "fragile",
-    "uncertain",
-    "no change found",
-    "one sign",
-    "proved",
-    "zero",
-    "undefined",
-]
 Significance = Literal["always", "sometimes", "never", ""]  # among the factorizations found
 
 # Each finding in one sentence, for a paper or for many rows at once.
-MEANINGS: dict[Finding, str] = {
+MEANINGS = {
     "not identified": "Factorizations with the same word probabilities give both signs, so the "
     "sign is not identified.",
     "fragile": "Both signs occur, which shows fragility but does not prove that the sign is "
@@ -50,7 +40,7 @@ _RARE = 0.025  # of the draws: so few of the other sign leave an exact range of 
 class Verdict:
     statistic: str
     item: str
-    finding: Finding  # about the sign
+    finding: str  # about the sign: a key of ``MEANINGS``
     headline: str
     explanation: str
     significance: Significance = ""
@@ -66,28 +56,30 @@ class Verdict:
         return f"{self.name}: {self.headline} {self.explanation}"
 
 
-class _Said(NamedTuple):
-    finding: Finding
-    headline: str
-    explanation: str
+_Said = tuple[str, str, str]  # the finding, its headline and its explanation
 
 
 def judge(row: Any, evidence: Evidence, request: Request) -> Verdict:
     """``row`` is a named tuple from a result's rows."""
-    if math.isnan(row.lower):
-        said = _Said("undefined", "The statistic is undefined.", MEANINGS["undefined"])
-    elif max(abs(row.lower), abs(row.upper)) <= row.rounding:
-        said = _zero(row)
-    elif request.by_likelihood:
-        said = _by_likelihood(row, request.loss)
-    elif straddles(row):
-        said = _both_signs(row, evidence)
-    else:
-        said = _one_sign(row, evidence)
     topic = getattr(row, "topic", None)
     topic = int(topic) if isinstance(topic, Integral) else None
+    said = _on_sign(row, evidence, request)
     verdict = Verdict(row.statistic, row.item, *said, topic=topic, name=row.name)
     return _with_pinning(_with_significance(verdict, row), row)
+
+
+def _on_sign(row: Any, evidence: Evidence, request: Request) -> _Said:
+    if math.isnan(row.lower):
+        return "undefined", "The statistic is undefined.", MEANINGS["undefined"]
+    if max(abs(row.lower), abs(row.upper)) <= row.rounding:
+        said = (
+            f"No value is larger than rounding error, about {number(row.rounding, 1)}, so there is "
+            "no sign to identify."
+        )
+        return "zero", "It is zero in every factorization found.", said
+    if request.by_likelihood:
+        return _by_likelihood(row, request.loss)
+    return _both_signs(row, evidence) if straddles(row) else _one_sign(row, evidence)
 
 
 def straddles(row: Any) -> bool:
@@ -99,68 +91,73 @@ def _sign(row: Any) -> str:
     return "positive" * (row.lower > row.rounding) or "negative" * (row.upper < -row.rounding)
 
 
-def _zero(row: Any) -> _Said:
-    return _Said(
-        "zero",
-        "It is zero in every factorization found.",
-        f"No value is larger than rounding error, about {number(row.rounding, 1)}, so there is no "
-        "sign to identify.",
-    )
-
-
 def _both_signs(row: Any, evidence: Evidence) -> _Said:
     ends, share = interval(row.lower, row.upper), getattr(row, "both_signs", None)
     if share == 0:
-        return _Said(
-            "uncertain",
-            "The sign differs between draws.",
+        said = (
             f"{_census(row)} The range {ends} includes zero, but no single draw gave both signs, "
-            f"which shows nothing about identification.{proved_at_draws(row)}",
+            f"which shows nothing about identification.{_proved_at_draws(row)}"
         )
+        return "uncertain", "The sign differs between draws.", said
     if not evidence.exact_witnesses:
-        return _Said(
-            "fragile",
-            "Approximate factorizations gave both signs.",
+        said = (
             f"They span {ends}, but are not known to have the same word probabilities, so this is "
-            "no proof. The direct search gives exact witnesses.",
+            "no proof. The direct search gives exact witnesses."
         )
+        return "fragile", "Approximate factorizations gave both signs.", said
     said = f"Factorizations with the same word probabilities give values across {ends}"
     if share is not None:
         said += f" on average, and both signs in {percent(share)} of the draws"
-    return _Said("not identified", "The sign is not identified.", f"{said}.{_noise(row)}")
+    return "not identified", "The sign is not identified.", f"{said}.{_noise(row)}"
 
 
 def _one_sign(row: Any, evidence: Evidence) -> _Said:
-    ends, sign, contrary = interval(row.lower, row.upper), _sign(row), _contrary_share(row)
+    ends, sign, draws = interval(row.lower, row.upper), _sign(row), getattr(row, "draws", 0)
+    # The share of the draws at which the rarer sign occurs.
+    contrary = draws and min(row.negative_draws, row.positive_draws) / draws + row.both_signs
+    scope = " This does not cover other fits of the model." * (not getattr(row, "pinned_by", ""))
     if evidence.complete and sign and contrary < _RARE:
-        what = "The range of posterior means" if hasattr(row, "draws") else "The range"
-        return _Said(
-            "one sign",
-            f"The sign is {sign} across the exact range.",
-            f"{what} is {ends}, solved analytically.{f' {_census(row)}' if contrary else ''}"
-            f"{_noise(row)}{_other_fits(row)}",
-        )
+        said = f"The range{' of posterior means' * bool(draws)} is {ends}, solved analytically."
+        said += f"{f' {_census(row)}' if contrary else ''}{_noise(row)}{scope}"
+        return "one sign", f"The sign is {sign} across the exact range.", said
     if contrary:
-        split = min(row.negative_fits, row.positive_fits) > 0
-        return _Said(
-            "uncertain",
-            f"Both signs occur among the {'fits' if split else 'draws'}.",
-            f"{_census(row)} Only their mean range, {ends}, keeps to one side of zero."
-            f"{proved_at_draws(row)}",
-        )
-    if proved_sign(row):
-        headline, explanation = proof(row)
-        return _Said("proved", headline, explanation + _other_fits(row))
-    return _Said(
-        "no change found",
-        "No sign change was found.",
-        f"This is no proof, because {why_unproved(row)}: the true range can be wider than {ends}."
-        f"{_noise(row)} {evidence.advice}".rstrip(),
+        among = "fits" if min(row.negative_fits, row.positive_fits) else "draws"
+        said = f"{_census(row)} Only their mean range, {ends}, keeps to one side of zero."
+        return "uncertain", f"Both signs occur among the {among}.", said + _proved_at_draws(row)
+    outer = outer_interval(row.outer_lower, row.outer_upper)
+    if outer and max(draws, 1) in (row.proved_positive, row.proved_negative):
+        sign = "positive" if row.proved_positive else "negative"
+        what = f"these {draws:,} draws" if draws else "this fit"
+        where = f"{'the range of their mean lies' if draws else 'all lie'} within {outer}"
+        if t := outer_interval(row.t_outer_lower, row.t_outer_upper, 3):
+            where += f", with t within {t}"
+        said = f"No exact factorization of {what} changes the sign: {where}.{scope}"
+        return "proved", f"The sign is proved {sign} for {what}.", said
+    said = f"This is no proof, because {_why_unproved(row)}: the true range can be wider than"
+    said += f" {ends}.{_noise(row)} {evidence.advice}".rstrip()
+    return "no change found", "No sign change was found.", said
+
+
+def _proved_at_draws(row: Any) -> str:
+    """For a row whose draws disagree: that a proof at each draw does not settle the sign."""
+    if not (row.proved_positive and row.proved_negative):
+        return ""
+    return (
+        f" The sign is proved positive at {row.proved_positive:,} and negative at "
+        f"{row.proved_negative:,}: a proof covers one draw alone."
     )
 
 
-def _other_fits(row: Any) -> str:
-    return "" if getattr(row, "pinned_by", "") else " This does not cover other fits of the model."
+def _why_unproved(row: Any) -> str:
+    count = getattr(row, "draws", 1)
+    if row.unproved:
+        some = 0 < row.bounded_draws < count
+        return row.unproved + f" at {count - row.bounded_draws:,} of {count:,} draws" * some
+    if count == 1:
+        return f"the outer range, {outer_interval(row.outer_lower, row.outer_upper)}, includes zero"
+    if still_open := count - row.proved_positive - row.proved_negative:
+        return f"the outer range includes zero at {still_open:,} of {count:,} draws"
+    return OUT_OF_FOCUS
 
 
 def _with_pinning(verdict: Verdict, row: Any) -> Verdict:
@@ -171,13 +168,6 @@ def _with_pinning(verdict: Verdict, row: Any) -> Verdict:
     fits = "these fits" if hasattr(row, "draws") else "this fit"
     said = f"{row.pinned_by} pin the range, so {at_best}the sign is settled for {fits} only."
     return replace(verdict, explanation=f"{said} {verdict.explanation}", advice=row.advice)
-
-
-def _contrary_share(row: Any) -> float:
-    """Of the draws, those at which the rarer sign occurs."""
-    if not hasattr(row, "draws"):
-        return 0.0
-    return min(row.negative_draws, row.positive_draws) / row.draws + row.both_signs
 
 
 def _census(row: Any) -> str:
@@ -206,28 +196,24 @@ def _noise(row: Any) -> str:
 
 
 def _by_likelihood(row: Any, allowed_loss: float) -> _Said:
-    ends = interval(row.lower, row.upper)
     fits = "Local optima" if math.isinf(allowed_loss) else f"Fits within {allowed_loss:g} nats"
+    said = f"{fits} span {interval(row.lower, row.upper)}. "
     if math.isnan(row.sign_cost):
-        cost = "No fit of the other sign was reached, so a sign change has no known cost."
+        said += "No fit of the other sign was reached, so a sign change has no known cost."
     else:
-        cost = (
+        said += (
             f"The cost of a sign change is {number(row.sign_cost, 3)} nats of log-likelihood, "
             "measured from the best fit found."
         )
     if straddles(row):
-        return _Said(
-            "fragile",
-            "Fits of both signs were found.",
-            f"{fits} span {ends}. {cost} A small cost shows fragility. These fits have different "
-            "word probabilities, so they do not prove that the sign is unidentified.",
+        said += (
+            " A small cost shows fragility. These fits have different word probabilities, so they "
+            "do not prove that the sign is unidentified."
         )
-    return _Said(
-        "no change found",
-        "No sign change was found" + ("." if math.isinf(allowed_loss) else " within the loss."),
-        f"{fits} span {ends}. {cost} This is no proof that the sign is robust: a cheaper change "
-        "may exist.",
-    )
+        return "fragile", "Fits of both signs were found.", said
+    said += " This is no proof that the sign is robust: a cheaper change may exist."
+    within = " within the loss" * math.isfinite(allowed_loss)
+    return "no change found", f"No sign change was found{within}.", said
 
 
 def _with_significance(verdict: Verdict, row: Any) -> Verdict:
@@ -243,9 +229,8 @@ def _with_significance(verdict: Verdict, row: Any) -> Verdict:
     needs = f"Significance at {100 * (1 - row.level):g}% needs |t| above {row.critical:.2f}."
     verdict = replace(verdict, significance=significance)
     if verdict.finding not in ONE_SIGN or not _sign(row):
-        return replace(
-            verdict, explanation=f"{verdict.explanation} Across the range, {runs}. {needs}"
-        )
+        explanation = f"{verdict.explanation} Across the range, {runs}. {needs}"
+        return replace(verdict, explanation=explanation)
     headline = {
         "always": f"{verdict.headline[:-1]}, and {runs}.",
         "sometimes": f"The effect stays {_sign(row)}, but {runs}.",

@@ -1,9 +1,12 @@
-"""How numbers and rows are written, in the terminal and in reports."""
+"""How numbers and lists are written, in the terminal and in reports."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
 
 _NAMED = 3  # rows in a sentence about many
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -34,3 +37,28 @@ def counted(count: int, noun: str) -> str:
 
 def nats(loss: float) -> str:
     return f"{loss:,.0f} nats" if loss >= 100 else f"{number(loss, 3)} nats"
+
+
+def joined(parts: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def quoted(text: str) -> str:
+    return f"“{text}”"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def distinct(items: Iterable[_Item]) -> list[_Item]:
+    """In order, without blanks or repeats."""
+    return list(dict.fromkeys(filter(None, items)))
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for each in items:
+        groups.setdefault(key(each), []).append(each)
+    return groups

@@ -14,9 +14,8 @@ from topicbounds.core.errors import AUDIT, Caution, listing
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
 from topicbounds.fit.prior import prior_warnings
-from topicbounds.results.phrases import TIMES
 from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.regression.estimates import Coefficients
+from topicbounds.statistics.regression.estimates import TIMES, Coefficients
 
 LEAST_T = 3.0
 LEAST_CORRELATION = 0.03  # in a huge corpus, any trifle has a large t
@@ -53,10 +52,8 @@ def _going_with(lengths: Array, measures: Sequence[Measure]) -> Iterator[tuple[s
         seen.add(key)
         sampled = lengths[design.rows]
         outcome = sampled * design.root
-        spread = np.linalg.norm(
-            (sampled - np.average(sampled, weights=design.weights)) * design.root
-        )
-        unexplained = np.linalg.norm(design.partial(outcome))
+        centred = (sampled - np.average(sampled, weights=design.weights)) * design.root
+        spread, unexplained = np.linalg.norm(centred), np.linalg.norm(design.partial(outcome))
         for item in (item for item in measure.focus if item in design.fixed):
             influence = design.influence[design.fixed.index(item)]
             effect = influence @ outcome / np.linalg.norm(influence)
