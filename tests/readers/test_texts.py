@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from topicbounds import InputError, Preparation, count_texts
+from topicbounds.readers.tables.metadata import mark_codes
 from topicbounds.readers.texts import texts_of
 
 PLAIN = Preparation(language=None)
@@ -302,3 +303,11 @@ def test_only_the_wanted_texts_are_held():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found["150"].startswith("150 word") and peak < 2e6  # of 2e7
+
+
+def test_codes_are_for_the_pieces_and_other_tables_for_the_whole_texts():
+    codes = pd.DataFrame({"id": ["b#1", "a#2"], "oil": [0, 1]})
+    tables = mark_codes([codes, pd.DataFrame({"id": ["b", "a"], "x": [5, 3]})], [["oil"]])
+    corpus = count_texts({"a": "tax\ngas", "b": "jobs"}, split="lines", metadata=tables)
+    assert corpus.metadata["x"].tolist() == [3, 3, 5]
+    assert corpus.metadata["oil"].dropna().to_dict() == {"a#2": 1, "b#1": 0}

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import topicbounds as tb
 from topicbounds.core.errors import InputError
@@ -47,8 +45,7 @@ _PREPARATION_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Inputs:
+class Inputs(NamedTuple):
     """What was read. If there are both, they have the same labels."""
 
     corpus: tb.Corpus | None
@@ -118,12 +115,12 @@ def read_fitted(arguments: argparse.Namespace) -> Model:
     """The model that goes with an INPUT."""
     from topicbounds.core.pairing import numbering
 
-    read = partial(tb.read_model, arguments.model, shares=arguments.shares)
-    model = read(encoding=arguments.encoding)
+    options = {"shares": arguments.shares, "encoding": arguments.encoding}
+    model = tb.read_model(arguments.model, **options)
     # A model that numbers its terms does so by the vocabulary, whatever order the counts are in.
     if arguments.vocabulary is None or numbering(model.terms) is None:
         return model
-    return read(encoding=arguments.encoding, vocabulary=arguments.vocabulary)
+    return tb.read_model(arguments.model, vocabulary=arguments.vocabulary, **options)
 
 
 def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> CountedTexts:
@@ -134,15 +131,9 @@ def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> Cou
         raise InputError("Write --select as COLUMN=VALUE, at most once for each column.")
     with decoding(arguments.encoding):
         preparation = _preparation(arguments, model)
-    return tb.count_texts(
-        Path(arguments.input),
-        preparation,
-        text_column=arguments.text,
-        select=dict(pairs),
-        merge=arguments.merge or (),
-        split=arguments.split,
-        **_table_options(arguments),
-    )
+    rows = {"select": dict(pairs), "merge": arguments.merge or (), "split": arguments.split}
+    options = _table_options(arguments) | rows
+    return tb.count_texts(Path(arguments.input), preparation, text_column=arguments.text, **options)
 
 
 def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> tb.Corpus:

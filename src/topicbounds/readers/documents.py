@@ -41,9 +41,8 @@ class NamedTexts:
             yield number, text
 
     def labels(self) -> Labels:
-        labels = make_labels(
-            (len(self._names), 0), None if None in self._names else self._names, ()
-        )
+        ids = None if None in self._names else self._names
+        labels = make_labels((len(self._names), 0), ids, ())
         return replace(labels, metadata=pd.DataFrame(index=list(labels.documents)))
 
 
@@ -71,7 +70,7 @@ class TableTexts:
             # It is a row of units or totals. Where the ids are in doubt, it may hold a place.
             if nothing and (line == table.header_line + 1 or certain):
                 table.note(f"Line {line} of {table.name} has no id and no text, and was skipped.")
-            elif all(as_text(cells[at]) == value for at, value in self._select.items()):
+            elif not self._select or all(as_text(cells[at]) == x for at, x in self._select.items()):
                 _refuse_cut(text, line)
                 missing = table.delimiter and text in ("NA", "NULL", "NaN", "#N/A")
                 yield self._number(cells), "" if missing else text

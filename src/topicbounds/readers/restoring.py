@@ -76,9 +76,8 @@ def _read(labels: Labels, source: Source, path: Path) -> Labels:
         whole = count_texts(path, Preparation(tokenized=True, keep_markup=True), **options).labels
         labels = by_wholes(labels, lambda wholes: _with_rows(wholes, whole))
     if labels.is_split and "document" not in labels.metadata:
-        return replace(
-            labels, metadata=labels.metadata.assign(document=wholes_of(labels.documents))
-        )
+        wholes = wholes_of(labels.documents)
+        return replace(labels, metadata=labels.metadata.assign(document=wholes))
     return labels
 
 

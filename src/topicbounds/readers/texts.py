@@ -96,11 +96,10 @@ def count_texts(
         labels = _of_pieces(corpus.labels, wholes, owners) if split else wholes
         labels = with_texts(labels, wholes, texts, **options, encoding=encoding)
         labels = attach(labels, codes, id_column)  # people code the pieces
-    counting = as_json(counted.preparation)
-    labels = replace(labels, terms=corpus.terms, language=settings.stemmer, counting=counting)
-    return corpus.replacing(
-        labels=labels, preparation=counted.preparation, dropped_tokens=counted.dropped
-    )
+    labels = replace(labels, language=settings.stemmer, counting=as_json(counted.preparation))
+    corpus.labels = replace(labels, terms=corpus.terms)
+    corpus.preparation, corpus.dropped_tokens = counted.preparation, counted.dropped
+    return corpus
 
 
 def texts_of(

@@ -8,7 +8,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
-from topicbounds.core.metadata.dates import date_readings, from_numbers, is_date, with_first_day
+from topicbounds.core.metadata.dates import NAMED_MONTH, date_readings, from_numbers, is_date
 from topicbounds.core.metadata.expressions import backticked
 from topicbounds.core.metadata.parsing import (
     are_lists,
@@ -121,7 +121,7 @@ def dates(values: pd.Series) -> pd.Series | None:
     if is_numeric_dtype(values):
         return from_numbers(values)
     text = values.dropna().astype(str)
-    if len(readings := date_readings(list(map(with_first_day, text)))) != 1:
+    if len(readings := date_readings([NAMED_MONTH.sub(r"1 \1 \2", x) for x in text])) != 1:
         return None
     parsed = np.array(readings[0], dtype="datetime64[s]")
     return pd.Series(parsed, text.index, name=values.name).reindex(values.index)

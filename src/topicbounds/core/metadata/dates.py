@@ -33,7 +33,7 @@ _DATES = [
         rf"(?!\d\.\d\d?\.\d\d$)(?P<first>\d\d?)([-/.])(?P<second>\d\d?)\2{_YEAR}",
     )
 ]
-_NAMED_MONTH = re.compile(r"^([A-Za-z]{3,9})\.?[-, ]+(\d{4})$")
+NAMED_MONTH = re.compile(r"^([A-Za-z]{3,9})\.?[-, ]+(\d{4})$")  # such as August 2020
 _EPOCH_RANGE = (3e8, 2e9)  # of seconds since 1970: from 1979 to 2033
 FIRST_SHORT_YEAR = 1940  # two-digit years run from here to 2039
 _STATA_EPOCH = 1960
@@ -84,11 +84,6 @@ def date_readings(texts: Sequence[str]) -> list[list[str]]:
 
 def is_date(text: str) -> bool:
     return bool(date_readings([text]))
-
-
-def with_first_day(text: str) -> str:
-    """August 2020 as a date. Other text stays as it is."""
-    return _NAMED_MONTH.sub(r"1 \1 \2", text)
 
 
 def from_numbers(values: pd.Series) -> pd.Series | None:

@@ -230,9 +230,8 @@ def _from_tomotopy(model: Any, data: Any, terms: Any, documents: Any) -> Model:
     cells = np.ones(len(rows)), (rows, np.concatenate(words))
     corpus = Corpus(sparse.csr_array(cells, (len(added), len(terms))), names, terms)
     point = kind in _POINT_MODELS
-    shares = [
-        x.get_topic_dist(normalize=point) for x, own in zip(docs, words, strict=True) if len(own)
-    ]
+    kept = (doc for doc, own in zip(docs, words, strict=True) if len(own))
+    shares = [doc.get_topic_dist(normalize=point) for doc in kept]
     topics = [model.get_topic_word_dist(topic, normalize=point) for topic in range(model.k)]
     if point:
         return relabelled(Factorization(shares, topics), corpus.labels)

@@ -99,10 +99,8 @@ def _shares(path: Path, topics: Grid, id_column: str | None, notes: list[str]) -
     else:
         side, first = _side(table, id_column), table.columns[0]
         used = _numeric_columns(table, side)
-        unmarked = side is first and not (
-            _is_marked(first) or first.name == id_column or first.is_text
-        )
-        if unmarked and len(used) + 1 == n_topics:  # shares of 0 and 1 look like ids
+        marked = _is_marked(first) or first.name == id_column or first.is_text
+        if side is first and not marked and len(used) + 1 == n_topics:  # shares may be 0 and 1
             side, used = None, [first, *used]
         if len(used) > n_topics and not table.is_bare:
             used = _topic_columns(used, topics)

@@ -64,23 +64,25 @@ def open_source(source: str | Path | pd.DataFrame, notes: list[str]) -> Source:
         notes += encoding_notes(path.name, encoding := file.encoding)
         if kind == "json":
             return Source(partial(_record_rows, partial(_json_records, path, encoding)))
-        if references := records_in(text := file.read(4096)):
+        lines = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
+        if references := records_in(text := "".join(lines)):
             with parsing(f"a {references} file"):
                 text += file.read()
                 found, aliases = _bibtex(text) if references == "BibTeX" else _ris(text, references)
             return Source(partial(_record_rows, lambda: enumerate(found, 1)), aliases=aliases)
-    delimiter = _delimiter(path, encoding)
+    delimiter = _delimiter([line for line in lines if line.strip()], suffix(path))
     quoting = _quoting(path, encoding, notes) if delimiter == "\t" else csv.QUOTE_MINIMAL
-    rows = partial(_delimited_rows, path, encoding, delimiter, quoting, notes)
+    # In prose a space follows the mark, so such a one divides cells only if the first one does.
+    mark = re.escape(delimiter)
+    spaced = delimiter == "\t" or re.match(f"[^{mark}]*{mark} ", text[:4096])
+    divider = re.compile(mark if spaced else f"{mark}(?! )")
+    rows = partial(_delimited_rows, path, encoding, delimiter, quoting, divider, notes)
     return Source(rows, delimiter, typed=False)
 
 
-def _delimiter(path: Path, encoding: str) -> str:
-    """The mark that splits the most of the first rows into the same number of cells."""
+def _delimiter(lines: list[str], extension: str) -> str:
+    """The mark that splits the most of these lines into the same number of cells."""
     csv.field_size_limit(2**31 - 1)
-    with open_text(path, encoding) as file:
-        lines = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
-    lines = [line for line in lines if line.strip()]
 
     def widths(delimiter: str) -> list[int]:
         rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -95,7 +97,7 @@ def _delimiter(path: Path, encoding: str) -> str:
     if agreement(best) > 1 / 3:
         return best
     spaced = widths(" ")
-    return " " if suffix(path) != ".csv" and len(set(spaced[1:])) == 1 and spaced[0] > 1 else ","
+    return " " if extension != ".csv" and len(set(spaced[1:])) == 1 and spaced[0] > 1 else ","
 
 
 def _quoting(path: Path, encoding: str, notes: list[str]) -> Any:
@@ -119,13 +121,8 @@ def _quoting(path: Path, encoding: str, notes: list[str]) -> Any:
 
 
 def _delimited_rows(
-    path: Path, encoding: str, delimiter: str, quoting: Any, notes: list[str]
+    path: Path, encoding: str, delimiter: str, quoting: Any, divider: re.Pattern, notes: list[str]
 ) -> Rows:
-    with open_text(path, encoding) as file:
-        # In prose a space follows the mark, so such a one divides cells only if the first one does.
-        mark = re.escape(delimiter)
-        spaced = delimiter == "\t" or re.match(f"[^{mark}]*{mark} ", file.read(4096))
-    separator = re.compile(mark if spaced else f"{mark}(?! )")
     joined: dict[bool, list[str]] = {True: [], False: []}  # lines, by whether they look like rows
     with open_text(path, encoding) as file:
         reader = csv.reader(
@@ -135,7 +132,7 @@ def _delimited_rows(
         try:
             for cells in reader:
                 if reader.line_num > line:
-                    joined[_are_rows(cells, separator)].append(f"{line} to {reader.line_num}")
+                    joined[_are_rows(cells, divider)].append(f"{line} to {reader.line_num}")
                 yield line, cells
                 line, width = reader.line_num + 1, max(width, len(cells))
         except csv.Error as error:
@@ -154,15 +151,15 @@ def _delimited_rows(
         notes += {f"{fact}."} - set(notes)
 
 
-def _are_rows(cells: list[str], separator: re.Pattern[str]) -> bool:
+def _are_rows(cells: list[str], divider: re.Pattern) -> bool:
     """Whether the lines of a quoted text have the separators of rows. A few may be short."""
     at = next((at for at, cell in enumerate(cells) if "\n" in cell or "\r" in cell), 0)
     lines = [line for line in re.split(r"[\r\n]", cells[at]) if line.strip()]
     if len(cells) == 1 or len(lines) < 2:
         return len(lines) > 1
-    if '"' in cells[at] or any(map(separator.match, lines)):  # doubled marks, or indentation
+    if '"' in cells[at] or any(map(divider.match, lines)):  # doubled marks, or indentation
         return False
-    found = [len(separator.findall(line)) for line in lines]
+    found = [len(divider.findall(line)) for line in lines]
     whole = [each == len(cells) - 1 for each in found[1:-1]]
     return (found[0], found[-1]) == (len(cells) - 1 - at, at) and 2 * sum(whole) >= len(whole) - 1
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -36,7 +36,7 @@ class Column:
     name: str
     sample: Sequence[Any]
 
-    def is_called(self, names: Iterable[str]) -> bool:
+    def is_called(self, names: Container[str]) -> bool:
         return self.name.lower() in names
 
     @property
@@ -75,12 +75,9 @@ class Table:
         at, unnamed = (at, 0) if further or typed else _find_header(sample)
         self.header_rows = [cells for _, cells in sample[at : at + further + 1]]
         header = self._joined_header(self.export) if self.export and further else sample[at][1]
-        lines, body = zip(*sample[at + further :], strict=True)
-        self.header_line, self._last_header_line, body = (
-            sample[at][0],
-            lines[0],
-            (header, *body[1:]),
-        )
+        lines = [line for line, _ in sample[at + further :]]
+        self.header_line, self._last_header_line = sample[at][0], lines[0]
+        body = [header, *(cells for _, cells in sample[at + further + 1 :])]
         self._double_spaced = len(lines) > 1 and all(b > a + 1 for a, b in pairwise(lines))
         self._margin = 0 if typed or unnamed else min(map(_indent, body))
         self._end = max(_extent(header) + unnamed, _usual_extent(body))
