@@ -16,8 +16,8 @@ import topicbounds as tb
 from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit.gibbs import MONITORED, Chain, _judge, log_joint
 from topicbounds.fit.hyperparameters import Priors
+from topicbounds.kernels.choice import STREAMS, fill_uniforms
 from topicbounds.kernels.gibbs import BATCH
-from topicbounds.kernels.lanes import BLANK, LANES, fill_uniforms
 
 TINY = tb.Corpus([[2, 1, 0], [0, 1, 2]])
 SMALL = tb.Corpus(np.random.default_rng(0).poisson(1, (12, 15)))
@@ -33,17 +33,15 @@ def parameters(posterior):
 
 
 def tokens_of(chain):
-    """Each token's place in the layout, its document and its term."""
-    places, (blocks, lanes) = np.flatnonzero(chain.assigned != BLANK), chain._places
-    starts = chain.blocks[places // chain._lanes] + places % chain._lanes
-    document_at = {start: d for d, start in enumerate(blocks * LANES * chain._n_topics + lanes)}
-    terms = chain.rows[places] // chain._term_counts.shape[1]
-    return places, np.array([document_at[start] for start in starts], int), terms
+    """Each token's document, term and topic. The last changes as the chain moves."""
+    (documents, terms, assigned), width = chain.tokens, chain._term_counts.shape[1]
+    own = slice(len(assigned))
+    return np.argsort(chain._rows)[documents[own] // width], terms[own] // width, assigned
 
 
 def enumerate_states(chain, shape, topics, alpha, eta):
     """Every assignment's log joint probability, as a product of Polya urn draws."""
-    _, documents, terms = tokens_of(chain)
+    documents, terms, _ = tokens_of(chain)
     for assignment in itertools.product(range(topics), repeat=len(terms)):
         by_document = np.full((shape[0], topics), alpha)
         by_topic = np.full((topics, shape[1]), eta)
@@ -56,7 +54,6 @@ def enumerate_states(chain, shape, topics, alpha, eta):
         yield assignment, total, by_document
 
 
-@pytest.mark.parametrize("batched", [False, True])
 @pytest.mark.parametrize(
     ("counts", "topics"),
     [
@@ -65,17 +62,16 @@ def enumerate_states(chain, shape, topics, alpha, eta):
         pytest.param([[1, 0], [0, 1]], 35, marks=pytest.mark.slow),
     ],
 )
-def test_assignments_follow_the_enumerated_posterior(counts, topics, batched):
+def test_assignments_follow_the_enumerated_posterior(counts, topics):
     counts, alpha = tb.Corpus(counts).counts, np.linspace(0.4, 1.2, topics)
-    chain = Chain(counts, Priors(alpha, 0.4), np.random.default_rng(0), batched=batched)
+    chain = Chain(counts, Priors(alpha, 0.4), np.random.default_rng(0))
     every, seen = enumerate_states(chain, counts.shape, topics, alpha, 0.4), Counter()
-    (states, log_joints, _), places = zip(*every, strict=True), tokens_of(chain)[0]
+    (states, log_joints, _), assigned = zip(*every, strict=True), tokens_of(chain)[2]
     for _ in range(12_000):
-        for _ in range(4):
-            chain.sweep()
-        seen[tuple(chain.assigned[places].tolist())] += 1
+        chain.sweep(4)
+        seen[tuple(assigned.tolist())] += 1
     assert chisquare([seen[state] for state in states], 12_000 * softmax(log_joints)).pvalue > 1e-3
-    exact = log_joints[states.index(tuple(chain.assigned[places].tolist()))]
+    exact = log_joints[states.index(tuple(assigned.tolist()))]
     assert log_joint(chain.state()) == pytest.approx(exact)
 
 
@@ -126,15 +122,18 @@ def test_stored_chains_are_used_unless_too_short():
 def test_batches_hold_every_token_and_no_document_or_term_twice(documents, terms, mean, topics):
     rng = np.random.default_rng(0)
     counts = sparse.csr_array(rng.poisson(mean, (documents, terms)), dtype="i")
-    chain = Chain(counts, Priors(np.ones(topics), 1.0), rng, batched=True)
+    chain = Chain(counts, Priors(np.ones(topics), 1.0), rng)
     chain.sweep()
-    places, rows, columns = tokens_of(chain)
+    rows, columns, assigned = tokens_of(chain)
+    sizes = np.diff(chain.starts)
+    assert sizes.max(initial=0) <= BATCH
+    batches = np.arange(len(sizes)).repeat(sizes)
     rebuilt = sparse.csr_array((np.ones(len(rows)), (rows, columns)), counts.shape)
     assert (rebuilt != counts).nnz == 0
     shares, by_topic, _ = chain.state()
     for owners, found in (rows, shares), (columns, by_topic.T):
-        assert len(set(zip(places // BATCH, owners, strict=True))) == len(places)
-        np.subtract.at(found, (owners, chain.assigned[places]), 1)
+        assert len(set(zip(batches, owners, strict=True))) == len(assigned)
+        np.subtract.at(found, (owners, assigned), 1)
         assert (found == 1).all()
 
 
@@ -145,13 +144,13 @@ def test_tokens_of_full_batches_are_drawn_from_their_conditionals(topics, common
     rng, alpha, eta = np.random.default_rng(0), np.linspace(0.1, 1, topics), 0.2
     counts = rng.poisson(0.3, (70, 200))
     counts[:, 0] += common // 70
-    chain = Chain(sparse.csr_array(counts, dtype="i"), Priors(alpha, eta), rng, batched=True)
-    (places, documents, terms), ranks, stays = tokens_of(chain), [], np.zeros(3)
+    chain = Chain(sparse.csr_array(counts, dtype="i"), Priors(alpha, eta), rng)
+    (documents, terms, assigned), ranks, stays = tokens_of(chain), [], np.zeros(3)
     for _ in range(1 if common else 4):
-        (by_document, by_topic, _), before = chain.state(), chain.assigned[places]
+        (by_document, by_topic, _), before = chain.state(), assigned.copy()
         totals = by_topic.sum(axis=1)
         chain.sweep()
-        for d, v, old, new in zip(documents, terms, before, chain.assigned[places], strict=True):
+        for d, v, old, new in zip(documents, terms, before, assigned, strict=True):
             change = np.eye(topics)
             by_document[d], by_topic[:, v] = (
                 by_document[d] - change[old],
@@ -173,22 +172,13 @@ def test_tokens_of_full_batches_are_drawn_from_their_conditionals(topics, common
 def test_the_generator_is_xoshiro128_plus():
     @numba.njit
     def draw(generator, out):
-        for place in range(len(out) // LANES):
-            fill_uniforms(generator, out, place)
+        for row in out:
+            fill_uniforms(generator, row)
 
-    out = np.empty(4 * LANES, np.float32)
-    draw(np.uint32([1, 2, 3, 4]).repeat(LANES), out)
+    out = np.empty((4, STREAMS), np.float32)
+    draw(np.uint32([1, 2, 3, 4]).repeat(STREAMS), out)
     known = np.array([5, 12295, 25178119, 27286542])  # the first outputs from this state
-    assert (out * 2**24).tolist() == (known >> 8).repeat(LANES).tolist()
-
-
-def test_a_corpus_that_would_leave_the_lanes_blank_is_swept_in_order():
-    def lanes(counts):
-        return Chain(
-            tb.Corpus(counts).counts, Priors(np.ones(2), 1.0), np.random.default_rng(0)
-        )._lanes
-
-    assert (lanes(np.full((2, 3), 500)), lanes(np.ones((64, 100)))) == (1, LANES)
+    assert (out.ravel() * 2**24).tolist() == (known >> 8).repeat(STREAMS).tolist()
 
 
 @pytest.mark.slow
@@ -197,6 +187,13 @@ def test_counts_beyond_a_short_integer_do_not_wrap():
     counts[0, 0] = 70_000
     state = sample(tb.Corpus(counts), 1, alpha=1.0, eta=1.0).fits[0]
     assert (state.share_parameters[0, 0], state.topic_parameters[0, 0]) == (70_003, 70_040)
+
+
+@pytest.mark.slow
+def test_a_document_beyond_a_single_float_is_counted_exactly():
+    counts = sparse.csr_array(np.full((1, 3), 2**23 + 1, np.int32))
+    chain = Chain(counts, Priors(np.ones(1), 1.0), np.random.default_rng(0))
+    assert chain.state().share_parameters[0, 0] == 3 * 2**23 + 4
 
 
 def test_chains_that_have_not_burnt_in_say_so():

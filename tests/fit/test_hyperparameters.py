@@ -11,8 +11,8 @@ from scipy.stats import dirichlet_multinomial
 
 import topicbounds as tb
 from topicbounds.fit.completion import completion_log_likelihoods, split_words
-from topicbounds.fit.hyperparameters import update_alpha, update_eta
 from topicbounds.fit.prior import prior_like, prior_warnings
+from topicbounds.kernels.minka import update_alpha, update_eta
 
 ALPHA, ETA = np.array([0.1, 0.2, 0.3, 0.6]), 0.1
 SAMPLERS = [
@@ -41,7 +41,7 @@ def test_the_fixed_points_maximise_the_dirichlet_multinomial_likelihood():
 
     alpha, eta = np.ones(4), 1.0
     for _ in range(20):
-        alpha, eta = update_alpha(counts, alpha), update_eta(counts.T, eta)
+        alpha, eta = update_alpha(counts, lengths, alpha), update_eta(counts.T, lengths, eta)
     assert alpha == pytest.approx(np.exp(minimize(loss, np.zeros(4)).x), rel=1e-4)
     assert eta == pytest.approx(np.exp(minimize_scalar(loss, bounds=(-5, 5)).x), rel=1e-4)
 

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.fit.spans import row_blocks
-from topicbounds.kernels.em import CHUNK, assign_words
-from topicbounds.kernels.simd import layout_of, padded, padded_zeros
+from topicbounds.kernels.em import assign_words
+from topicbounds.kernels.simd import GROUP, padded, padded_zeros
 from topicbounds.kernels.variational import extrapolate
 
 ETA = 0.01
@@ -32,9 +32,9 @@ class Assignment:
         self._alpha[:, n_topics:] = np.mean(alpha)
         self._concentration = n_topics * np.mean(alpha)
         self._lengths = counts.sum(axis=1, dtype=np.int64)
-        self._evidence = np.empty(counts.nnz, np.float32)
-        start = self._lengths[:, None] / n_topics + alpha
-        self.documents = padded(np.broadcast_to(start, (len(start), n_topics)))
+        self._evidence = np.empty(counts.nnz + GROUP, np.float32)
+        self.documents = padded_zeros(len(self._lengths), n_topics)
+        np.add(self._lengths[:, None] / n_topics, self._alpha, out=self.documents)
 
     def shares(self) -> Array:
         return normalize_rows(self.documents[:, : self._n_topics])
@@ -48,9 +48,10 @@ class Assignment:
         return current
 
     def settle(self, topics: Array, rounds: int) -> None:
-        """Update the documents under K x V topics that were fitted without them."""
+        """Update the documents under K x V topics that were fitted without them, as far as so many
+        plain rounds would. With momentum that takes about half as many."""
         weights = padded(topics.T)
-        self._run(weights, np.zeros_like(weights[:1]), rounds, weights[:0])
+        self._run(weights, np.zeros_like(weights[:1]), min(rounds, rounds // 2 + 2), weights[:0])
 
     def step(self, expected: Array) -> Array:
         """Update the documents once, and return the terms' next expected counts (V x K)."""
@@ -64,16 +65,24 @@ class Assignment:
     def log_likelihood(self) -> float:
         """The mean log probability of a word given the others, in the latest update."""
         totals = self._lengths - 1 + self._concentration
-        total = np.einsum("i,i", np.log(self._evidence), self._counts.data, dtype=np.float64)
+        total = np.einsum(
+            "i,i", np.log(self._evidence[:-GROUP]), self._counts.data, dtype=np.float64
+        )
         return float((total - self._lengths @ np.log(totals)) / self._lengths.sum())
 
     def _run(self, topics: Array, one_word: Array, rounds: int, expected: Array) -> None:
-        counts, priors = self._counts, (self._alpha, np.float32(ETA))
-        room = padded_zeros(int(CHUNK), self._n_topics)
-        for rows in row_blocks(counts.shape[0], counts.nnz * one_word.size * rounds):
-            cells = (counts.indptr[rows.start :], counts.indices, counts.data)
-            results = (self.documents[rows], expected, self._evidence, room)
-            assign_words(*cells, topics, one_word, *priors, rounds, *results, layout_of(topics))
+        counts, width = self._counts, topics.shape[1]
+        model = topics, self._alpha[0], one_word, np.float32(ETA), expected
+        cells = np.diff(counts.indptr).max(initial=0) + 3 * GROUP
+        room = (
+            *padded_zeros(2, width),
+            padded_zeros(GROUP, width),
+            np.empty(cells, np.uint32),
+            np.empty(cells, np.float32),
+        )
+        for rows in row_blocks(counts.shape[0], counts.nnz * width * rounds):
+            source = counts.indptr[rows.start :], counts.indices, counts.data
+            assign_words(*source, model, rounds, self.documents[rows], self._evidence, room)
 
 
 def fold_in(counts: sparse.csr_array, topics: Array, alpha: Array | float) -> Array:

@@ -8,6 +8,7 @@ McCallum (2009), "Rethinking LDA: why priors matter".
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +39,6 @@ from topicbounds.fit.hyperparameters import (
     concentration,
     is_learnt,
     learnt_settings,
-    update_alpha,
-    update_eta,
 )
 from topicbounds.fit.prior import with_default_priors
 from topicbounds.fit.runs import (
@@ -60,15 +59,10 @@ from topicbounds.fit.starts import (
     shared_start_warnings,
     start_setting,
 )
-from topicbounds.kernels.gibbs import (
-    BATCH,
-    VECTORS,
-    interleave,
-    resample_in_batches,
-    resample_in_order,
-)
-from topicbounds.kernels.lanes import AHEAD, LANES, RUN
-from topicbounds.kernels.simd import padded, padded_width, padded_zeros
+from topicbounds.kernels.choice import STREAMS
+from topicbounds.kernels.gibbs import BATCH, UNIFORMS, deal, resample
+from topicbounds.kernels.minka import update_alpha, update_eta
+from topicbounds.kernels.simd import WIDTH, padded, padded_width, padded_zeros
 
 LEAST_EFFECTIVE_SHARE = 0.25  # of the draws
 LEARNING_INTERVAL = 10  # sweeps
@@ -186,22 +180,21 @@ def sample_chain(
     burn_in: int,
     states: int,
     thin: int,
-    batched: bool | None = None,
     report: Report | None = None,
 ) -> Iterator[State]:
     """Run one chain on D x V int32 counts, and yield a state every ``thin`` sweeps after burn-in.
 
     ``start`` is ``"anchors"``, K x V topics, or None for a random topic for each token. The
-    arguments are not checked, and a document or term may have no words. ``batched`` picks between
-    two exact sweeps, by default the quicker.
+    arguments are not checked, and a document or term may have no words.
     """
     topics = anchor_topics(counts, n_topics, rng) if isinstance(start, str) else start
-    chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng, topics, batched)
+    chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng, topics)
     first_update = min(RANDOM_START_SWEEPS, burn_in // 2) if start is None else 0
-    sweeps = burn_in + states * thin
-    for sweep in range(1, sweeps + 1):
-        chain.sweep()
-        if sweep >= first_update and sweep % LEARNING_INTERVAL == 0:
+    sweeps, interval = burn_in + states * thin, LEARNING_INTERVAL
+    stops = {*range(0, sweeps, interval), *range(burn_in, sweeps + 1, thin)}
+    for done, sweep in pairwise(sorted(stops)):
+        chain.sweep(sweep - done)
+        if sweep >= first_update and sweep % interval == 0:
             chain.learn(alpha=is_learnt(alpha), eta=is_learnt(eta))
         if sweep > burn_in and (sweep - burn_in) % thin == 0:
             yield chain.state()
@@ -221,92 +214,71 @@ class Chain:
         priors: Priors,
         rng: np.random.Generator,
         topics: Array | None = None,
-        batched: bool | None = None,
     ) -> None:
         self.priors, self._n_topics = priors, (n_topics := len(priors.alpha))
-        tokens = int(counts.data.sum())
-        # A few long documents or common terms would leave most lanes blank, at a cost in memory.
-        room = VECTORS * tokens if batched else min(tokens // 2, tokens // 4 + 2**20)
-        if batched is False or not self._deal(counts, rng, LANES, room):
-            self._deal(counts, rng, 1, tokens)
-        # The spare totals are so large that they never seem to be the smallest topic.
-        self._totals = np.full(padded_width(n_topics), LARGEST_COUNT, np.int32)
-        self._totals[:n_topics] = self._by_document().sum(axis=0)
-        self._alpha, *factors = padded(np.tile(priors.alpha, (4, 1)))
-        sums = padded(np.full((1, len(self._alpha) * LANES), np.inf))[0]
-        generator = rng.integers(2**32, size=4 * LANES, dtype=np.uint32)
-        uniforms, tests = padded_zeros(2, max(BATCH, n_topics))
-        self._work: Any = generator, uniforms, sums, *factors, tests, np.empty(BATCH, np.uint32)
+        self._lengths = counts.sum(axis=1, dtype=np.int64)
+        self._deal(counts, rng)
+        self._alpha, *factors = padded(np.tile(priors.alpha, (3, 1)))
+        uniforms, sums = padded_zeros(1, UNIFORMS)[0], padded_zeros(BATCH, n_topics).ravel()
+        self._room = uniforms, *factors, sums, *padded_zeros(2, BATCH * WIDTH, np.uint32)
+        self._generator = rng.integers(2**32, size=4 * STREAMS, dtype=np.uint32)
         if topics is not None:
             self._assign_under(topics)
 
-    def _deal(
-        self, counts: sparse.csr_array, rng: np.random.Generator, lanes: int, room: int
-    ) -> bool:
-        """Lay the tokens out in random topics, if this many vectors of so many lanes hold them."""
-        (n_documents, n_terms), n_topics = counts.shape, self._n_topics
-        lengths, self._lanes = counts.sum(axis=1), lanes
-        order = np.argsort(-lengths, kind="stable")  # so that the lanes of a block end together
-        self._places = np.divmod(np.argsort(order), LANES)
-        spans = np.zeros((2, padded_width(n_documents, LANES)), np.int64)
-        spans[:, :n_documents] = np.stack([lengths.cumsum() - lengths, lengths.cumsum()])[:, order]
-        # Short integers keep twice as many rows in the cache.
-        dtype = np.uint16 if counts.sum(axis=0).max() < 2**16 else np.int32
-        self._term_counts = padded_zeros(n_terms, n_topics, dtype)
-        # A sweep reads a little past the last topic and the last token.
-        vectors = spans.shape[1] // LANES * n_topics + RUN
-        self._document_counts = padded_zeros(vectors, LANES, dtype=np.int32)
-        blocks, rows = np.empty(room, np.uint32), np.zeros(room * lanes + AHEAD * LANES, np.uint32)
-        assigned = np.empty(room * lanes, np.uint16)
+    def _deal(self, counts: sparse.csr_array, rng: np.random.Generator) -> None:
+        """Lay the tokens out in random topics."""
+        (n_documents, n_terms), lengths = counts.shape, self._lengths
+        order = np.argsort(-lengths, kind="stable")  # so that the last batches are full too
+        self._rows, ends = np.argsort(order), lengths.cumsum()[order]
         queue = counts.indices.astype(np.int32, copy=False).repeat(counts.data)
-        seed, slots = rng.integers(2**64, dtype=np.uint64), np.zeros((min(lanes, VECTORS), 2), int)
-        work = slots, np.full(n_terms, -1, np.int32)
-        out = blocks, rows, assigned, self._document_counts.ravel(), self._term_counts.ravel()
-        used = interleave(queue, spans[0], spans[1], seed, n_topics, lanes, *work, *out)
-        self.blocks, self.rows, self.assigned = blocks[:used], rows, assigned[: used * lanes]
-        return used >= 0
+        # While they are exact, floats need no converting, and short integers half the cache.
+        by_document = np.float32 if lengths.max() <= 2**24 else np.int32
+        by_term = np.uint16 if counts.sum(axis=0).max() < 2**16 else np.int32
+        self._document_counts = padded_zeros(n_documents, self._n_topics, by_document)
+        self._term_counts = padded_zeros(n_terms, self._n_topics, by_term)
+        totals = padded_zeros(1, self._n_topics, np.int32)[0]
+        totals[self._n_topics :] = LARGEST_COUNT  # so that the padding is never the smallest topic
+        self._counts = self._document_counts.ravel(), self._term_counts.ravel(), totals
+        # A sweep reads a little past the last token.
+        starts, documents, terms = np.zeros((3, len(queue) + 2 * BATCH), np.uint32)
+        self.tokens = documents, terms, np.empty(len(queue), np.uint16)
+        source = queue, ends - lengths[order], ends, rng.integers(2**64, dtype=np.uint64)
+        room = np.arange(min(BATCH, n_documents)), np.full(n_terms, -1, np.int32)
+        batches = deal(*source, self._n_topics, *room, starts, self.tokens, self._counts)
+        self.starts = starts[: batches + 1]
 
     def _assign_under(self, topics: Array) -> None:
         """Sweep with the topics held fixed: as large counts, under totals that are all alike."""
         columns = topics.T + 1e-6 / topics.shape[1]  # a model may give a term no probability
-        columns *= 60_000 / columns.max(axis=1, keepdims=True)
         weights = padded_zeros(len(columns), self._n_topics, self._term_counts.dtype)
-        weights[:, : self._n_topics] = columns + 1  # a sweep takes each token's own count out
-        for _ in range(START_SWEEPS):
-            self._sweep(weights, eta=1e-3, smoothing=1e20)
+        weights[:, : self._n_topics] = columns * (60_000 / columns.max(axis=1, keepdims=True))
+        self._sweep(START_SWEEPS, weights, eta=1e-3, smoothing=1e20)
 
-    def sweep(self) -> None:
-        self._sweep(self._term_counts, self.priors.eta, len(self._term_counts) * self.priors.eta)
+    def sweep(self, times: int = 1) -> None:
+        eta = self.priors.eta
+        self._sweep(times, self._term_counts, eta, len(self._term_counts) * eta)
 
-    def _sweep(self, weights: Array, eta: float, smoothing: float) -> None:
-        counts = self._document_counts.ravel(), self._term_counts.ravel(), self._totals
-        priors = self._alpha, np.float32(eta), np.float32(smoothing)
-        model: Any = *counts, weights.ravel(), *priors, self._n_topics
-        step = VECTORS * (2**23 // len(self._alpha))  # takes a fraction of a second
-        for first in range(0, len(self.blocks), step):
+    def _sweep(self, times: int, weights: Array, eta: float, smoothing: float) -> None:
+        model = weights.ravel(), self._alpha, np.float32(eta), np.float32(smoothing), self._n_topics
+        state = self.tokens, self._counts, model, self._generator, self._room
+        step = 2**24 // padded_width(self._n_topics)  # batches that take a fraction of a second
+        together = times if times * len(self.starts) <= step else 1
+        for _, first in product(range(times // together), range(0, len(self.starts), step)):
             checkpoint()
-            token = first * self._lanes
-            tokens = self.blocks[first : first + step], self.rows[token:], self.assigned[token:]
-            if self._lanes == 1:
-                resample_in_order(*tokens, *model, *self._work[:2])
-            else:
-                resample_in_batches(*tokens, *model, *self._work)
-
-    def _by_document(self) -> Array:
-        blocks, lanes = self._places
-        return self._document_counts[:-RUN].reshape(-1, self._n_topics, LANES)[blocks, :, lanes]
+            resample(self.starts[first : first + step + 1], *state, together)
 
     def learn(self, *, alpha: bool, eta: bool) -> None:
-        old = self.priors
+        old, totals = self.priors, self._counts[-1][: self._n_topics]
         self.priors = Priors(
-            update_alpha(self._by_document(), old.alpha) if alpha else old.alpha,
-            update_eta(self._term_counts, old.eta) if eta else old.eta,
+            update_alpha(self._document_counts, self._lengths, old.alpha) if alpha else old.alpha,
+            update_eta(self._term_counts, totals, old.eta) if eta else old.eta,
         )
         self._alpha[: self._n_topics] = self.priors.alpha
 
     def state(self) -> State:
+        shares = self._document_counts[self._rows, : self._n_topics] + self.priors.alpha
         topics = np.add(self._term_counts.T[: self._n_topics], self.priors.eta, order="C")
-        return State(self._by_document() + self.priors.alpha, topics, self.priors)
+        return State(shares, topics, self.priors)
 
 
 def _run_chain(
@@ -399,7 +371,7 @@ def _require_room(corpus: Corpus, n_topics: int, states: int, running: int) -> N
             "Use variational Bayes."
         )
     require_memory(
-        4.0 * states * entries + running * (14.0 * tokens + 28.0 * entries),
+        4.0 * states * entries + running * (16.0 * tokens + 28.0 * entries),
         f"{states:,} Gibbs draws of {n_topics} topics for {tokens:,} tokens",
         "Ask for fewer draws or topics, or use variational Bayes, which keeps only its fits.",
     )

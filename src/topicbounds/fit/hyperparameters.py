@@ -1,26 +1,18 @@
-"""The Dirichlet priors of LDA: checking those that are stated, and learning those that are not.
-
-Learning is the fixed-point iteration of Minka (2000), "Estimating a Dirichlet distribution",
-equation 55, on the distinct counts as in Wallach (2008), "Structured topic models for language".
-"""
+"""The Dirichlet priors of LDA, stated or to be learnt: their checks, and how they are recorded."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Final, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import digamma
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_positive
 
 LEARN: Final = "learn"
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form
-LEARNT_LIMITS = (1e-4, 1e4)  # the estimate runs to zero or infinity for some counts
 FIRST_ALPHA, FIRST_ETA = 0.2, 0.05  # where learning starts
 FIRST_CONCENTRATION = 10  # caps the sum of the first alpha, which would blur many topics
-FIXED_POINT_STEPS = 10
-NEGLIGIBLE = 1e-9  # an expected count
 
 Alpha: TypeAlias = float | Sequence[float] | Array | Literal["learn"]
 Eta: TypeAlias = float | Literal["learn"]
@@ -98,45 +90,3 @@ def learnt_settings(
 def concentration(prior: Array) -> float:
     """The sum of a prior, rounded once."""
     return math.fsum(prior.tolist())
-
-
-def update_alpha(counts: Array, alpha: Array) -> Array:
-    """Move the prior (K) towards the one under which D x K counts are most likely."""
-    return _fixed_point(counts, np.einsum("dk->d", counts), alpha, 1)
-
-
-def update_eta(counts: Array, eta: float) -> float:
-    """The same for a symmetric prior on the columns of V x K counts."""
-    totals = np.einsum("vk->k", counts, dtype=np.promote_types(counts.dtype, np.int32))
-    return float(_fixed_point(counts.reshape(-1, 1), totals, np.array([eta]), len(counts))[0])
-
-
-def _fixed_point(counts: Array, totals: Array, prior: Array, copies: int) -> Array:
-    """Each column of counts has a prior, of which each total has this many copies."""
-    size, (totals, total_repeats) = len(prior), np.unique(totals, return_counts=True)
-    columns, values, repeats = _distinct(counts)
-    # The totals are one more column. A count rises from zero, so a zero is taken away for each.
-    columns = np.concatenate([columns, np.full(len(totals), size)])
-    repeats = np.concatenate([repeats, total_repeats])
-    repeats = np.concatenate([repeats, -np.bincount(columns, repeats)])
-    columns = np.concatenate([columns, np.arange(size + 1)])
-    values, priors = np.concatenate([values, totals, np.zeros(size + 1)]), np.append(prior, 0.0)
-    for _ in range(FIXED_POINT_STEPS):
-        priors[size] = copies * priors[:size].sum()
-        rises = np.bincount(columns, repeats * digamma(values + priors[columns]))
-        priors = (priors * rises / (copies * rises[size])).clip(*LEARNT_LIMITS)
-    return priors[:size]
-
-
-def _distinct(counts: Array) -> tuple[Array, Array, Array]:
-    """The columns and values of the counts that matter, whole or expected, and their repeats."""
-    if counts.dtype.kind == "f":
-        rows, columns = np.nonzero(counts > NEGLIGIBLE)
-        return columns, counts[rows, columns], np.ones(len(rows))
-    sizes = counts.max(axis=0).astype(np.intp) + 1  # each column has its own stretch of one tally
-    starts = sizes.cumsum() - sizes
-    tally = np.bincount((counts + starts).ravel())
-    tally[starts] = 0
-    places = np.flatnonzero(tally)
-    columns = np.searchsorted(starts, places) - 1
-    return columns, places - starts[columns], tally[places]

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from itertools import cycle
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ WIDTH = 8  # of a vector. It is the same on every processor, since it decides ho
 CACHE_LINE = 64  # bytes
 _FLAGS = ("reassoc", "contract", "nsz")
 Layout: TypeAlias = tuple[int, ...]  # an entry for each vector: numba compiles for a tuple's length
+GROUP = 4  # rows that are worked on side by side, so that no sum waits for the one before it
+STARTS = types.UniTuple(types.uint64, GROUP)
 ONE_VECTOR = (0,)  # with this layout, one compilation serves rows of any length
 
 
@@ -66,12 +69,16 @@ def _floats(lanes: int) -> Any:
     return ir.VectorType(ir.FloatType(), lanes)
 
 
-def _addresses(context: Any, builder: Any, matrix: Any, values: Any, row: _Row) -> list[Any]:
-    data, index = context.make_array(matrix)(context, builder, values[0]).data, values[1]
-    vector = ir.VectorType(context.get_data_type(matrix.dtype), WIDTH)
-    vectors = builder.bitcast(data, vector.as_pointer())
-    first = builder.gep(vectors, [builder.mul(index, index.type(row.vectors))])
-    return [builder.gep(first, [index.type(offset)]) for offset in range(row.vectors)]
+def _addresses(context: Any, builder: Any, signature: Any, values: Any, size: int) -> list[Any]:
+    """Of the vectors of ``matrix[index]``, or of the indexth vector after each of some starts."""
+    matrix, (array, index, last) = signature.args[0], values[:3]
+    data = context.make_array(matrix)(context, builder, array).data
+    pointer = ir.VectorType(data.type.pointee, WIDTH).as_pointer()
+    if signature.args[2] == STARTS:
+        starts = (builder.gep(data, [start]) for start in cgutils.unpack_tuple(builder, last))
+        return [builder.gep(builder.bitcast(start, pointer), [index]) for start in starts]
+    first = builder.gep(builder.bitcast(data, pointer), [builder.mul(index, index.type(size))])
+    return [builder.gep(first, [index.type(offset)]) for offset in range(size)]
 
 
 def shuffle(builder: Any, left: Any, right: Any, places: Sequence[int]) -> Any:
@@ -122,11 +129,14 @@ def fetch(builder: Any, address: Any) -> None:
 
 @intrinsic
 def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
-    """``matrix[index]``, of a C-ordered float32 or integer matrix."""
+    """``matrix[index]``, of a C-ordered float32 or integer matrix.
+
+    Given a ``group`` of rows' starts in place of a layout, it is the indexth vector of each row.
+    """
     row = _Row(len(layout))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        addresses = _addresses(context, builder, matrix, values, row)
+        addresses = _addresses(context, builder, signature, values, row.vectors)
         vectors = [builder.load(address, align=4) for address in addresses]
         if isinstance(matrix.dtype, types.Integer):
             convert = builder.sitofp if matrix.dtype.signed else builder.uitofp
@@ -137,14 +147,55 @@ def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
 
 
 @intrinsic
+def zeros(typing: Any, layout: Any) -> Any:
+    row = _Row(len(layout))
+    return row(layout), lambda context, *_: context.get_value_type(row)(None)
+
+
+@intrinsic
 def store(typing: Any, matrix: Any, index: Any, row: Any) -> Any:
     """``matrix[index] = row``."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for place, address in enumerate(_addresses(context, builder, matrix, values, row)):
+        for place, address in enumerate(
+            _addresses(context, builder, signature, values, row.vectors)
+        ):
             builder.store(builder.extract_value(values[2], place), address, align=4)
 
     return types.void(matrix, types.intp, row), emit
+
+
+@intrinsic
+def add_to(typing: Any, matrix: Any, index: Any, layout: Any, row: Any) -> Any:
+    """Add the row to what ``load`` would give. A group may have a row twice."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        addresses = _addresses(context, builder, signature, values, row.vectors)
+        for address, vector in zip(
+            addresses, cgutils.unpack_tuple(builder, values[3]), strict=True
+        ):
+            builder.store(
+                builder.fadd(builder.load(address, align=4), vector, flags=_FLAGS), address, align=4
+            )
+
+    return types.void(matrix, types.intp, layout, row), emit
+
+
+@intrinsic
+def group(typing: Any, values: Any, first: Any) -> Any:
+    """``values[first : first + GROUP]`` as a tuple, in which uint32 values are starts."""
+    kind = STARTS if values.dtype == types.uint32 else types.UniTuple(values.dtype, GROUP)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = builder.gep(
+            context.make_array(values)(context, builder, arguments[0]).data, arguments[1:]
+        )
+        items = (builder.load(builder.gep(data, [cgutils.intp_t(i)])) for i in range(GROUP))
+        return cgutils.pack_array(
+            builder, [context.cast(builder, x, values.dtype, kind.dtype) for x in items]
+        )
+
+    return kind(values, types.intp), emit
 
 
 @intrinsic
@@ -153,11 +204,28 @@ def prefetch(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     row = _Row(len(layout))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        step = 8 * CACHE_LINE // (WIDTH * matrix.dtype.bitwidth)
-        for address in _addresses(context, builder, matrix, values, row)[::step]:
+        step = 1 if layout == STARTS else 8 * CACHE_LINE // (WIDTH * matrix.dtype.bitwidth)
+        for address in _addresses(context, builder, signature, values, row.vectors)[::step]:
             fetch(builder, address)
 
     return types.void(matrix, types.intp, layout), emit
+
+
+@intrinsic
+def view(typing: Any, array: Any, start: Any) -> Any:
+    """``array[start:]`` with no checks, and with its length unchanged."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        moved = context.make_array(array)(context, builder, values[0])
+        moved.data = builder.gep(moved.data, [values[1]])
+        return moved._getvalue()
+
+    return array(array, types.intp), emit
+
+
+def _sum(builder: Any, vector: Any) -> Any:
+    name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
+    return call(builder, name, ir.FloatType()(0), vector, flags=_FLAGS)
 
 
 @intrinsic
@@ -165,11 +233,21 @@ def total(typing: Any, row: Any) -> Any:
     """``row.sum()``."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = reduce(partial(builder.fadd, flags=_FLAGS), cgutils.unpack_tuple(builder, values[0]))
-        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
-        return call(builder, name, ir.FloatType()(0), sums, flags=_FLAGS)
+        vectors = cgutils.unpack_tuple(builder, values[0])
+        return _sum(builder, reduce(partial(builder.fadd, flags=_FLAGS), vectors))
 
     return types.float32(row), emit
+
+
+@intrinsic
+def totals(typing: Any, row: Any) -> Any:
+    """The sum of each vector, as a tuple."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, values[0])
+        return cgutils.pack_array(builder, [_sum(builder, vector) for vector in vectors])
+
+    return types.UniTuple(types.float32, row.vectors)(row), emit
 
 
 @intrinsic
@@ -188,22 +266,20 @@ def larger(row: Any, other: Any) -> Any:
 
 
 def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
-    """Let the function take a row, and then a row or a float32."""
+    """Let the function take a row and then a row, one vector, a float32 or one for each vector."""
 
     @type_callable(function)
     def typing(context: Any) -> Any:
         return lambda left, right: left if isinstance(left, _Row) else None
 
-    @lower_builtin(function, _Row, _Row)
-    def with_row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lefts, rights = (cgutils.unpack_tuple(builder, value) for value in values)
-        return cgutils.pack_array(builder, list(map(partial(instruction, builder), lefts, rights)))
-
-    @lower_builtin(function, _Row, types.float32)
-    def with_number(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        right = broadcast(builder, values[1], WIDTH)
-        lefts = cgutils.unpack_tuple(builder, values[0])
-        return cgutils.pack_array(builder, [instruction(builder, left, right) for left in lefts])
+    @lower_builtin(function, _Row, types.Any)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lefts, right = cgutils.unpack_tuple(builder, values[0]), signature.args[1]
+        rights = values[1:] if right == types.float32 else cgutils.unpack_tuple(builder, values[1])
+        if not isinstance(right, _Row):
+            rights = [broadcast(builder, number, WIDTH) for number in rights]
+        results = map(partial(instruction, builder), lefts, cycle(rights))
+        return cgutils.pack_array(builder, list(results))
 
 
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))

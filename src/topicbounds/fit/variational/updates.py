@@ -13,8 +13,9 @@ from scipy.special import digamma, gammaln
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint, run_tasks
-from topicbounds.fit.hyperparameters import Priors, concentration, update_alpha, update_eta
+from topicbounds.fit.hyperparameters import Priors, concentration
 from topicbounds.fit.variational.blocks import Block
+from topicbounds.kernels.minka import update_alpha, update_eta
 from topicbounds.kernels.simd import padded_zeros
 from topicbounds.kernels.variational import extrapolate, fill_parameters, fill_weights
 
@@ -73,9 +74,9 @@ class Updates:
             return self
         alpha, eta = old = self.priors
         if self.learns_alpha:
-            alpha = update_alpha(current.documents - alpha, alpha)
+            alpha = update_alpha(counts := current.documents - alpha, counts.sum(axis=1), alpha)
         if self.learns_eta:
-            eta = update_eta(current.terms - eta, eta)
+            eta = update_eta(counts := current.terms - eta, counts.sum(axis=0), eta)
         for documents, terms in (current, previous):
             documents += alpha - old.alpha
             terms += eta - old.eta
