@@ -1,17 +1,19 @@
 """The one loop behind fits, draws, restarts and paths: make the tasks that are not yet kept."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from operator import call
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from topicbounds.core.parallel import Progress, no_progress, run_tasks, worker_count
 
 Result = TypeVar("Result")
 Kept = TypeVar("Kept", contravariant=True)
 Report: TypeAlias = Callable[[float], None]  # takes the fraction of one task that is done
+Work: TypeAlias = Callable[[int, int, Report], Result]
 
 
 @dataclass(frozen=True)
@@ -39,58 +41,30 @@ class TaskStore(Protocol[Kept]):
 
 
 def complete(
-    store: TaskStore[Result],
-    work: Callable[[int, int, Report], Result],
-    execution: Execution,
-    stage: str,
-    *,
-    require_room: Callable[[int], None] | None = None,
+    store: TaskStore[Result], work: Work[Result], execution: Execution, stage: str
 ) -> None:
     """Make and keep each task that ``store`` lacks. If one fails, those under way are stopped.
 
     ``work(index, threads, report)`` makes one task, whose result must not depend on the number of
-    threads; a cluster receives it once. ``require_room(pending)`` may refuse that many tasks
-    before any starts.
+    threads; a cluster receives it once.
     """
-    kept = [store.has(index) for index in range(len(store))]
-    pending = [index for index, done in enumerate(kept) if not done]
-    if require_room:
-        require_room(len(pending))
-    meter = _Meter(partial(execution.progress, stage), len(kept), len(kept) - len(pending))
-    with closing(_dispatch(work, pending, execution, meter)) as made:  # type: ignore[type-var]
+    pending = [index for index in range(len(store)) if not store.has(index)]
+    meter = _Meter(partial(execution.progress, stage), len(store), len(store) - len(pending))
+    workers, executor = execution.workers, execution.executor
+    if executor is None:  # cores that no task takes go to the tasks' own threads
+        cores = worker_count(workers)
+        workers = max(1, min(cores, len(pending)))
+        task = partial(_do, work, cores // workers, meter)
+    else:  # the meter cannot follow a task to another process
+        task = partial(_do, work, 1, None)
+    with closing(run_tasks(call, task, pending, workers=workers, executor=executor)) as made:
         for index, result in made:
             store.keep(index, result)
             meter.finish(index)
 
 
-def _dispatch(
-    work: Callable[[int, int, Report], Result],
-    pending: list[int],
-    execution: Execution,
-    meter: "_Meter",
-) -> Iterator[tuple[int, Result]]:
-    workers = execution.workers
-    if execution.executor is None:  # cores that no task takes go to the tasks' own threads
-        cores = worker_count(workers)
-        workers = max(1, min(cores, len(pending)))
-        shared = _Work(work, cores // workers, meter.report)
-    else:  # the callback cannot follow a task to another process
-        shared = _Work(work, 1, _ignore)
-    return run_tasks(_Work.do, shared, pending, workers=workers, executor=execution.executor)
-
-
-@dataclass(frozen=True)
-class _Work(Generic[Result]):
-    work: Callable[[int, int, Report], Result]
-    threads: int
-    report: Callable[[int, float], None]
-
-    def do(self, index: int) -> Result:
-        return self.work(index, self.threads, partial(self.report, index))
-
-
-def _ignore(index: int, fraction: float) -> None:
-    pass
+def _do(work: Work[Result], threads: int, meter: "_Meter | None", index: int) -> Result:
+    return work(index, threads, partial(meter.report, index) if meter else lambda _: None)
 
 
 class _Meter:

@@ -2,20 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import (
-    FIRST_COMPLETED,
-    BrokenExecutor,
-    CancelledError,
-    Executor,
-    Future,
-    ThreadPoolExecutor,
-    wait,
-)
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from functools import cache, partial
 from itertools import islice
+from operator import call
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -74,7 +67,7 @@ def run_tasks(
     workers: int | None = None,
     executor: Any = None,
     ordered: bool = False,
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Yield ``(index, function(shared, index))`` as tasks finish, or in order if ``ordered``.
 
     ``executor`` is a ``concurrent.futures.Executor`` or a Dask client; the default is threads.
@@ -90,15 +83,19 @@ def run_tasks(
             return
         if executor is None:
             stop = threading.Event()
-            executor = stack.enter_context(ThreadPoolExecutor(count))
+            executor = stack.enter_context(futures.ThreadPoolExecutor(count))
             stack.callback(stop.set)
-            task = partial(on_thread, (*getattr(_current, "stops", ()), stop))
-        elif isinstance(executor, Executor):  # the interface does not say how many workers it has
+            task = partial(_on_thread, (*getattr(_current, "stops", ()), stop))
+        elif isinstance(
+            executor, futures.Executor
+        ):  # the interface does not say how many workers it has
             stack.enter_context(_explaining_losses())
             count = max(count, getattr(executor, "_max_workers", None) or UNKNOWN_WORKERS)
         else:
             stack.enter_context(_explaining_losses())
-            count, shared = max(1, sum(executor.nthreads().values())), _send(executor, shared)
+            count = max(1, sum(executor.nthreads().values()))
+            # Sent once, and as a task: Dask can restore that, unlike scattered data, if it is lost.
+            shared = executor.submit(lambda data=shared: data, pure=False)
             executor = executor.get_executor(pure=False)
             stack.callback(executor.shutdown, wait=False)
         submit = partial(executor.submit, task, function, shared)
@@ -112,7 +109,10 @@ def _explaining_losses() -> Iterator[None]:
         yield
     except Exception as error:
         from_dask = type(error).__module__.partition(".")[0] == "distributed"
-        if not (from_dask or isinstance(error, BrokenExecutor | CancelledError | ConnectionError)):
+        if not (
+            from_dask
+            or isinstance(error, futures.BrokenExecutor | futures.CancelledError | ConnectionError)
+        ):
             raise
         raise TopicBoundsError(
             f"The cluster or pool lost its scheduler or its workers ({type(error).__name__}), as "
@@ -122,14 +122,19 @@ def _explaining_losses() -> Iterator[None]:
 
 
 def _collect(
-    submit: Callable[[int], Future[Result]], indices: Iterator[int], window: int, ordered: bool
+    submit: Callable[[int], futures.Future[Result]],
+    indices: Iterator[int],
+    window: int,
+    ordered: bool,
 ) -> Iterator[tuple[int, Result]]:
     running = {submit(index): index for index in islice(indices, window)}
     try:
         while running:
             awaited = list(running)[:1] if ordered else running
             # The timeout lets Ctrl-C through on platforms where an endless wait blocks it.
-            for future in wait(awaited, timeout=1, return_when=FIRST_COMPLETED).done:
+            for future in futures.wait(
+                awaited, timeout=1, return_when=futures.FIRST_COMPLETED
+            ).done:
                 yield running.pop(future), future.result()
                 running.update({submit(index): index for index in islice(indices, 1)})
     finally:
@@ -137,27 +142,10 @@ def _collect(
             future.cancel()
 
 
-def _send(client: Any, shared: object) -> Any:
-    """Hand the shared data to a Dask scheduler once.
-
-    As a task, not scattered data: the scheduler can then restore it when its workers are lost.
-    """
-    return client.submit(partial(_identity, shared), pure=False)
-
-
-def _identity(value: Shared) -> Shared:
-    return value
-
-
-def on_thread(
-    stops: tuple[threading.Event, ...],
-    function: Callable[[Shared, int], Result],
-    shared: Shared,
-    index: int,
-) -> Result:
+def _on_thread(stops: tuple[threading.Event, ...], *task: Any) -> Any:
     _current.stops = stops
     checkpoint()
-    return function(shared, index)
+    return call(*task)
 
 
 def _elsewhere(function: Callable[[Shared, int], Result], shared: Shared, index: int) -> Result:

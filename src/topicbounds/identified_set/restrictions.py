@@ -41,14 +41,9 @@ class Rule:
 
 @dataclass(frozen=True)
 class Keywords:
-    """The words belong together: in one topic, each is more probable than in any other.
+    """A restriction that words belong together: in one topic, each is likelier than in any other.
 
-    Parameters
-    ----------
-    words
-        Two or more terms of the model.
-
-    Given in ``restrictions``, it keeps only the factorizations that have such a topic.
+    words: two or more terms of the model.
     """
 
     words: Sequence[str]
@@ -65,17 +60,11 @@ class Keywords:
 
 @dataclass(frozen=True)
 class DominantWords:
-    """Each word has a topic of its own, which holds at least ``level`` of the word's probability
-    summed over the topics. With one word for every topic, these are anchor words.
+    """A restriction that each word has a topic of its own, with at least ``level`` of the word's
+    probability summed over the topics. With one word for every topic, these are anchor words.
 
-    Parameters
-    ----------
-    words
-        One term of the model, or several: at most one for each topic.
-    level
-        Between 0.5 and 1.
-
-    Given in ``restrictions``, it keeps only the factorizations that have such topics.
+    words: one term of the model, or several: at most one for each topic.
+    level: between 0.5 and 1.
     """
 
     words: str | Sequence[str]
@@ -99,18 +88,11 @@ class DominantWords:
 
 @dataclass(frozen=True)
 class ShareBound:
-    """One document's share of a named topic lies between ``lower`` and ``upper``.
+    """A restriction that one document's share of a named topic lies between two limits.
 
-    Parameters
-    ----------
-    document
-        The document's id.
-    topic
-        Keywords or a topic's number, as for ``Share``.
-    lower, upper
-        The limits, with 0 <= lower < upper <= 1.
-
-    Given in ``restrictions``, it keeps only the factorizations within those limits.
+    document: the document's id.
+    topic: keywords or a topic's number, as for ``Share``.
+    lower, upper: the limits, with 0 <= lower < upper <= 1.
     """
 
     document: str

@@ -36,7 +36,9 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def read_arrays(path: Path, skip: Container[str] = ()) -> dict[str, Array]:
+def read_arrays(
+    path: Path, skip: Container[str] = (), only: Container[str] = ()
+) -> dict[str, Array]:
     """The archive's arrays; the checksum of each is tested as it is read."""
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
@@ -45,7 +47,8 @@ def read_arrays(path: Path, skip: Container[str] = ()) -> dict[str, Array]:
             if int.from_bytes(file.read(2), "little") != min(len(archive.namelist()), 0xFFFF):
                 raise zipfile.BadZipFile
             names = {name.removesuffix(".npy"): name for name in archive.namelist()}
-            return {x: _read_array(archive, name) for x, name in names.items() if x not in skip}
+            wanted = (x for x in names if (x in only if only else x not in skip))
+            return {x: _read_array(archive, names[x]) for x in wanted}
     except MemoryError:
         raise
     except Exception as error:  # zipfile and NumPy raise a dozen kinds, by the byte that is wrong

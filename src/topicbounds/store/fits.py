@@ -1,7 +1,7 @@
 """Finished fits, chains and points on a profile's paths, kept so that none is made again."""
 
-import shutil
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -20,20 +20,18 @@ from topicbounds.store.manifest import Manifest
 from topicbounds.store.topic_labels import LABELS, MODEL
 
 _DIAGNOSTIC = "diagnostic_"
-_FOLDER = "paths/unfinished"
+POINTS = "paths/unfinished"
 
 
-class StoredFits(MutableMapping[int, tuple[DirichletFit, ...]]):
-    """The samplers' ``finished`` mapping, backed by one file a fit."""
+@dataclass(frozen=True)
+class StoredFits:
+    """As much of a mapping as the samplers' ``finished`` needs, with one file a fit."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+    folder: RunFolder
 
-    def __getitem__(self, index: int) -> tuple[DirichletFit, ...]:
+    def get(self, index: int) -> tuple[DirichletFit, ...] | None:
         record = self.folder.finished(f"fits/{index:03d}")
-        if record is None:
-            raise KeyError(index)
-        return _states(record)
+        return None if record is None else _states(record)
 
     def __setitem__(self, index: int, states: tuple[DirichletFit, ...]) -> None:
         arrays = {"groups": np.array([state.group for state in states])}
@@ -43,15 +41,6 @@ class StoredFits(MutableMapping[int, tuple[DirichletFit, ...]]):
         for name in states[0].diagnostics:
             arrays[_DIAGNOSTIC + name] = np.array([state.diagnostics[name] for state in states])
         self.folder.keep(f"fits/{index:03d}", arrays)
-
-    def __delitem__(self, index: int) -> None:
-        raise TypeError("Finished fits are never removed.")
-
-    def __iter__(self) -> Iterator[int]:
-        return (int(path.stem) for path in sorted(self.folder.path.glob("fits/*.npz")))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
 
 
 def _states(record: Record) -> tuple[DirichletFit, ...]:
@@ -114,29 +103,13 @@ def keep_model(folder: RunFolder, model: Factorization) -> None:
     write_arrays(folder.path / MODEL, model_arrays(model))
 
 
-@dataclass(frozen=True)
-class PathPoints:
-    """One file for each fit of one path, by its number in the order of making."""
-
-    folder: Path
-    task: str
-
-    def get(self, number: int) -> Witness | None:
-        try:
-            record = Record(read_arrays(self._file(number)))
-        except DamagedError:
-            return None
+def recall_point(folder: Path, path: str, number: int, make: Callable[[], Witness]) -> Witness:
+    """One fit on a profile's path, which is made and kept unless it is there already."""
+    file = folder / POINTS / f"{path}-{number:03d}.npz"
+    with suppress(DamagedError):
+        record = Record(read_arrays(file))
         diagnostics = {name: float(values[0]) for name, values in record.attempts.items()}
         return replace(record.witness(0), diagnostics=diagnostics)
-
-    def keep(self, number: int, witness: Witness) -> None:
-        arrays = witness_arrays([stored_form(witness)]) | attempt_arrays([witness.diagnostics])
-        write_arrays(self._file(number), arrays)
-
-    def _file(self, number: int) -> Path:
-        return self.folder / _FOLDER / f"{Path(self.task).name}-{number:03d}.npz"
-
-
-def discard_points(folder: Path) -> None:
-    """Once every path is kept whole."""
-    shutil.rmtree(folder / _FOLDER, ignore_errors=True)
+    fit = make()
+    write_arrays(file, witness_arrays([stored_form(fit)]) | attempt_arrays([fit.diagnostics]))
+    return fit

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -14,17 +14,10 @@ from filelock import FileLock, Timeout
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating
 from topicbounds.core.spreadsheet import write_csv
-from topicbounds.identified_set.records import BULK, Record
+from topicbounds.identified_set.records import Record
 from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, checksum, read_arrays, write_arrays
-from topicbounds.store.manifest import (
-    MANIFEST,
-    ONE_MODEL,
-    Identity,
-    Manifest,
-    NewerFormatError,
-    Request,
-)
+from topicbounds.store.manifest import MANIFEST, ONE_MODEL, Manifest, NewerFormatError, Request
 
 WORK = ("draws", "fits", "paths", "comparisons", "refits", "estimates", "simulations", "held-out")
 OWN_NAMES = (
@@ -37,6 +30,7 @@ OWN_NAMES = (
 MODEL_NAMES = ("model.npz", "shares.csv", "answer.json", "counterparts.csv", "predictions.csv")
 _COPY = ".run.json"  # from which a damaged manifest is restored
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+Files: TypeAlias = Mapping[str, pd.DataFrame | str]  # tables and texts, by their files' names
 
 
 class RunFolder:
@@ -46,8 +40,8 @@ class RunFolder:
         if found and found.format == format1.FORMAT:
             raise format1.refusal(path, found.request.method, found.outcome is not None)
         working = any(any(path.glob(f"{part}/**/*.npz")) for part in WORK)
-        at_stake = working or (self.found and self.found.request.method == ONE_MODEL)
-        self.manifest = self.found if self.found and at_stake else Manifest.new()
+        at_stake = working or (found and found.request.method == ONE_MODEL)
+        self.manifest = found if found and at_stake else Manifest()
         self._stamps = self._own_files()
 
     def _held(self) -> Manifest | None:
@@ -61,92 +55,64 @@ class RunFolder:
             except InputError:
                 continue
         if present := [name for name in (MANIFEST, *OWN_NAMES) if (self.path / name).exists()]:
-            raise InputError(
-                f"{self.path} is not a run folder, or its record is damaged, yet it holds "
-                f"{listing(present)}, which a run would overwrite. Choose another folder.",
-                see="--out",
+            raise self._refusal(
+                f"is not a run folder, or its record is damaged, yet it holds {listing(present)}, "
+                "which a run would overwrite"
             )
         return None
 
-    def claim(self, identity: Identity) -> None:
+    def claim(self, identity: dict[str, Any]) -> None:
         """Record what is being asked for, unless the folder holds work on something else."""
         if differences := self.manifest.request.differences(identity):
-            raise InputError(
-                f"{self.path} holds a different run: {'; '.join(differences[:4])}. Repeat the "
-                "original command to go on with it, or choose another folder.",
-                see="--out",
-            )
-        self.write(self.manifest.asking(identity))
+            fact = f"holds a different run: {'; '.join(differences[:4])}"
+            raise self._refusal(fact, "Repeat the original command to go on with it")
+        self.manifest = write_manifest(self.path, self.manifest.asking(identity))
 
     def require_at_least_finished(self, count: int, what: str) -> None:
-        finished = self.manifest.outcome.count if self.manifest.outcome else 0
-        if count < finished:
-            raise InputError(
-                f"{self.path} holds a finished run of {finished} {what}, and {count} would "
-                f"replace its results. Ask for {finished} or more, or choose another folder.",
-                see="--out",
-            )
+        if count < (held := self.manifest.outcome.count if self.manifest.outcome else 0):
+            fact = f"holds a finished run of {held} {what}, and {count} would replace its results"
+            raise self._refusal(fact, f"Ask for {held} or more")
 
     def require_nothing_lost(self, level: float, comparisons: Container[str]) -> None:
         """Refuse to replace finished results by ones that would lack a part of them."""
         if (held := self.manifest.outcome) is None:
             return
-        if lost := [name for name in held.comparisons if name not in comparisons]:
-            difference = f"with the comparison {listing(lost)}"
-        elif held.count > 1 and level != held.level:
-            difference = f"at the level {held.level:g}"
-        else:
-            return
-        raise InputError(
-            f"{self.path} holds a finished run {difference}, which this would replace. Repeat the "
-            "original command, or choose another folder.",
-            see="--out",
-        )
+        lost = [name for name in held.comparisons if name not in comparisons]
+        if lost or (held.count > 1 and level != held.level):
+            kind = (
+                f"with the comparison {listing(lost)}" if lost else f"at the level {held.level:g}"
+            )
+            fact = f"holds a finished run {kind}, which this would replace"
+            raise self._refusal(fact, "Repeat the original command")
 
-    def finish(self, manifest: Manifest, files: Mapping[str, pd.DataFrame | str]) -> None:
-        """Write the tables and texts that people read, and the manifest: all of them or none."""
-        paths = [self.path / name for name in (*files, _COPY, MANIFEST)]
-        with creating(*paths, replace=True) as partials:
-            checksums = self._checksums()
-            for (name, content), partial in zip(files.items(), partials, strict=False):
-                if isinstance(content, str):
-                    partial.write_bytes(content.encode())
-                else:
-                    write_csv(content, partial)
-                checksums[name] = checksum(partial)
-            manifest = replace(manifest, files=checksums)
-            for partial in partials[-2:]:
-                partial.write_bytes(manifest.text().encode())
-        self.manifest, self._stamps = manifest, self._own_files()
+    def _refusal(self, fact: str, remedy: str = "") -> InputError:
+        choose = f"{remedy}, or choose" if remedy else "Choose"
+        return InputError(f"{self.path} {fact}. {choose} another folder.", see="--out")
 
-    def write(self, manifest: Manifest) -> None:
-        write_manifest(self.path, manifest)
-        self.manifest = manifest
+    def finish(self, manifest: Manifest, files: Files) -> None:
+        self.manifest = write_manifest(self.path, replace(manifest, files=self._checksums()), files)
+        self._stamps = self._own_files()
 
     def keep_section(self, name: str, content: Any) -> None:
-        self.write(replace(self.manifest, sections={**self.manifest.sections, name: content}))
+        sections = {**self.manifest.sections, name: content}
+        self.manifest = write_manifest(self.path, replace(self.manifest, sections=sections))
 
     def record_checksums(self) -> None:
         """Of the files written since the folder was opened. The others keep theirs."""
-        if self.manifest.request.identity and (stamps := self._own_files()) != self._stamps:
-            self.write(replace(self.manifest, files=self._checksums()))
-            self._stamps = stamps
+        if self.manifest.request.identity and self._own_files() != self._stamps:
+            self.finish(self.manifest, {})
 
     def _checksums(self) -> dict[str, str]:
-        held = self.manifest.files
-        return {
-            name: held[name]
-            if name in held and self._is_as_found(name)
-            else checksum(self.path / name)
-            for name in self._own_files()
-        }
+        return {x: self._recorded(x) or checksum(self.path / x) for x in self._own_files()}
+
+    def _recorded(self, name: str) -> str | None:
+        """A file's checksum on record, unless it has been written since the folder was opened."""
+        as_found = self._stamps.get(name) == _stamp(self.path / name)
+        return self.manifest.files.get(name) if as_found else None
 
     def _own_files(self) -> dict[str, tuple[int, ...]]:
         """Each with a stamp that changes when it is written. Inner runs record their own."""
         return {x: _stamp(self.path / x) for x in own_files(self.path, self.manifest.request)}
-
-    def _is_as_found(self, name: str) -> bool:
-        return self._stamps.get(name) == _stamp(self.path / name)
 
     def finished(self, task: str) -> Record | None:
         """A task's record, unless it is missing, damaged or altered and must be made again."""
@@ -154,11 +120,12 @@ class RunFolder:
             record = Record(read_arrays(self.path / (name := f"{task}.npz")))
         except DamagedError:
             return None
-        recorded = self.manifest.files.get(name) if self._is_as_found(name) else None
+        recorded = self._recorded(name)
         return None if recorded and recorded != checksum(self.path / name) else record
 
-    def summary(self, task: str) -> Record:
-        return Record(read_arrays(self.path / f"{task}.npz", skip=BULK))
+    def record(self, task: str, *names: str) -> Record:
+        """A finished task's arrays, or only those that are named."""
+        return Record(read_arrays(self.path / f"{task}.npz", only=names))
 
     def keep(self, task: str, arrays: Mapping[str, Any]) -> None:
         write_arrays(self.path / f"{task}.npz", arrays)
@@ -193,20 +160,25 @@ def own_files(folder: Path, request: Request) -> list[str]:
     return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    text = manifest.text().encode()
-    with creating(folder / _COPY, folder / MANIFEST, replace=True) as partials:
-        for partial in partials:
+def write_manifest(folder: Path, manifest: Manifest, files: Files | None = None) -> Manifest:
+    """Write it with any tables and texts for people, all or none, and add their checksums to it."""
+    files, checksums = files or {}, dict(manifest.files)
+    with creating(*(folder / x for x in (*files, _COPY, MANIFEST)), replace=True) as partials:
+        for (name, content), partial in zip(files.items(), partials, strict=False):
+            if isinstance(content, str):
+                partial.write_bytes(content.encode())
+            else:
+                write_csv(content, partial)
+            checksums[name] = checksum(partial)
+        text = (manifest := replace(manifest, files=checksums)).text().encode()
+        for partial in partials[-2:]:
             partial.write_bytes(text)
+    return manifest
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def draw_names(count: int) -> tuple[str, ...]:
-    return tuple(f"draws/{index:06d}" for index in range(count))
 
 
 @contextmanager

@@ -15,17 +15,9 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.labels import FOLDER, Labels, Source
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Factors
-from topicbounds.store import format1
-from topicbounds.store.files import (
-    damaged,
-    fingerprint,
-    read_arrays,
-    read_json,
-    write_arrays,
-    write_text,
-)
+from topicbounds.store import files, format1
 from topicbounds.store.folder import RunFolder
-from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_labels
+from topicbounds.store.manifest import identify_labels
 from topicbounds.store.sources import METADATA, source_of
 
 INPUTS = "inputs.npz"
@@ -34,11 +26,15 @@ _REFERENCE = ("reference_shares", "reference_topics")
 _DETAILS = ("notes", "positional", "dropped", "language", "counting", "joined_on", "partial")
 
 
-def keep_inputs(folder: RunFolder, labels: Labels, *arrays: Any, **parts: Any) -> None:
-    """As ``write_inputs``, in an open folder."""
-    if folder.manifest.request.method in (FITTING, ONE_MODEL):
-        _claim_columns(folder, labels)
-    write_inputs(folder.path, labels, *arrays, **parts)
+def keep_inputs(folder: RunFolder, labels: Labels, **parts: Any) -> None:
+    """Of a fit. Later questions rely on its columns, which may be added to, but not changed."""
+    held = (name for name in folder.manifest.request.identity if name.startswith("column "))
+    identity = identify_labels(labels) | dict.fromkeys(held)
+    for name, values in labels.metadata.items():
+        content = np.frombuffer(_as_json(values.to_frame()).encode(), "u1")
+        identity[f"column {str(name)!r}"] = files.fingerprint(content)
+    folder.claim(identity)
+    write_inputs(folder.path, labels, **parts)
 
 
 def write_inputs(
@@ -62,18 +58,8 @@ def write_inputs(
         kept |= zip(_COUNTS, (counts.data, counts.indices, counts.indptr), strict=True)
     if reference is not None:
         kept |= zip(_REFERENCE, (reference.shares, reference.topics), strict=True)
-    write_text(path / METADATA, _as_json(labels.metadata))
-    write_arrays(path / INPUTS, kept)
-
-
-def _claim_columns(folder: RunFolder, labels: Labels) -> None:
-    """Later questions rely on a fit's columns, so they may be added to, but not changed or lost."""
-    held = (name for name in folder.manifest.request.identity if name.startswith("column "))
-    columns = {
-        f"column {str(name)!r}": fingerprint(np.frombuffer(_as_json(x.to_frame()).encode(), "u1"))
-        for name, x in labels.metadata.items()
-    }
-    folder.claim(identify_labels(labels) | dict.fromkeys(held) | columns)
+    files.write_text(path / METADATA, _as_json(labels.metadata))
+    files.write_arrays(path / INPUTS, kept)
 
 
 def _as_json(metadata: pd.DataFrame) -> str:
@@ -84,10 +70,8 @@ def _as_json(metadata: pd.DataFrame) -> str:
     table["categories"] = {}
     for at, (name, values) in enumerate(frame.items()):
         if isinstance(values.dtype, pd.CategoricalDtype):
-            levels = json.loads(
-                pd.Series(values.cat.categories).to_json(orient="values", **options)
-            )
-            table["categories"][name] = [levels, bool(values.cat.ordered)]
+            levels = pd.Series(values.cat.categories).to_json(orient="values", **options)
+            table["categories"][name] = [json.loads(levels), bool(values.cat.ordered)]
         elif values.dtype == np.float64:
             for row, value in zip(table["data"], values.tolist(), strict=True):
                 row[at] = None if row[at] is None else value
@@ -100,7 +84,7 @@ class StoredInputs:
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
-        return read_arrays(self.path / INPUTS)
+        return files.read_arrays(self.path / INPUTS)
 
     @property
     def counts(self) -> sparse.csr_array | None:
@@ -148,12 +132,12 @@ class StoredInputs:
         return json.loads(str(self.arrays.get("details", "{}")))
 
     def _metadata(self, documents: Sequence[str]) -> pd.DataFrame:
-        table = read_json(path := self.path / METADATA)
+        table = files.read_json(path := self.path / METADATA)
         try:
             rows = table["data"] if table["columns"] else None
             frame = pd.DataFrame(rows, index=list(documents), columns=table["columns"])
             for name, (levels, ordered) in table.get("categories", {}).items():
                 frame[name] = pd.Categorical(frame[name], levels, ordered)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise damaged(path, error) from None
+            raise files.damaged(path, error) from None
         return frame

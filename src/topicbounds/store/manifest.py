@@ -28,7 +28,7 @@ from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.storage import without_prose
 from topicbounds.store import format1
-from topicbounds.store.files import DamagedError, fingerprint, is_unchanged, read_json
+from topicbounds.store.files import DamagedError, damaged, fingerprint, is_unchanged, read_json
 from topicbounds.store.privacy import reworded_notes
 
 FORMAT = 2
@@ -41,6 +41,12 @@ Identity: TypeAlias = dict[str, Any]
 _STATISTICS, _RESTRICTIONS = "statistics or their data", "restrictions"
 _LISTED_FOCUS = 20  # more items in focus are recorded as a hash
 _SHOWN_LENGTH = 60  # longer values, such as hashes, are only said to differ
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
+    return {"topicbounds": __version__, **libraries}
 
 
 class NewerFormatError(InputError):
@@ -129,9 +135,6 @@ class Request:
             and _without_prose(name, self.identity[name]) != _without_prose(name, value)
         ]
 
-    def including(self, asked: Identity) -> "Request":
-        return Request({**self.identity, **_as_stored(asked)})
-
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
@@ -164,9 +167,7 @@ class Outcome:
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> "Outcome":
-        content: dict[str, Any] = {
-            n: tuple(v) if isinstance(v, list) else v for n, v in stored.items()
-        }
+        content: Any = {name: tuple(x) if isinstance(x, list) else x for name, x in stored.items()}
         advice = content.pop("advice")
         content["n_topics"] = content.pop("topics")
         content["found"] = tuple(Found(**each) for each in content["found"])
@@ -181,8 +182,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Manifest:
-    request: Request
-    versions: Mapping[str, str]
+    request: Request = field(default_factory=lambda: Request({}))
+    versions: Mapping[str, str] = field(default_factory=_versions)
     outcome: Outcome | None = None  # None until the run has finished
     sections: Mapping[str, Any] = field(default_factory=dict)  # of other kinds of folder
     files: Mapping[str, str] = field(default_factory=dict)  # their checksums
@@ -196,10 +197,6 @@ class Manifest:
         if self.outcome and self.reworded:
             notes = reworded_notes(self.outcome.notes, self.reworded)
             object.__setattr__(self, "outcome", replace(self.outcome, notes=notes))
-
-    @classmethod
-    def new(cls) -> "Manifest":
-        return cls(Request({}), _versions())
 
     @classmethod
     def read(cls, folder: Path, name: str = MANIFEST) -> "Manifest":
@@ -219,10 +216,8 @@ class Manifest:
             )
         try:
             return cls._restored(content)
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise DamagedError(
-                f"{path} is damaged. Repeat the command that made the run to restore it."
-            ) from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise damaged(path, error) from None
 
     @classmethod
     def _restored(cls, content: dict[str, Any]) -> "Manifest":
@@ -259,14 +254,11 @@ class Manifest:
         return InputError(f"The {what} in {folder} has not finished. Repeat its command to go on.")
 
     def asking(self, identity: Identity) -> "Manifest":
-        return replace(self, request=self.request.including(identity))
+        return replace(self, request=Request({**self.request.identity, **_as_stored(identity)}))
 
     def text(self) -> str:
-        content = {
-            "format": self.format,
-            "versions": self.versions,
-            "request": self.request.identity,
-        }
+        content: dict[str, Any] = {"format": self.format, "versions": self.versions}
+        content["request"] = self.request.identity
         if self.outcome:
             content["result"] = self.outcome.stored()
         content |= {**self.sections, "files": dict(sorted(self.files.items()))}
@@ -316,37 +308,23 @@ def identify_counts(counts: sparse.csr_array) -> Identity:
 
 def identify_fitting(sampler: str, arguments: Mapping[str, Any]) -> Identity:
     """``arguments`` are those of the sampler that affect its fits."""
-    options = {name: _plain(value) for name, value in arguments.items()}
-    start = options.pop("start", None)
-    if isinstance(start, Factorization):
-        start = fingerprint(start.shares, start.topics)
-    return {"sampler": sampler, **options, "starting model": start}
+    options = {name: _plain(value) for name, value in arguments.items() if name != "start"}
+    return {"sampler": sampler, **options, "starting model": _plain(arguments.get("start"))}
 
 
 def identify_source(source: Posterior | Factorization) -> Identity:
     if isinstance(source, Factorization):
-        return identify_method("fit", model=fingerprint(source.shares, source.topics))
+        return identify_method("fit", model=_plain(source))
     settings = dict(source.settings)
     sampler = settings.pop("method", "given")
-    return {
-        **identify_method("prior" if source.is_prior else "posterior", sampler=sampler),
-        **settings,
-        "seed": int(source.seed),
-        "fitted model": fingerprint(*source.fits[0].arrays),
-    }
-
-
-def identify_start(n_topics: int, start: Posterior | Factorization | None) -> Identity:
-    """Of restarts on the counts."""
-    return {"topics": n_topics, "starting fit": None if start is None else identify_source(start)}
+    identity = identify_method("prior" if source.is_prior else "posterior", sampler=sampler)
+    fitted = fingerprint(*source.fits[0].arrays)
+    return identity | settings | {"seed": int(source.seed), "fitted model": fitted}
 
 
 def identify_search(name: str, options: Mapping[str, object], seed: int) -> Identity:
-    return {
-        "search": name,
-        **{f"{name} option {option}": _plain(value) for option, value in options.items()},
-        "search seed": int(seed),
-    }
+    own = {f"{name} option {option}": _plain(value) for option, value in options.items()}
+    return {"search": name, **own, "search seed": int(seed)}
 
 
 def identify_question(
@@ -366,6 +344,8 @@ def identify_labels(labels: Labels) -> Identity:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, Factorization):
+        return fingerprint(value.shares, value.topics)
     if isinstance(value, np.ndarray):
         return fingerprint(value)
     return value.item() if isinstance(value, np.generic) else value
@@ -387,9 +367,3 @@ def _difference(name: str, held: object, asked: object) -> str:
     if max(len(str(held)), len(str(asked))) > _SHOWN_LENGTH:
         return f"the {name} changed"
     return f"{name} was {held}, now {asked}"
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "pandas")}
-    return {"topicbounds": __version__, **libraries}

@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
+from topicbounds.identified_set.certificates.certificate import first_rows
 from topicbounds.identified_set.records import BULK, Record
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure, find_measure
@@ -21,12 +21,11 @@ from topicbounds.statistics.storage import decode, encode
 from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
-from topicbounds.store.inputs import StoredInputs, keep_inputs
+from topicbounds.store.inputs import StoredInputs, write_inputs
 from topicbounds.store.manifest import (
     AUDIT,
     FITTING,
     ONE_MODEL,
-    Identity,
     Manifest,
     Outcome,
     Request,
@@ -38,7 +37,7 @@ from topicbounds.store.topic_labels import LABELS, read_topic_names
 
 def record_request(
     folder: RunFolder,
-    identity: Identity,
+    identity: dict[str, Any],
     labels: Labels,
     measures: Sequence[Measure],
     rules: Sequence[Rule] = (),
@@ -58,7 +57,7 @@ def record_request(
         arrays["own_estimate"] = own_estimate
     public, reworded = public_labels(labels, {*columns_used(measures, labels.metadata), *columns})
     folder.manifest = replace(folder.manifest, given=labels, reworded=reworded)
-    keep_inputs(folder, public, arrays, counts=counts, reference=reference)
+    write_inputs(folder.path, public, arrays, counts=counts, reference=reference)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +156,7 @@ class StoredRun:
     @cached_property
     def offsets(self) -> dict[str, int]:
         """The first row of each measure, in every array that has one entry a row."""
-        starts = np.cumsum([0, *(len(measure.items) for measure in self.measures)]).tolist()
-        return {measure.key: start for measure, start in zip(self.measures, starts, strict=False)}
+        return {measure.key: first for first, measure in first_rows(self.measures)}
 
     def locate(self, statistic: str, item: object) -> tuple[Measure, int]:
         """A row's measure, and its number among all the rows."""

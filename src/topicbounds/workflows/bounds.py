@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,11 @@ from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.evidence import EXACT, Found
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress, no_progress
-from topicbounds.core.posterior import Posterior, of_point_fits
+from topicbounds.core.posterior import Posterior, of_point_fits, point_of
 from topicbounds.fit.prior import prior_like
 from topicbounds.fit.runs import require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
-from topicbounds.identified_set.records import Record
 from topicbounds.identified_set.restrictions import Restriction, Rule, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.job import Job
@@ -36,16 +34,16 @@ from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import Measure
 from topicbounds.store.fits import FitsRecord
-from topicbounds.store.folder import RunFolder, draw_names, open_folder
+from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_search, identify_source
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.bias import bias_warnings
 from topicbounds.workflows.pipeline import (
     FitPlan,
+    Footprint,
     Out,
     Question,
     fitted,
-    footprint_of,
     publish,
     validate,
 )
@@ -90,19 +88,15 @@ def bounds(
     Returns a ``Bounds``, with a row for each item of each statistic.
     """
     search = Direct() if search is None else as_search(search)
-    question = Question(statistics, focus, search, seed, restrictions, prior, level, tighten)
-    return run_posterior(_as_source(source), question, out, Execution(workers, executor, progress))
-
-
-def _as_source(source: object) -> Posterior | Factorization:
-    if isinstance(source, Posterior | Factorization):
-        return source
     if isinstance(source, list | tuple) and {type(each) for each in source} == {Factorization}:
-        return of_point_fits(source)
-    raise InputError(
-        f"bounds needs a Posterior or a Factorization, not a {type(source).__name__}. Fit "
-        "counts with fit_variational, or bring another library's model with import_model."
-    )
+        source = of_point_fits(source)
+    if not isinstance(source, Posterior | Factorization):
+        raise InputError(
+            f"bounds needs a Posterior or a Factorization, not a {type(source).__name__}. Fit "
+            "counts with fit_variational, or bring another library's model with import_model."
+        )
+    question = Question(statistics, focus, search, seed, restrictions, prior, level, tighten)
+    return run_posterior(source, question, out, Execution(workers, executor, progress))
 
 
 def run_posterior(
@@ -138,7 +132,7 @@ def run_posterior(
 
 
 def job_for(source: Posterior | Factorization, question: Question) -> Job:
-    model = source.mean() if isinstance(source, Posterior) else source
+    model = point_of(source)
     measures = bind(question.statistics, model, question.focus)
     rules = bind_restrictions(question.restrictions, model)
     problem = Problem(measures, goals_of(measures), rules)
@@ -180,8 +174,8 @@ def search_in(
     corpus: Corpus | None = None,
 ) -> Outcome:
     """Search the draws that the folder lacks."""
-    problem, tasks = job.problem, draw_names(job.count)
-    footprint = footprint_of(job.model, problem.measures, job.search, job.count)
+    problem = job.problem
+    footprint = Footprint.of(job.model, problem.measures, job.search, job.count)
     footprint.require_memory(execution.local_workers)
     own = job.posterior.own_fit if job.posterior else None
     record_request(
@@ -197,19 +191,17 @@ def search_in(
     )
     if job.posterior and not folder.manifest.request.made_fits:
         replace(FitsRecord.describing(job.posterior), states=job.count).keep(folder)
-    folder.require_at_least_finished(job.count, "draws")
+    tasks = footprint.draws_in(folder, "draws")
     if options := regression_options(question.statistics):
         folder.keep_section(OPTIONS, options)
     store = folder.tasks(tasks, needing=TIGHTENED if job.tighten else None)
-    room = partial(footprint.require_disk, folder.path)
-    complete(store, job.search_one, execution, stage, require_room=room)
-    return _outcome(job, question, tasks, [folder.summary(task) for task in tasks])
+    complete(store, job.search_one, execution, stage)
+    return _outcome(folder, job, tasks, question.level)
 
 
-def _outcome(
-    job: Job, question: Question, tasks: tuple[str, ...], records: Sequence[Record]
-) -> Outcome:
+def _outcome(folder: RunFolder, job: Job, tasks: tuple[str, ...], level: float) -> Outcome:
     model, posterior = job.model, job.posterior
+    records = [folder.record(task, "rank", "feasible", "attempt_accepted") for task in tasks]
     n_topics, rank = len(model.topics), min(int(record["rank"]) for record in records)
     found = [_how_found(job, each, n_topics, rank == n_topics) for each in job.problem.measures]
     if posterior and not posterior.is_prior:
@@ -228,7 +220,7 @@ def _outcome(
         rank=rank,
         feasible=sum(bool(record["feasible"]) for record in records),
         restarts=job.search.coverage(accepted) if n_topics > 1 else None,
-        level=question.level,
+        level=level,
         exact_witnesses=job.search.witnesses == "exact",
     )
 

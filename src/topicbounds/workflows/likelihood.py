@@ -3,6 +3,7 @@
 These are Algorithm 2 of Ke, Montiel Olea and Nesbit (2024), and the likelihood profile.
 """
 
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,22 +26,15 @@ from topicbounds.fit.likelihood.maximum import maximize_likelihood
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.records import Coverage
-from topicbounds.identified_set.search.job import LikelihoodJob, PathJob
+from topicbounds.identified_set.search.job import LikelihoodJob
 from topicbounds.identified_set.search.problem import Goal, goals_of, options_of
 from topicbounds.identified_set.search.restarts import Restarts
 from topicbounds.identified_set.search.tally import all_values
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
-from topicbounds.store.fits import PathPoints, discard_points
-from topicbounds.store.folder import RunFolder, draw_names, open_folder
-from topicbounds.store.manifest import (
-    Identity,
-    Outcome,
-    identify_counts,
-    identify_method,
-    identify_search,
-    identify_start,
-)
+from topicbounds.store.fits import POINTS, recall_point
+from topicbounds.store.folder import RunFolder, open_folder
+from topicbounds.store.manifest import Outcome, identify_counts, identify_search, identify_source
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.pipeline import (
     FitPlan,
@@ -57,6 +51,7 @@ PROFILE_RESTARTS = 8
 PROFILE_ROUNDS = 3
 WORTH_A_ROUND = 0.2  # of the allowed loss: a path found a fit this much better than its start
 _POINTS_A_PATH = 60
+_LOGLIK = "attempt_loglik"
 _NAMING_ITERATIONS = 200  # enough of the first restart for keywords to find their topics
 
 
@@ -104,7 +99,7 @@ def run_sample(
             return run_sample(corpus, n_topics, posterior, question, folder, execution)
     job = _job_for(corpus, n_topics, start, question, execution)
     with open_folder(out) as folder:
-        tasks = _restart_in(folder, job, identify_method("sample"), execution)
+        tasks = _restart_in(folder, job, execution, method="sample")
         outcome = _outcome(job, tasks, Found(RESTARTS.label, RESTARTS.label))
         return publish(folder, replace(outcome, restarts=Coverage(*job.options.guarantee())))
 
@@ -144,20 +139,20 @@ def profile(
     goals = goals_of(job.measures)
     _require_traceable(goals)
     with open_folder(out) as folder:
-        identity = identify_method("profile", loss=float(loss))
-        tasks = _restart_in(folder, job, identity, execution, points=_POINTS_A_PATH)
+        tasks = _restart_in(folder, job, execution, method="profile", loss=float(loss))
         reached = -np.inf
         for number in range(1, PROFILE_ROUNDS + 1 if job.n_topics > 1 else 0):
             loglik, name, best = _best_fit(folder, tasks)
             if loglik - reached < WORTH_A_ROUND * loss:
                 break
-            names = tuple(f"paths/{name}-{goal}" for goal in range(len(goals)))
+            names = [f"{name}-{goal}" for goal in range(len(goals))]
             # A cluster's workers cannot reach the folder, so there a path is kept only when whole.
-            points = [PathPoints(folder.path, each) for each in names] * (executor is None)
-            trace = PathJob(job, goals, best, loss, points).trace
-            complete(folder.tasks(names), trace, execution, f"Tracing paths, round {number}")
-            reached, tasks = loglik, tasks + names
-        discard_points(folder.path)
+            recalls = (None if executor else partial(recall_point, folder.path, x) for x in names)
+            paths = [(best, x, loss, recall) for x, recall in zip(goals, recalls, strict=True)]
+            files, stage = tuple(f"paths/{x}" for x in names), f"Tracing paths, round {number}"
+            complete(folder.tasks(files), partial(job.trace, paths), execution, stage)
+            reached, tasks = loglik, tasks + files
+        shutil.rmtree(folder.path / POINTS, ignore_errors=True)  # every path is now kept whole
         return publish(folder, _outcome(job, tasks, Found(PROFILE.label, POOLED.label)))
 
 
@@ -203,46 +198,40 @@ def _labels(corpus: Corpus, start: Posterior | Factorization | None) -> Labels:
 
 
 def _restart_in(
-    folder: RunFolder,
-    job: LikelihoodJob,
-    identity: Identity,
-    execution: Execution,
-    points: int = 1,
+    folder: RunFolder, job: LikelihoodJob, execution: Execution, **identity: object
 ) -> tuple[str, ...]:
-    """Make the restarts that the folder lacks. A later task may hold so many ``points``."""
+    """Make the restarts that the folder lacks."""
     counts, count = job.corpus.counts, job.options.count
     rows = sum(len(measure.items) for measure in job.measures)
     footprint = Footprint(counts.shape[0], job.n_topics, counts.shape[1], rows, count)
     workers = min(execution.local_workers, max(count, 2))
+    points = _POINTS_A_PATH if identity["method"] == "profile" else 1  # that a task may hold
     replace(footprint, whole_witnesses=points).require_memory(workers)
     own = _own_fit(job)
     # The number of restarts is left out of the identity: raising it extends the run.
     options = options_of(replace(job.options, restarts=None))
+    start = None if job.start is None else identify_source(job.start)
+    identity |= identify_counts(counts) | {"topics": job.n_topics, "starting fit": start}
     record_request(
         folder,
-        identity
-        | identify_counts(counts)
-        | identify_start(job.n_topics, job.start)
-        | identify_search(job.options.name, options, job.seed),
+        identity | identify_search(job.options.name, options, job.seed),
         _labels(job.corpus, job.start),
         job.measures,
         own_estimate=all_values(job.measures, own.shares, own.topics) if own else None,
         counts=counts,
     )
-    folder.require_at_least_finished(count, "restarts")
-    complete(
-        folder.tasks(tasks := draw_names(count)),
-        job.restart,
-        execution,
-        "Restarting",
-        require_room=partial(footprint.require_disk, folder.path),
-    )
+    tasks = footprint.draws_in(folder, "restarts")
+    complete(folder.tasks(tasks), job.restart, execution, "Restarting")
     return tasks
 
 
 def _outcome(job: LikelihoodJob, tasks: tuple[str, ...], found: Found) -> Outcome:
-    own = _own_fit(job)
-    dead = dead_topic_warnings(own) if own else ()
+    dead: tuple[Caution, ...] = ()
+    loglik = None
+    if own := _own_fit(job):
+        dead, shares = tuple(dead_topic_warnings(own)), np.ascontiguousarray(own.shares)
+        with np.errstate(divide="ignore"):
+            loglik = float(log_likelihoods(shares, own.topics, job.corpus.counts).sum())
     return Outcome(
         count=job.options.count,
         tasks=tasks,
@@ -250,7 +239,7 @@ def _outcome(job: LikelihoodJob, tasks: tuple[str, ...], found: Found) -> Outcom
         found=(found,) * len(job.measures),
         notes=job.corpus.notes,
         warnings=(*dead, *map(Caution.of, repetition_warnings(job.corpus, job.n_topics))),
-        own_loglik=_loglik(own, job.corpus) if own else None,
+        own_loglik=loglik,
     )
 
 
@@ -258,22 +247,15 @@ def _own_fit(job: LikelihoodJob) -> Factorization | None:
     return job.start.own_fit if isinstance(job.start, Posterior) else job.start
 
 
-def _loglik(model: Factorization, corpus: Corpus) -> float:
-    with np.errstate(divide="ignore"):
-        shares = np.ascontiguousarray(model.shares)
-        return float(log_likelihoods(shares, model.topics, corpus.counts).sum())
-
-
 def _best_fit(folder: RunFolder, tasks: Sequence[str]) -> tuple[float, str, Witness]:
     """The best fit so far, with a name that says where it came from."""
-    best = None
-    for task in tasks:
-        record = folder.finished(task)
-        for number, loglik in enumerate(record.attempts.get("loglik", ()) if record else ()):
-            if record and (best is None or loglik > best[0]):
-                best = float(loglik), f"{Path(task).name}p{number}", record.witness(number)
-    assert best is not None
-    return best
+    logliks = {
+        (task, number): float(loglik)
+        for task in tasks
+        for number, loglik in enumerate(folder.record(task, _LOGLIK).arrays.get(_LOGLIK, ()))
+    }
+    task, number = best = max(logliks, key=logliks.__getitem__)
+    return logliks[best], f"{Path(task).name}p{number}", folder.record(task).witness(number)
 
 
 def _require_traceable(goals: Sequence[Goal]) -> None:

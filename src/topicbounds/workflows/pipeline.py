@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from inspect import signature
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from topicbounds.core.posterior import Posterior
 from topicbounds.fit.gibbs import fit_gibbs
 from topicbounds.fit.hyperparameters import is_learnt
 from topicbounds.fit.prior import with_default_priors
-from topicbounds.fit.runs import require_draws, require_task_count
+from topicbounds.fit.runs import require_draws
 from topicbounds.fit.variational.fitting import fit_variational
 from topicbounds.identified_set.restrictions import Restriction, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
@@ -73,10 +73,8 @@ class FitPlan:
 
     def __post_init__(self) -> None:
         options = {name: value for name, value in self.options.items() if value is not None}
-        priors = options.get("alpha"), options.get("eta")
-        options["alpha"], options["eta"] = with_default_priors(
-            *priors, "online_steps" not in options
-        )
+        priors = options.get("alpha"), options.get("eta"), "online_steps" not in options
+        options["alpha"], options["eta"] = with_default_priors(*priors)
         sampler = self.sampler or ("gibbs" if is_learnt(options["alpha"]) else "variational")
         runs = "chains" if sampler == "gibbs" else "fits"
         if "fits" in options:
@@ -104,8 +102,13 @@ class Footprint:
     tasks: int
     whole_witnesses: int = 0  # a task; those of an exact search are only K x K
 
-    def __post_init__(self) -> None:
-        require_task_count(self.tasks)
+    @classmethod
+    def of(
+        cls, model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
+    ) -> Self:
+        rows = sum(len(measure.items) for measure in measures)
+        shape = len(model.shares), len(model.topics), len(model.terms)
+        return cls(*shape, rows, tasks, search.whole_witnesses(rows))
 
     @property
     def factor_bytes(self) -> int:
@@ -115,32 +118,25 @@ class Footprint:
     def task_bytes(self) -> float:
         return self.factor_bytes * (1 + self.whole_witnesses / 2) + 48 * self.rows
 
-    def memory(self, workers: int) -> float:
-        a_worker = _COPIES_A_SEARCH * self.factor_bytes + 3 * self.task_bytes
-        return workers * a_worker + 56 * self.rows * self.tasks
-
     def require_memory(self, workers: int) -> None:
+        a_worker = _COPIES_A_SEARCH * self.factor_bytes + 3 * self.task_bytes
+        needed = workers * a_worker + 56 * self.rows * self.tasks
         remedy = "Use fewer workers, draws, restarts or topics, or a cluster."
-        require_memory(
-            self.memory(workers), f"This search on {workers} workers", remedy, "--workers"
-        )
+        require_memory(needed, f"This search on {workers} workers", remedy, "--workers")
 
-    def require_disk(self, path: Path, tasks: int) -> None:
-        needed, free = tasks * self.task_bytes, shutil.disk_usage(path).free
+    def draws_in(self, folder: RunFolder, what: str) -> tuple[str, ...]:
+        """The tasks' names, if they lose no finished result and the disk has room for them."""
+        folder.require_at_least_finished(self.tasks, what)
+        names = tuple(f"draws/{index:06d}" for index in range(self.tasks))
+        missing = sum(not (folder.path / f"{name}.npz").exists() for name in names)
+        needed, free = missing * self.task_bytes, shutil.disk_usage(folder.path).free
         if needed > free:
             raise InputError(
-                f"The witnesses would need about {needed / 1e9:,.2f} GB in {path}, and "
+                f"The witnesses would need about {needed / 1e9:,.2f} GB in {folder.path}, and "
                 f"{free / 1e9:,.2f} GB is free. Use fewer draws, or a folder on a larger disk.",
                 see="--draws and --out",
             )
-
-
-def footprint_of(
-    model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
-) -> Footprint:
-    rows = sum(len(measure.items) for measure in measures)
-    whole = search.whole_witnesses(rows)
-    return Footprint(len(model.shares), len(model.topics), len(model.terms), rows, tasks, whole)
+        return names
 
 
 def validate(question: Question, execution: Execution) -> None:
@@ -176,7 +172,7 @@ def validate_for(
     with suppress(NameClashError):  # which topic has a name is for the real fit to say
         measures = bind(question.statistics, model, question.focus)
         if draws:
-            footprint = footprint_of(model, measures, question.search, draws)
+            footprint = Footprint.of(model, measures, question.search, draws)
             footprint.require_memory(execution.local_workers)
 
 
@@ -193,11 +189,8 @@ def fitted(
 def fit_in(folder: RunFolder, method: str, plan: FitPlan, execution: Execution) -> Posterior:
     arguments = plan.arguments
     settings = {name: value for name, value in arguments.items() if name not in _NOT_IN_THE_FITS}
-    folder.claim(
-        identify_method(method)
-        | identify_counts(plan.corpus.counts)
-        | identify_fitting(plan.sampler, settings)
-    )
+    identity = identify_counts(plan.corpus.counts) | identify_fitting(plan.sampler, settings)
+    folder.claim(identify_method(method) | identity)
     what = "restarts" if method == "sample" else "draws"
     folder.require_at_least_finished(arguments["draws"], what)
     sample = SAMPLERS[plan.sampler]

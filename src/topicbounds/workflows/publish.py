@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,10 +27,11 @@ from topicbounds.results.text import as_text as summary_text
 from topicbounds.statistics.storage import decode, with_texts_changed
 from topicbounds.store import format1
 from topicbounds.store.files import checksum, read_arrays, read_json, write_arrays, write_text
-from topicbounds.store.folder import own_files, write_manifest
-from topicbounds.store.inputs import StoredInputs, write_inputs
+from topicbounds.store.folder import Files, own_files, write_manifest
+from topicbounds.store.inputs import INPUTS, StoredInputs, write_inputs
 from topicbounds.store.manifest import AUDIT, FITTING, ONE_MODEL, Manifest, identify_question
 from topicbounds.store.privacy import columns_used, public_labels, requoted, reworded_notes
+from topicbounds.store.sources import METADATA
 from topicbounds.store.stored_run import StoredRun
 from topicbounds.store.topic_labels import LABELS
 from topicbounds.workflows.verify import verify
@@ -75,30 +76,25 @@ def _copy(folder: Path, out: Path, number_ids: bool) -> None:
     for name in inner:
         _copy(folder / "comparisons" / name, out / "comparisons" / name, number_ids)
     # A sweep has no inputs of its own, and its runs all have the same.
-    cleaner = _Cleaner.of(
-        folder if manifest.outcome else folder / "comparisons" / inner[0], number_ids
-    )
+    asking = folder if manifest.outcome else folder / "comparisons" / inner[0]
+    cleaner = _Cleaner(asking, number_ids)
     for name in names:
-        if not name.endswith(".png"):
+        if not name.endswith(".png") and name not in (INPUTS, METADATA):
             cleaner.copy(folder, out, name)
-    if manifest.outcome and (labelled := StoredRun(folder, manifest).topic_names):
-        write_csv(pd.DataFrame(labelled.items(), columns=["topic", "label"]), out / LABELS)
     if manifest.outcome:
+        if labelled := StoredRun(folder, manifest).topic_names:
+            write_csv(pd.DataFrame(labelled.items(), columns=["topic", "label"]), out / LABELS)
         manifest = cleaner.write_inputs(folder, out, manifest)
-    write_manifest(out, manifest := replace(manifest, files={}))
+    checksums = {name: checksum(out / name) for name in own_files(out, manifest.request)}
+    manifest = write_manifest(out, replace(manifest, files=checksums))
     if manifest.outcome:
         result = (read_audit if method == AUDIT else read_run)(out)
-        for name, table in result.tables().items():
-            write_csv(table, out / f"{name}.csv")
-        write_text(out / "summary.txt", f"{result.summary()}\n")
+        tables: Files = {f"{name}.csv": table for name, table in result.tables().items()}
+        write_manifest(out, manifest, {**tables, "summary.txt": f"{result.summary()}\n"})
     elif "summary.txt" in names:
-        sweep = Sweep(
-            _settings(out).reset_index(drop=True),
-            [read_run(out / "comparisons" / x) for x in inner],
-        )
-        write_text(out / "summary.txt", f"{summary_text(sweep.summary())}\n")
-    files = {name: checksum(out / name) for name in own_files(out, manifest.request)}
-    write_manifest(out, replace(manifest, files=files))
+        runs = [read_run(out / "comparisons" / name) for name in inner]
+        sweep = Sweep(_settings(out).reset_index(drop=True), runs)
+        write_manifest(out, manifest, {"summary.txt": f"{summary_text(sweep.summary())}\n"})
 
 
 def _settings(folder: Path) -> pd.DataFrame:
@@ -112,16 +108,10 @@ def _settings(folder: Path) -> pd.DataFrame:
     return table.assign(**priors)
 
 
-@dataclass(frozen=True, eq=False)
 class _Cleaner:
-    documents: tuple[str, ...]
-    public: Labels
-    numbers: Mapping[str, str]  # for each id; empty if they stay
-    reworded: Mapping[str, str]  # the notes on the inputs
-    per_document: list[str]  # the statistics whose items are ids
+    """Takes what must not be published out of the texts, tables and arrays of one run or audit."""
 
-    @classmethod
-    def of(cls, folder: Path, number_ids: bool) -> "_Cleaner":
+    def __init__(self, folder: Path, number_ids: bool) -> None:
         manifest, inputs = Manifest.read(folder), StoredInputs(folder)
         labels, notes = inputs.labels(), manifest.outcome.notes if manifest.outcome else ()
         labels = replace(labels, notes=tuple(dict.fromkeys((*labels.notes, *notes))))
@@ -129,7 +119,7 @@ class _Cleaner:
         used = columns_used(measures, labels.metadata)
         everything = manifest.format == format1.FORMAT  # later folders hold only what they need
         public, reworded = public_labels(labels, used if everything else list(labels.metadata))
-        numbers = _numbers(labels) if number_ids else {}
+        numbers = _numbers(labels) if number_ids else {}  # for each id; empty if they stay
         if numbers:
             for each in (x for x in measures if not (x.storable or x.per_document)):
                 if any(item in numbers and not item.isdecimal() for item in each.items):
@@ -139,9 +129,9 @@ class _Cleaner:
                 new = "" if _TEXT_FILE.search(note) else reworded.get(note, note)
                 reworded[note] = requoted(new, lambda x: numbers.get(x, x if x in known else "..."))
             public = _numbered(public, numbers, used)
-        public = replace(public, notes=reworded_notes(labels.notes, reworded))
-        per_document = [each.name for each in measures if each.per_document]
-        return cls(labels.documents, public, numbers, reworded, per_document)
+        self.documents, self.numbers, self.reworded = labels.documents, numbers, reworded
+        self.public = replace(public, notes=reworded_notes(labels.notes, reworded))
+        self.per_document = [each.name for each in measures if each.per_document]
 
     def text(self, text: str) -> str:
         if text in self.reworded:
@@ -168,8 +158,6 @@ class _Cleaner:
     def copy(self, folder: Path, out: Path, name: str) -> None:
         source, target = folder / name, out / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        if name in ("inputs.npz", "metadata.json"):
-            return
         if name.endswith(".json"):
             write_text(target, json.dumps(self.json(read_json(source)), indent=1) + "\n")
         elif name in _ID_TABLES and self.numbers:
@@ -202,18 +190,11 @@ class _Cleaner:
             request.statistics, StoredInputs(folder).arrays, self.json, self._array
         )
         write_inputs(out, self.public, arrays)
-        rules = [
-            replace(
-                rule,
-                description=rule.description.replace(
-                    f" in {self.documents[rule.document]} from ",
-                    f" in {self.public.documents[rule.document]} from ",
-                ),
-            )
-            if rule.kind == "share"
-            else rule
-            for rule in request.rules
-        ]
+        rules = list(request.rules)
+        for at, rule in enumerate(rules):  # a bound on a share names its document
+            name = self.documents[rule.document]
+            text = rule.description.replace(f" in {name} from ", f" in {self.id(name)} from ")
+            rules[at] = replace(rule, description=text)
         question = identify_question(self.public, decode(encoded, arrays), encoded, rules)
         warnings = tuple(Caution(self.text(x.fact), self.text(x.advice)) for x in outcome.warnings)
         return replace(

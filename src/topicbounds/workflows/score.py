@@ -9,7 +9,7 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, require_positive
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import numbering
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.core.subsets import in_terms
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.hyperparameters import is_learnt, require_priors
@@ -42,26 +42,32 @@ def score_documents(
             f"The model must be a Factorization or a Posterior, not a {type(model).__name__}. "
             "Bring it in with read_model or import_model."
         )
-    if isinstance(documents, Corpus) and options:
+    if not isinstance(documents, Corpus):
+        documents = count_texts(documents, model, **options)
+    elif options:
         raise InputError(f"{next(iter(options))} applies to texts, and not to a Corpus.")
-    corpus = (
-        documents if isinstance(documents, Corpus) else count_texts(documents, model, **options)
-    )
-    return score(model, corpus, alpha)[0]
+    return score(model, documents, alpha)[0]
 
 
 def score(
     source: Factorization | Posterior, corpus: Corpus, alpha: float | None = None
 ) -> tuple[Factorization, Corpus]:
     """``score_documents``, and the counts that were scored, in the model's terms."""
-    model = source.mean() if isinstance(source, Posterior) else source
+    model = point_of(source)
     if alpha is not None:
         require_positive("alpha", alpha)
         require_priors(alpha, alpha, len(model.topics))
     known = _in_terms_of(model, corpus)
-    prior = _own_alpha(source) if alpha is None else alpha
-    labels = known.labels.like(model.labels).noting(*_outside_vocabulary(corpus, known))
-    if prior is None:
+    prior: Any = alpha
+    if alpha is None and isinstance(source, Posterior):
+        prior = recorded_prior(source, "alpha")
+    labels = known.labels.like(model.labels)
+    if _lost_in_counting(corpus):
+        share = unknown_share(corpus, known)
+        labels = labels.noting(
+            f"Terms that the topics lack, {share:.1%} of the words, were ignored."
+        )
+    if prior is None or is_learnt(prior):
         prior = _alpha_like(model.shares)
         labels = labels.noting(
             "The model does not record its prior, so the shares were estimated under one that "
@@ -104,17 +110,6 @@ def unknown_share(corpus: Corpus, known: Corpus) -> float:
 
 def _lost_in_counting(corpus: Corpus) -> int:
     return corpus.dropped_tokens.get(OUTSIDE, 0) if isinstance(corpus, CountedTexts) else 0
-
-
-def _outside_vocabulary(corpus: Corpus, known: Corpus) -> list[str]:
-    share = unknown_share(corpus, known)
-    note = f"Terms that the topics lack, {share:.1%} of the words, were ignored."
-    return [note] if _lost_in_counting(corpus) else []
-
-
-def _own_alpha(source: Factorization | Posterior) -> Any:
-    alpha = recorded_prior(source, "alpha") if isinstance(source, Posterior) else None
-    return None if is_learnt(alpha) else alpha
 
 
 def _alpha_like(shares: Array) -> Array:

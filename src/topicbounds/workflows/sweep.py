@@ -110,15 +110,14 @@ def run_sweep(
         results = []
         for number, (plan, name) in enumerate(zip(plans, names, strict=True), start=1):
             progress = _numbered(execution.progress, f"{number} of {len(plans)}")
+            numbered = replace(execution, progress=progress)
             with open_folder(folder.path / "comparisons" / name) as inner:
                 inner.keep_alive = folder.keep_alive
-                results.append(
-                    run_posterior(plan, question, inner, replace(execution, progress=progress))
-                )
+                results.append(run_posterior(plan, question, inner, numbered))
         trial = HeldOut.of(plans, question.seed)
         tasks = [f"held-out/{name}-seed{question.seed}" for name in names]
         complete(folder.tasks(tasks), trial.score, execution, "Scoring held-out words")
-        scores = trial.compare(np.array([folder.summary(task)["logliks"] for task in tasks]))
+        scores = trial.compare(np.array([folder.record(task)["logliks"] for task in tasks]))
         coherences = [_mean_coherence(each, corpus) for each in results]
         result = Sweep(pd.DataFrame(settings).assign(**scores, coherence=coherences), results)
         summary = f"{as_text(result.summary())}\n"
@@ -162,10 +161,8 @@ class HeldOut:
         means = logliks.sum(axis=1) / words.sum()
         best = np.nanargmax(means)
         residuals = logliks - logliks[best] - np.outer(means - means[best], words)
-        return {
-            "held_out": means,
-            "held_out_error": np.linalg.norm(residuals, axis=1) / words.sum(),
-        }
+        errors = np.linalg.norm(residuals, axis=1) / words.sum()
+        return {"held_out": means, "held_out_error": errors}
 
 
 def _folder_name(setting: Mapping[Any, Any]) -> str:

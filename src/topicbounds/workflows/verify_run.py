@@ -62,26 +62,19 @@ class Verification:
             more = [f"... and {len(self.problems) - 12:,} more"] * (len(self.problems) > 12)
             return "\n  ".join(["FAILED", *self.problems[:12], *more, *self.warnings])
         followed = f"the ranges follow from {self.witnesses:,} stored factorizations"
-        lines = [f"Verified: {followed}." if self.witnesses else "There are no witnesses to check."]
-        if self.exact:
-            lines.append(
-                "The exact ones reproduce their word probabilities within "
-                f"{self.largest_error:.1e}."
-            )
-        if self.approximate:
-            lines.append(
-                f"{counted(self.approximate, 'approximate one')} had the residual or likelihood on "
-                "record."
-            )
-        if self.certificates:
-            lines.append(
-                f"The proofs in {counted(self.certificates, 'certificate')} were repeated."
-            )
-        if self.unchecked:
-            lines.append(
-                f"Not recomputed, because a run holds no code: {listing(self.unchecked)}. Call the "
-                "function on the witnesses."
-            )
+        findings = {
+            f"Verified: {followed}.": self.witnesses,
+            "There are no witnesses to check.": not self.witnesses,
+            "The exact ones reproduce their word probabilities within "
+            f"{self.largest_error:.1e}.": self.exact,
+            f"{counted(self.approximate, 'approximate one')} had the residual or likelihood on "
+            "record.": self.approximate,
+            f"The proofs in {counted(self.certificates, 'certificate')} were "
+            "repeated.": self.certificates,
+            f"Not recomputed, because a run holds no code: {listing(self.unchecked)}. Call the "
+            "function on the witnesses.": self.unchecked,
+        }
+        lines = [line for line, applies in findings.items() if applies]
         lines += self.remarks
         if self.files:
             lines.append(
@@ -116,11 +109,10 @@ class Verification:
 
 def verify_runs(folder: Path, progress: Progress) -> Verification:
     """The run in ``folder``, or those of a sweep."""
-    outcome, paths = Verification(), [folder]
-    manifest = Manifest.read(paths[0])
+    outcome, manifest, paths = Verification(), Manifest.read(folder), [folder]
     if manifest.request.method in ("sweep", FITTING, ONE_MODEL):  # no ranges of its own
-        outcome.add_files(paths[0], manifest)
-        paths = sorted(path.parent for path in paths[0].glob(f"comparisons/*/{MANIFEST}"))
+        outcome.add_files(folder, manifest)
+        paths = sorted(path.parent for path in folder.glob(f"comparisons/*/{MANIFEST}"))
     for path in paths:
         verify_run(StoredRun.open(path), outcome, progress)
     return outcome

@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import softmax, xlogy
 
-from topicbounds import Corpus, Entropy, Factorization, Herfindahl, InputError, Restarts
+from topicbounds import Corpus, Entropy, Factorization, Herfindahl, Restarts
 from topicbounds.fit.likelihood.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import Goal
 from topicbounds.identified_set.search.profile import trace_profile
@@ -154,10 +154,3 @@ def test_a_name_stays_with_its_topic():
     path = trace(problem, measure, -1)[2]
     assert np.ptp(path[-1].topics[:, 0]) < 2e-3 and not path[-1].diagnostics["converged"]
     assert {named.locate(each.topics) for each in path} == {owner}
-
-
-def test_a_statistic_without_a_gradient_is_refused_at_once(binomial):
-    with pytest.raises(InputError, match="'given' has none"):
-        trace_profile(*binomial, Goal(first_term(differentiable=False), 0, 1), 10)
-    with pytest.raises(InputError, match="The loss must be"):
-        trace_profile(*binomial, Goal(first_term(), 0, 1), 0)

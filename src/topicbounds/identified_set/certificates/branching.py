@@ -1,10 +1,11 @@
 """The proof of one tightened end: a tree that halves the box, with multipliers at each leaf."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
+from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
 from topicbounds.identified_set.certificates.enclosure import Box, sweep
 from topicbounds.identified_set.certificates.expansions import Form, NoProofError
@@ -16,19 +17,14 @@ from topicbounds.statistics.measure import Measure
 SWEEPS_AFTER_A_SPLIT = 2
 
 
-@dataclass(frozen=True, eq=False)
-class Split:
-    entry: int  # of F, as a flat index
-    at: float
-    below: "Tree"
-    above: "Tree"
+@dataclass(eq=False)
+class Tree:
+    multipliers: Multipliers  # which prove the bound at a leaf
+    # Otherwise: an entry of F as a flat index, where it is split, and the trees below and above.
+    split: tuple[int, float, "Tree", "Tree"] | None = None
 
 
-Tree: TypeAlias = Split | Multipliers
-
-
-@dataclass(frozen=True, eq=False)
-class End:
+class End(NamedTuple):
     """One end of one item, as a number to bound from above."""
 
     measure: Measure
@@ -48,10 +44,15 @@ class End:
         if region is None:
             return -np.inf
         form, bound = self.expand(region)
-        if isinstance(tree, Multipliers):
-            return min(bound, Cuts.of(region).maximum(form, tree))
-        below, above = halves(region, tree.entry, tree.at)
-        return min(bound, max(self.maximum(below, tree.below), self.maximum(above, tree.above)))
+        if tree.split is None:
+            return min(bound, Cuts.of(region).maximum(form, tree.multipliers))
+        entry, at, *trees = tree.split
+        return min(bound, max(map(self.maximum, halves(region, entry, at), trees)))
+
+    def narrow(self, ends: Array, region: Region, tree: Tree) -> None:
+        """Move this one of an item's two outer ``ends`` in to the bound that a tree proves."""
+        side = int(self.sign > 0)
+        ends[side] = self.sign * min(self.sign * ends[side], self.maximum(region, tree))
 
 
 def halves(region: Region, entry: int, at: float) -> list[Region | None]:

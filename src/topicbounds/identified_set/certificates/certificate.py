@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.identified_set.certificates.branching import Split, Tree
+from topicbounds.identified_set.certificates.branching import Tree
 from topicbounds.identified_set.certificates.breakdown import Breakdown
 from topicbounds.identified_set.certificates.cuts import Multipliers
 from topicbounds.identified_set.certificates.enclosure import Box
@@ -31,11 +31,8 @@ class Certificate:
 
     def arrays(self) -> dict[str, Array]:
         """The names are a file format. Those in ``PROOFS`` are only for checking."""
-        found = {
-            "outer_lower": self.ends[0],
-            "outer_upper": self.ends[1],
-            "outer_reasons": np.array(self.reasons, dtype=str),
-        }
+        found = dict(zip(("outer_lower", "outer_upper"), self.ends, strict=True))
+        found["outer_reasons"] = np.array(self.reasons, dtype=str)
         if (box := self.box) is not None:
             found["proof_box"] = np.array([[x.lower, x.upper] for x in (box.mixing, box.unmixing)])
         if self.trees:
@@ -50,13 +47,10 @@ class Certificate:
         if not all(np.isfinite(arrays[name]).all() for name in PROOFS if name in arrays):
             raise ValueError("a proof holds something that is not a number")
         box = Box(*(Interval(*x) for x in arrays["proof_box"])) if "proof_box" in arrays else None
-        return cls(
-            np.array([arrays["outer_lower"], arrays["outer_upper"]]),
-            tuple(arrays["outer_reasons"].tolist()),
-            box,
-            _read_trees(arrays) if "proof_ends" in arrays else {},
-            _read_breakdowns(arrays) if "breakdowns" in arrays else {},
-        )
+        trees = _read_trees(arrays) if "proof_ends" in arrays else {}
+        breakdowns = _read_breakdowns(arrays) if "breakdowns" in arrays else {}
+        ends = np.array([arrays["outer_lower"], arrays["outer_upper"]])
+        return cls(ends, tuple(arrays["outer_reasons"].tolist()), box, trees, breakdowns)
 
 
 class Claims(NamedTuple):
@@ -88,12 +82,12 @@ def _tree_arrays(trees: Mapping[tuple[int, int], Tree]) -> dict[str, Array]:
     """Nodes are in preorder: an entry and where it is split, or LEAF and its number of cuts."""
     nodes, cuts, waiting = [], [], list(trees.values())[::-1]
     while waiting:
-        if isinstance(node := waiting.pop(), Split):
-            nodes.append((node.entry, node.at))
-            waiting += [node.above, node.below]
+        if (node := waiting.pop()).split:
+            nodes.append(node.split[:2])
+            waiting += [node.split[3], node.split[2]]
         else:
-            nodes.append((LEAF, len(node.weights)))
-            cuts.append(np.column_stack([node.topics, node.places, node.weights]))
+            nodes.append((LEAF, len(node.multipliers.weights)))
+            cuts.append(np.column_stack(node.multipliers))
     return {
         "proof_ends": np.array(list(trees)),
         "proof_nodes": np.array(nodes, dtype=float),
@@ -107,9 +101,9 @@ def _read_trees(arrays: Mapping[str, Array]) -> dict[tuple[int, int], Tree]:
     for entry, value in nodes[::-1]:
         if entry == LEAF:
             cuts, own = np.split(cuts, [len(cuts) - int(value)])
-            built.append(Multipliers(own[:, 0].astype(int), own[:, 1].astype(int), own[:, 2]))
+            built.append(Tree(Multipliers(own[:, 0].astype(int), own[:, 1].astype(int), own[:, 2])))
         else:
-            built.append(Split(int(entry), float(value), built.pop(), built.pop()))
+            built.append(Tree(Multipliers.none(), (int(entry), value, built.pop(), built.pop())))
     ends = [(row, sign) for row, sign in arrays["proof_ends"].tolist()]
     return dict(zip(ends, built[::-1], strict=True))
 

@@ -1,6 +1,7 @@
 """Making a fit's certificate: which rows are bounded, and how hard each is tightened."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -33,13 +34,9 @@ PADDING = 1e-5  # of the outer width, so that a machine that rounds differently 
 
 
 def certify(
-    model: Factorization,
-    measures: Sequence[Measure],
-    inner: Array,
-    effort: Effort = "fit",
-    breakdowns: bool = True,
+    model: Factorization, measures: Sequence[Measure], inner: Array, effort: Effort = "fit"
 ) -> Certificate:
-    """Outer bounds at one fit, and breakdown levels unless they are declined.
+    """Outer bounds and breakdown levels at one fit.
 
     ``inner`` (2 x rows) holds the ends that exact witnesses attain, or NaN. They show where
     tightening can help, and one outside its bounds raises an error.
@@ -47,19 +44,27 @@ def certify(
     region = enclose_fit(model)
     ends, reasons = np.full(inner.shape, np.nan), []
     trees: dict[tuple[int, int], Tree] = {}
+    breakdowns: dict[int, Breakdown] = {}
     for first, measure in first_rows(measures):
         items = _bounded_items(model, measure)
         outer = outer_range(measure, region, items)
         ends[:, first + items] = outer.lower, outer.upper
         reasons.append(outer.reason)
-        for item in _worth_tightening(measure, effort) if region and effort != "enclosure" else ():
-            assert region is not None
+        if effort == "enclosure":
+            continue
+        every = effort == "everywhere" and not measure.per_document
+        for item in range(len(measure.items)) if every else measure.focus:
             row = first + item
-            plan = _plan(measure, item, inner[:, row], ends[:, row], len(model.topics), effort)
-            for sign, splits, enough in plan:
-                end, side = End(measure, item, sign), int(sign > 0)
-                tree = trees[row, sign] = tighten(end, region, splits, enough)
-                ends[side, row] = sign * min(sign * ends[side, row], end.maximum(region, tree))
+            if region and item not in measure.invariant and not np.isnan(ends[:, row]).any():
+                plan = _plan(measure, item, inner[:, row], ends[:, row], len(model.topics), effort)
+                for end, splits, enough in plan:
+                    trees[row, end.sign] = tighten(end, region, splits, enough)
+                    end.narrow(ends[:, row], region, trees[row, end.sign])
+        with suppress(NoProofError):
+            for item in measure.focus if measure.signed else ():
+                coefficient = ShareCoefficient.of(measure, item, model.shares, model.topics)
+                if (breakdown := find_breakdown(coefficient)) is not None:
+                    breakdowns[first + item] = breakdown
     ends += PADDING * (ends[1] - ends[0]) * [[-1], [1]]
     for fault in escapes(measures, inner, ends):
         raise TopicBoundsError(
@@ -68,8 +73,7 @@ def certify(
         )
     if region:
         region.cache.clear()  # its entries refer back to it, and hold arrays as large as the shares
-    levels = dict(_breakdowns(model, measures)) if breakdowns and effort != "enclosure" else {}
-    return Certificate(ends, tuple(reasons), region.box if region else None, trees, levels)
+    return Certificate(ends, tuple(reasons), region.box if region else None, trees, breakdowns)
 
 
 def _bounded_items(model: Factorization, measure: Measure) -> Array:
@@ -79,29 +83,21 @@ def _bounded_items(model: Factorization, measure: Measure) -> Array:
     return np.array(range(len(measure.items)) if few else measure.focus, dtype=int)
 
 
-def _worth_tightening(measure: Measure, effort: Effort) -> list[int]:
-    every = effort == "everywhere" and not measure.per_document
-    items = range(len(measure.items)) if every else measure.focus
-    return [item for item in items if item not in measure.invariant]
-
-
 def _plan(
     measure: Measure, item: int, inner: Array, outer: Array, count: int, effort: Effort
-) -> Iterator[tuple[int, int, float]]:
-    """For each end to tighten: its sign, the most splits, and the bound that would be enough."""
-    if np.isnan(outer).any():
-        return
+) -> Iterator[tuple[End, int, float]]:
+    """Each end to tighten, with the most splits and the bound that would be enough."""
     may_branch = count <= BRANCH_UP_TO and item in measure.focus and not measure.per_document
     splits = MOST_SPLITS[effort] * may_branch
     thorough = effort == "everywhere" or (effort == "fit" and may_branch and measure.signed)
     decisive = _decisive_bound(measure)
     for sign, reached, bound in (-1, -inner[0], -outer[0]), (1, inner[1], outer[1]):
-        is_open = reached < decisive <= bound
+        end, is_open = End(measure, item, sign), reached < decisive <= bound
         if thorough:
             close = reached + CLOSE * (inner[1] - inner[0])
-            yield sign, splits, min(close, (reached + decisive) / 2) if is_open else close
+            yield end, splits, min(close, (reached + decisive) / 2) if is_open else close
         elif is_open:
-            yield sign, splits, (reached + 3 * decisive) / 4
+            yield end, splits, (reached + 3 * decisive) / 4
 
 
 def _decisive_bound(measure: Measure) -> float:
@@ -109,16 +105,3 @@ def _decisive_bound(measure: Measure) -> float:
     if isinstance(measure, Inference):
         return 0.0 if measure.side else -measure.variance.critical
     return 0.0 if measure.signed else np.nan
-
-
-def _breakdowns(
-    model: Factorization, measures: Sequence[Measure]
-) -> Iterator[tuple[int, Breakdown]]:
-    for first, measure in first_rows(measures):
-        for item in measure.focus if measure.signed else ():
-            try:
-                coefficient = ShareCoefficient.of(measure, item, model.shares, model.topics)
-            except NoProofError:
-                break
-            if (breakdown := find_breakdown(coefficient)) is not None:
-                yield first + item, breakdown

@@ -9,7 +9,7 @@ from topicbounds.core.errors import listing
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.certificates import two_topics
 from topicbounds.identified_set.certificates.branching import End
-from topicbounds.identified_set.certificates.breakdown import ShareCoefficient
+from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
 from topicbounds.identified_set.certificates.certificate import Certificate, Claims, first_rows
 from topicbounds.identified_set.certificates.enclosure import confirm
 from topicbounds.identified_set.certificates.expansions import NoProofError
@@ -35,10 +35,9 @@ def false_proofs(measures: Sequence[Measure], n_topics: int, bounded: Array) -> 
     ``bounded`` says which rows have an outer range.
     """
     for first, measure in first_rows(measures):
-        false, remedy = set(measure.invariant), ""
+        false, named, remedy = set(measure.invariant), measure.name, ""
         if false:
             false -= set(invariant_items(measure, n_topics))
-        named = measure.name
         if isinstance(measure, Estimate):
             named = measure.labels.formula
             if measure.design.share_controls and (unordered := intercepts(measure.design)):
@@ -93,7 +92,11 @@ def check(
     certificate: Certificate, shares: Array, topics: Array, measures: Sequence[Measure]
 ) -> Iterator[str]:
     """A clause for each claim that does not follow from the fit and the stored proof."""
-    yield from _check_breakdowns(certificate, shares, topics, measures)
+    for first, measure in first_rows(measures):
+        for row, claim in certificate.breakdowns.items():
+            own = 0 <= (item := row - first) < len(measure.items)
+            if own and not _follows(claim, measure, item, shares, topics):
+                yield f"the breakdown level of {_named(measure, item)} is not proved"
     if np.isnan(certificate.ends).all():
         return
     if certificate.box is None or not confirm(shares, topics, certificate.box):
@@ -103,7 +106,10 @@ def check(
     for first, measure in first_rows(measures):
         claimed = certificate.ends[:, first : first + len(measure.items)]
         items = np.flatnonzero(~np.isnan(claimed).all(axis=0))
-        proved = _proved_ends(certificate, region, measure, first, items)
+        proved = np.array(outer_range(measure, region, items)[:2])
+        for (row, sign), tree in certificate.trees.items():
+            for place in np.flatnonzero(first + items == row) if abs(sign) == 1 else ():
+                End(measure, row - first, sign).narrow(proved[:, place], region, tree)
         follows = (claimed[0, items] <= proved[0]) & (proved[1] <= claimed[1, items])
         for item in items[~follows][:3]:
             yield f"the outer range of {_named(measure, item)} is not proved"
@@ -119,35 +125,14 @@ def escapes(measures: Sequence[Measure], inner: Array, outer: Array) -> Iterator
             yield f"{_named(measure, item)} reaches {found}, outside its outer range {proved}"
 
 
-def _proved_ends(
-    certificate: Certificate, region: Region, measure: Measure, first: int, items: Array
-) -> Array:
-    outer = outer_range(measure, region, items)
-    ends = np.array([outer.lower, outer.upper])
-    for (row, sign), tree in certificate.trees.items():
-        for place in np.flatnonzero(first + items == row) if abs(sign) == 1 else ():
-            bound, side = End(measure, row - first, sign).maximum(region, tree), int(sign > 0)
-            ends[side, place] = sign * min(sign * ends[side, place], bound)
-    return ends
-
-
-def _check_breakdowns(
-    certificate: Certificate, shares: Array, topics: Array, measures: Sequence[Measure]
-) -> Iterator[str]:
-    for first, measure in first_rows(measures):
-        for row, claim in certificate.breakdowns.items():
-            if not 0 <= (item := row - first) < len(measure.items):
-                continue
-            try:
-                coefficient = ShareCoefficient.of(measure, item, shares, topics)
-                level = coefficient.level(
-                    claim.sign, claim.price, claim.documents, claim.multipliers
-                )
-                follows = level <= claim.level and np.isclose(claim.produced, coefficient.produced)
-            except NoProofError:
-                follows = False
-            if not (follows and abs(claim.sign) == 1):
-                yield f"the breakdown level of {_named(measure, item)} is not proved"
+def _follows(claim: Breakdown, measure: Measure, item: int, shares: Array, topics: Array) -> bool:
+    try:
+        coefficient = ShareCoefficient.of(measure, item, shares, topics)
+    except NoProofError:
+        return False
+    level = coefficient.level(claim.sign, claim.price, claim.documents, claim.multipliers)
+    produced = bool(np.isclose(claim.produced, coefficient.produced))
+    return abs(claim.sign) == 1 and level <= claim.level and produced
 
 
 def _named(measure: Measure, item: int) -> str:

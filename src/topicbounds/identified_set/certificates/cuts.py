@@ -6,6 +6,7 @@ the bound is computed here, so the solver is never trusted (Neumaier and Shcherb
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,7 @@ from topicbounds.identified_set.certificates.packing import Packing, good_prices
 from topicbounds.identified_set.certificates.region import Region
 
 
-@dataclass(frozen=True, eq=False)
-class Multipliers:
+class Multipliers(NamedTuple):
     """Each cut says that one entry of a new factor is not negative."""
 
     topics: Array  # the entry's topic

@@ -80,7 +80,9 @@ def enclose(shares: Array, topics: Array) -> Box | None:
             settled, last = box.width >= PROGRESS * last.width, box
             if settled:
                 break
-        padded = Box(*(_padded(x).off_diagonal() for x in (last.mixing, last.unmixing)))
+        # Padded, so that a machine that rounds differently confirms it.
+        sides = (x.widened(1e-6 * x.radius.max()) for x in (last.mixing, last.unmixing))
+        padded = Box(*(entries.off_diagonal() for entries in sides))
         if padded.bounded:
             return padded
     return None
@@ -97,11 +99,6 @@ def confirm(shares: Array, topics: Array, claimed: Box) -> bool:
             for box in _shrinking(shares, topics, Box(*start))
         )
     )
-
-
-def _padded(entries: Interval) -> Interval:
-    """So that a machine that rounds differently confirms it."""
-    return entries.widened(1e-6 * entries.radius.max())
 
 
 def _shrinking(shares: Array, topics: Array, box: Box) -> Iterator[Box]:
@@ -171,23 +168,15 @@ def _new_factor_is_non_negative(entries: Interval, factor: Array) -> Interval:
 
 def _old_factor_is_a_mixture(entries: Interval, factor: Array) -> Interval:
     """Lower the upper bounds on X, given that ``factor = (I + X) @ new`` with ``new >= 0``."""
-    if (new := new_factor(entries, factor)) is None:
-        return entries
-    upper = least_ratios(new.upper, new.lower) - np.maximum(-entries.lower, 0)
-    return entries & Interval(entries.lower, upper).off_diagonal()
-
-
-def new_factor(entries: Interval, factor: Array) -> Interval | None:
-    """Bounds on a non-negative ``new`` (K x n) with ``factor = (I + X) @ new``, if X is small."""
     negative = np.maximum(-entries.lower, 0)
     try:
         series = np.linalg.inv(np.eye(len(factor)) - negative)
     except np.linalg.LinAlgError:
-        return None
+        return entries
     sums = series.sum(axis=1)  # positive only if the powers of `negative` have a finite sum
     if not (sums.min() > 0.5 and np.abs(series).sum(axis=1).max() < WORST_CONDITION):
-        return None
+        return entries
     margin = allowance(factor)
-    most = np.abs(series) @ (factor + margin)
-    least = factor - margin - np.maximum(entries.upper, 0) @ most
-    return Interval(np.maximum(least, 0), most)
+    most = np.abs(series) @ (factor + margin)  # this and the next are bounds on `new`
+    least = np.maximum(factor - margin - np.maximum(entries.upper, 0) @ most, 0)
+    return entries & Interval(entries.lower, least_ratios(most, least) - negative).off_diagonal()

@@ -30,8 +30,8 @@ class Form:
     def __add__(self, other: "Form") -> "Form":
         return Form(self.slopes + other.slopes, self.least + other.least, self.most + other.most)
 
-    def __neg__(self) -> "Form":
-        return Form(-self.slopes, -self.most, -self.least)
+    def times(self, weight: float) -> "Form":
+        return Form(self.slopes * weight, *sorted([weight * self.least, weight * self.most]))
 
     def maximum(self, matrix: Interval) -> float:
         """An upper bound, where M lies in ``matrix`` and its rows sum to one."""
@@ -55,7 +55,7 @@ class Form:
         return float(self.most + terms.widened().upper.sum())
 
     def range(self, matrix: Interval) -> Interval:
-        return Interval(np.array(-(-self).maximum(matrix)), np.array(self.maximum(matrix)))
+        return Interval(np.array(-self.times(-1.0).maximum(matrix)), np.array(self.maximum(matrix)))
 
 
 def constant_form(weights: Any, values: Interval) -> Form:
@@ -81,9 +81,8 @@ class Expansion:
             lambda weights: self.weighted(weights) + other.weighted(weights),
         )
 
-    def affine(self, scale: Any, shift: Any = 0.0) -> "Expansion":
-        """``scale * self + shift``, entrywise."""
-        return self.scaled(scale) + Expansion.constant(Interval.around(shift + 0 * self.middle))
+    def shifted(self, shift: Any) -> "Expansion":
+        return self + Expansion.constant(Interval.around(shift + 0 * self.middle))
 
     def scaled(self, scale: Any) -> "Expansion":
         return Expansion(self.bounds * scale, lambda weights: self.weighted(weights * scale))
@@ -127,7 +126,7 @@ class Expansion:
         """The weighted sum, a single number, where M lies in ``matrix``."""
         form = self.weighted(weights)
         bounds = form.range(matrix) & (self.bounds.widened() * weights).sum()
-        return Expansion(bounds, lambda weight: _times(form, float(weight)))
+        return Expansion(bounds, lambda weight: form.times(float(weight)))
 
     def within(self, bounds: Interval) -> "Expansion":
         """With other bounds that are known to hold as well."""
@@ -174,8 +173,3 @@ class Expansion:
 
     def reciprocal(self) -> "Expansion":
         return self.apply(np.reciprocal, lambda x: -1 / x**2)
-
-
-def _times(form: Form, weight: float) -> Form:
-    ends = sorted([weight * form.least, weight * form.most])
-    return Form(form.slopes * weight, *ends)

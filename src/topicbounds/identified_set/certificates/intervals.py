@@ -25,6 +25,10 @@ class Interval:
         return cls(np.asarray(middle - radius), np.asarray(middle + radius))
 
     @property
+    def ends(self) -> tuple[Array, Array]:
+        return self.lower, self.upper
+
+    @property
     def middle(self) -> Array:
         return (self.lower + self.upper) / 2
 

@@ -37,7 +37,10 @@ def _from_pure_columns(shares: Array, topics: Array) -> Iterator[tuple[Interval,
     slack = 1e-6 + 0.1 * MARGIN * len(topics) / anchors.diagonal().min()
     anchors = anchors / anchors.diagonal()
     uses = anchors.T @ shares.T  # K x D: the anchors' probabilities
-    least = _least_leaks(uses)
+    least = least_ratios(uses, uses).T  # no multipliers can give smaller leaks than these
+    np.fill_diagonal(least, 0)
+    if _overlap(least).max() >= OVERLAP_LIMIT:
+        return
     for steps, hopeless in ATTEMPTS:
         leaks = _leaks(uses, least, steps, hopeless)
         if leaks is None:
@@ -60,13 +63,6 @@ def _overlap(leaks: Array) -> Array:
     return (leaks * leaks.T).sum(axis=1)
 
 
-def _least_leaks(uses: Array) -> Array:
-    """What no multipliers can improve on, so that a hopeless fit is given up at once."""
-    least = least_ratios(uses, uses).T
-    np.fill_diagonal(least, 0)
-    return least
-
-
 def least_ratios(numerators: Array, denominators: Array) -> Array:
     """K x K: entry (i, j) is the least of ``numerators[i] / denominators[j]``, both K x n.
 
@@ -87,8 +83,6 @@ def least_ratios(numerators: Array, denominators: Array) -> Array:
 
 def _leaks(uses: Array, least: Array, steps: int, hopeless: float) -> Array | None:
     """The theorem's epsilon (K x K), or None as soon as the overlap must exceed ``hopeless``."""
-    if _overlap(least).max() >= OVERLAP_LIMIT:
-        return None
     leaks, lengths = least.copy(), np.linalg.norm(uses, axis=0)
     for topic in np.argsort(-_overlap(least), kind="stable"):
         column = _leaks_of(*_telling_rows(uses, lengths, topic), topic, steps)

@@ -1,8 +1,7 @@
 """Outer bounds on the items of any measure, over one region."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,56 +16,42 @@ from topicbounds.statistics.groups import MeansMeasure, PercentMeasure
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.combinations import Combinations
 from topicbounds.statistics.regression.curves import Curve
-from topicbounds.statistics.regression.estimates import (
-    Coefficients,
-    Estimate,
-    Inference,
-    RSquared,
-)
+from topicbounds.statistics.regression.estimates import Coefficients, Estimate, Inference, RSquared
 from topicbounds.statistics.words import WordMeasure
 
 ONE = np.array(1.0)
 NOT_ENCLOSED = "the topics have too few words or documents of their own"
 
 
-@dataclass(frozen=True, eq=False)
-class OuterRange:
+class OuterRange(NamedTuple):
     """Bounds on some items of a measure, NaN where nothing is proved; ``reason`` then says why."""
 
     lower: Array
     upper: Array
     reason: str = ""
 
-    @classmethod
-    def unproved(cls, count: int, reason: str) -> "OuterRange":
-        return cls(np.full(count, np.nan), np.full(count, np.nan), reason)
-
 
 def outer_range(measure: Measure, region: Region | None, items: Iterable[int]) -> OuterRange:
     """Bounds that need no solver, in the order of ``items``. ``region`` is from ``enclose_fit``."""
     items = list(items)
+    (lower, upper), reason = np.full((2, len(items)), np.nan), ""
     if region is None:
-        return OuterRange.unproved(len(items), NOT_ENCLOSED)
-    ends, reason = np.full((2, len(items)), np.nan), ""
+        return OuterRange(lower, upper, NOT_ENCLOSED)
     try:
         _require_names_stay(measure, region)
         if type(measure) in DOCUMENT_KINDS:
-            bounds = expand_documents(measure, region).bounds[items]
-            return OuterRange(bounds.lower, bounds.upper)
+            return OuterRange(*expand_documents(measure, region).bounds[items].ends)
     except NoProofError as error:
-        return OuterRange.unproved(len(items), str(error))
+        return OuterRange(lower, upper, str(error))
     for place, item in enumerate(items):
         try:
-            ends[:, place] = _range(expand_item(measure, region, item), Cuts.of(region))
+            found = expand_item(measure, region, item)
+            form, cuts = found.weighted(ONE), Cuts.of(region)
+            lower[place] = max(-cuts.quick_maximum(form.times(-1.0)), float(found.bounds.lower))
+            upper[place] = min(cuts.quick_maximum(form), float(found.bounds.upper))
         except NoProofError as error:
             reason = reason or str(error)
-    return OuterRange(ends[0], ends[1], reason)
-
-
-def _range(item: Expansion, cuts: Cuts) -> tuple[float, float]:
-    form = item.weighted(ONE)
-    below, above = cuts.quick_maximum(-form), cuts.quick_maximum(form)
-    return max(-below, float(item.bounds.lower)), min(above, float(item.bounds.upper))
+    return OuterRange(lower, upper, reason)
 
 
 def expand_item(measure: Measure, region: Region, item: int) -> Expansion:
@@ -78,7 +63,7 @@ def expand_item(measure: Measure, region: Region, item: int) -> Expansion:
     if type(measure) not in _KINDS:  # a subclass may compute something else
         raise NoProofError(f"there is no proof for a statistic such as {measure.name}")
     found = _KINDS[type(measure)](measure, region, item).dot(ONE, region.matrix)
-    if not np.isfinite([found.bounds.lower, found.bounds.upper]).all():
+    if not np.isfinite(found.bounds.ends).all():
         raise NoProofError("the statistic may be unbounded")
     return found
 
@@ -108,7 +93,7 @@ def _ratio(top: Expansion, bottom: Expansion, region: Region) -> Expansion:
     near = top.middle / bottom.middle
     excess = (top + bottom.scaled(-near)).dot(ONE, region.matrix)
     plain = top.bounds * bottom.bounds.reciprocal()
-    return (excess * bottom.reciprocal()).affine(1.0, near).within(plain.widened())
+    return (excess * bottom.reciprocal()).shifted(near).within(plain.widened())
 
 
 def _word(measure: WordMeasure, region: Region, item: int) -> Expansion:

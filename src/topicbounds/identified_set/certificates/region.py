@@ -1,5 +1,6 @@
 """What a box says about the shares and topics of the factorizations in it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,25 +34,13 @@ class Region:
 
     def mixed(self, rows: Array) -> Expansion:
         """``rows @ M`` (n x K), where the rows are documents' shares or means of them."""
-        bounds = Interval(rows @ self.matrix.lower, rows @ self.matrix.upper)
-
-        def weighted(weights: Array) -> Form:
-            rounding = MARGIN * float(np.abs(weights).sum())
-            return Form(rows.T @ weights, -rounding, rounding)
-
-        return Expansion(bounds.widened(MARGIN).clipped(0, 1), weighted)
+        return _shares_in(rows, self.matrix, lambda weights: rows.T @ weights)
 
     def share_of(self, places: list[int]) -> Expansion:
         """Each document's summed shares of the topics that are matched to these."""
         chosen = np.isin(range(len(self.topics)), places)
         columns = self.matrix[:, chosen].sum(axis=1) & -self.matrix[:, ~chosen].sum(axis=1) + 1
-        bounds = Interval(self.shares @ columns.lower, self.shares @ columns.upper)
-
-        def weighted(weights: Array) -> Form:
-            rounding = MARGIN * float(np.abs(weights).sum())
-            return Form(np.outer(weights @ self.shares, chosen), -rounding, rounding)
-
-        return Expansion(bounds.widened(MARGIN).clipped(0, 1), weighted)
+        return _shares_in(self.shares, columns, lambda x: np.outer(x @ self.shares, chosen))
 
     def inner_products(self, first: Array, second: Array) -> Expansion:
         """The product of each row of ``first @ M`` with the same row of ``second @ M``."""
@@ -70,7 +59,7 @@ class Region:
 
         left = self.new_shares.bounds if first is self.shares else self.mixed(first).bounds
         right = left if second is first else self.mixed(second).bounds
-        ends = (np.einsum("dk,dk->d", *x) for x in zip(*map(_ends, (left, right)), strict=True))
+        ends = (np.einsum("dk,dk->d", *x) for x in zip(left.ends, right.ends, strict=True))
         return Expansion(Interval(*ends).widened().clipped(0, 1 + MARGIN), weighted)
 
     def probabilities(self, values: Array) -> Interval:
@@ -91,11 +80,18 @@ class Region:
         return place
 
 
+def _shares_in(rows: Array, columns: Interval, slopes: Callable[[Array], Array]) -> Expansion:
+    """``rows @ columns``, which are shares. ``slopes`` gives a weighted sum's derivative in M."""
+
+    def weighted(weights: Array) -> Form:
+        rounding = MARGIN * float(np.abs(weights).sum())
+        return Form(slopes(weights), -rounding, rounding)
+
+    bounds = Interval(rows @ columns.lower, rows @ columns.upper)
+    return Expansion(bounds.widened(MARGIN).clipped(0, 1), weighted)
+
+
 def enclose_fit(model: Factorization) -> Region | None:
     """The region that holds all the model's exact factorizations, or None if none is proved."""
     box = enclose(model.shares, model.topics)
     return None if box is None else Region(model.shares, model.topics, box)
-
-
-def _ends(bounds: Interval) -> tuple[Array, Array]:
-    return bounds.lower, bounds.upper

@@ -75,7 +75,8 @@ class Perturbation:
         scale = design.data[at] * design.root
         sources = [design.sources[source] for source in design.factors[at]]
         parts = [expand_documents(source, self.region).take(design.rows) for source in sources]
-        return reduce(mul, parts).scaled(scale) if parts else _exactly(scale)
+        constant = Expansion.constant(Interval.around(scale))
+        return reduce(mul, parts).scaled(scale) if parts else constant
 
     def residual(self, vector: Array) -> Array:
         left = self.design.partial(vector)
@@ -92,7 +93,7 @@ class Perturbation:
 
     def _change(self, variable: Expansion, weights: Array) -> Expansion:
         total = variable.dot(weights, self.region.matrix)
-        return total.affine(1.0, -weights @ variable.middle)
+        return total.shifted(-weights @ variable.middle)
 
     @cached_property
     def shift(self) -> float:
@@ -189,9 +190,8 @@ class Perturbation:
 
     def _rounding(self, influence: Array, variance: Variance) -> float:
         """Keeps a variance that is only rounding error from counting as positive."""
-        return (MARGIN * _norm(influence) * _norm(self.outcome.bounds.size)) ** 2 * (
-            variance.lags + 1
-        )
+        error = MARGIN * _norm(influence) * _norm(self.outcome.bounds.size)
+        return error**2 * (variance.lags + 1)
 
 
 def _whitening(partialled: Array, columns: Array) -> Array:
@@ -225,10 +225,6 @@ def _length(scores: Array, codes: Array | None, lags: int) -> float:
 
 def _squared(length: float, change: float) -> Interval:
     return Interval(np.array(max(length - change, 0) ** 2), np.array((length + change) ** 2))
-
-
-def _exactly(values: Array) -> Expansion:
-    return Expansion.constant(Interval.around(values))
 
 
 def _norm(values: Array) -> float:

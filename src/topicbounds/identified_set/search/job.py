@@ -3,8 +3,9 @@
 A job holds all that its tasks need, so a cluster receives it once.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,19 +14,21 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Report
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.core.witness import Witness
 from topicbounds.fit.likelihood.maximum import maximize_likelihood
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.certificates.certify import Effort, certify
 from topicbounds.identified_set.records import attempt_arrays, stored_form, witness_arrays
 from topicbounds.identified_set.search.problem import Goal, Problem, Search
-from topicbounds.identified_set.search.profile import KeptFits, trace_profile
+from topicbounds.identified_set.search.profile import Recall, trace_profile
 from topicbounds.identified_set.search.restarts import Restarts
 from topicbounds.identified_set.search.tally import Tally, all_values
 from topicbounds.statistics.measure import Measure
 
 _USUAL_POINTS = 25  # on a path
+Arrays: TypeAlias = dict[str, Array]
+PathPlan: TypeAlias = tuple[Witness, Goal, float, Recall | None]  # as ``trace_profile`` takes them
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,6 @@ class Job:
     problem: Problem
     seed: int
     tighten: bool = False  # every outer range, and not only those whose sign is open
-    breakdowns: bool = True  # find breakdown levels too
     enclosure_only: bool = False  # the plain outer ranges: no programme, branching or breakdown
 
     @property
@@ -46,44 +48,33 @@ class Job:
 
     @property
     def model(self) -> Factorization:
-        return self.source.mean() if isinstance(self.source, Posterior) else self.source
+        return point_of(self.source)
 
     @property
     def count(self) -> int:
-        return self.source.draws if isinstance(self.source, Posterior) else 1
-
-    def target(self, index: int) -> Factorization:
-        return self.source.draw(index) if isinstance(self.source, Posterior) else self.source
-
-    def tally(self, index: int) -> Tally:
-        exact = self.search.witnesses == "exact"
-        return Tally(self.target(index), self.problem.measures, self.problem.rules, exact)
-
-    def search_one(
-        self, index: int, threads: int = 1, report: Report | None = None
-    ) -> dict[str, Array]:
-        return self.record(self.searched(index, threads, report))
+        return self.posterior.draws if self.posterior else 1
 
     def searched(self, index: int, threads: int = 1, report: Report | None = None) -> Tally:
-        tally, problem = self.tally(index), replace(self.problem, threads=threads)
-        if len(tally.target.topics) > 1:
+        target = self.posterior.draw(index) if self.posterior else self.model
+        problem = replace(self.problem, threads=threads)
+        tally = Tally(target, problem.measures, problem.rules, self.search.witnesses == "exact")
+        if len(target.topics) > 1:
             rng = task_rng(self.seed, index, Stream.SEARCH)
-            expected = 1 + self.search.expected_attempts(problem)
-            for witness in self.search.explore(tally.target, problem, rng):
+            for witness in self.search.explore(target, problem, rng):
                 tally.offer(witness)
                 if report and self.count == 1:  # many draws are progress enough
-                    report(len(tally.attempts) / expected)
+                    report(len(tally.attempts) / (1 + self.search.expected_attempts(problem)))
         return tally
 
-    def record(self, tally: Tally) -> dict[str, Array]:
+    def search_one(self, index: int, threads: int = 1, report: Report | None = None) -> Arrays:
         """A searched draw with its certificate. Approximate witnesses could lie outside one."""
+        tally = self.searched(index, threads, report)
         arrays = tally.arrays() | {TIGHTENED: np.array(self.tighten)}
-        if self.search.witnesses != "exact" or len(tally.target.topics) == 1:
+        if not tally.exact or len(tally.target.topics) == 1:
             return arrays
         effort: Effort = "everywhere" if self.tighten else "fit" if self.count == 1 else "draw"
         effort = "enclosure" if self.enclosure_only else effort
-        made = certify(tally.target, self.problem.measures, tally.ends, effort, self.breakdowns)
-        return arrays | made.arrays()
+        return arrays | certify(tally.target, tally.measures, tally.ends, effort).arrays()
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,49 +88,26 @@ class LikelihoodJob:
     seed: int
     measures: tuple[Measure, ...] = ()
 
-    def start_of(self, index: int) -> Factorization | None:
+    def restart(self, index: int, threads: int, report: Report) -> Arrays:
         """Draw j of a posterior begins restart j; a single fit begins only the first."""
-        if isinstance(self.start, Posterior):
-            return self.start.draw(index)
-        return self.start if index == 0 else None
+        rng, start = task_rng(self.seed, index, Stream.SEARCH), self.start
+        start = start.draw(index) if isinstance(start, Posterior) else None if index else start
+        return self._record(
+            [maximize_likelihood(self.corpus, self.n_topics, rng, self.options, start)]
+        )
 
-    def restart(
-        self, index: int, threads: int = 1, report: Report | None = None
-    ) -> dict[str, Array]:
-        rng, start = task_rng(self.seed, index, Stream.SEARCH), self.start_of(index)
-        fit = maximize_likelihood(self.corpus, self.n_topics, rng, self.options, start)
-        return self.record([fit])
+    def trace(self, paths: Sequence[PathPlan], index: int, threads: int, report: Report) -> Arrays:
+        return self._record(trace_profile(self.corpus, *paths[index]), report)
 
-    def record(self, witnesses: Iterable[Witness]) -> dict[str, Array]:
-        kept = [
-            (stored_form(w), all_values(self.measures, w.shares, w.topics), w.diagnostics)
-            for w in witnesses
-        ]
-        rows = sum(len(measure.items) for measure in self.measures)
-        return {
-            "values": np.reshape([values for _, values, _ in kept], (len(kept), rows)),
-            **witness_arrays([form for form, _, _ in kept]),
-            **attempt_arrays([diagnostics for _, _, diagnostics in kept]),
-        }
-
-
-@dataclass(frozen=True, eq=False)
-class PathJob:
-    """A profile's paths from one fit, one for each goal."""
-
-    restarts: LikelihoodJob
-    goals: tuple[Goal, ...]
-    start: Witness
-    loss: float
-    points: Sequence[KeptFits] = ()  # for each goal, where its path keeps its progress
-
-    def trace(self, index: int, threads: int, report: Report) -> dict[str, Array]:
-        kept = self.points[index] if self.points else None
-        path = trace_profile(self.restarts.corpus, self.start, self.goals[index], self.loss, kept)
-        return self.restarts.record(_reporting(path, report))
-
-
-def _reporting(path: Iterable[Witness], report: Report) -> Iterator[Witness]:
-    for number, witness in enumerate(path, start=1):
-        report(number / _USUAL_POINTS)
-        yield witness
+    def _record(self, fits: Iterable[Witness], report: Report | None = None) -> Arrays:
+        forms, values, attempts = [], [], []
+        for fit in fits:
+            forms.append(stored_form(fit))
+            values.append(all_values(self.measures, fit.shares, fit.topics))
+            attempts.append(fit.diagnostics)
+            if report:
+                report(len(forms) / _USUAL_POINTS)
+        shape = len(forms), sum(len(measure.items) for measure in self.measures)
+        return (
+            {"values": np.reshape(values, shape)} | witness_arrays(forms) | attempt_arrays(attempts)
+        )

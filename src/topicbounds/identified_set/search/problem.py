@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from topicbounds.statistics.measure import Measure
 _USUAL_OWNERS = 60  # of the ends of many rows: the same few witnesses attain most of them
 
 
-@dataclass(frozen=True, eq=False)
-class Goal:
+class Goal(NamedTuple):
     """One end of one item, as a function to maximise."""
 
     measure: Measure
@@ -45,9 +44,9 @@ class Search(ABC):
     Only ``name`` and ``explore`` are needed. What a name proves is in ``evidence``.
     """
 
-    name: ClassVar[str]
-    witnesses: ClassVar[str] = "approximate"  # or "exact": each is a mixing of the target
-    imposes_restrictions: ClassVar[bool] = False
+    name: str
+    witnesses = "approximate"  # or "exact": each is a mixing of the target
+    imposes_restrictions = False
 
     @abstractmethod
     def explore(
@@ -72,42 +71,30 @@ class Search(ABC):
         return None
 
 
-@dataclass(frozen=True)
 class OwnSearch(Search):
     """A user's object with a ``name`` and ``explore``, which yields models or mixing matrices."""
 
-    own: Any
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        name = str(getattr(self.own, "name", type(self.own).__name__))
-        return f"own {name}" if name in KNOWN else name  # a name alone must earn no trust
-
-    @property
-    def witnesses(self) -> str:  # type: ignore[override]
-        return getattr(self.own, "witnesses", "approximate")
+    def __init__(self, own: Any) -> None:
+        self.own, self.witnesses = own, getattr(own, "witnesses", "approximate")
+        name = str(getattr(own, "name", type(own).__name__))
+        self.name = f"own {name}" if name in KNOWN else name  # a name alone must earn no trust
 
     def explore(
         self, target: Factorization, problem: Problem, rng: np.random.Generator
     ) -> Iterator[Witness]:
-        for each in self.own.explore(target, problem, rng):
-            yield self._as_witness(target, each)
-
-    def _as_witness(self, target: Factorization, found: Any) -> Witness:
-        if isinstance(found, Witness):
-            return found
-        if isinstance(found, Factorization) and _shapes(found) == _shapes(target):
-            return Witness.fitted(found.shares, found.topics)
-        if isinstance(found, np.ndarray) and found.shape == (len(target.topics),) * 2:
-            return Witness.mixed(target.shares, target.topics, found.astype(np.float64))
-        raise InputError(
-            f"The search {self.name!r} must yield K x K mixing matrices, or Factorizations of "
-            f"the target's shape, and this {type(found).__name__} is neither."
-        )
-
-
-def _shapes(model: Factorization) -> tuple[tuple[int, ...], ...]:
-    return model.shares.shape, model.topics.shape
+        shapes = target.shares.shape, target.topics.shape
+        for x in self.own.explore(target, problem, rng):
+            if isinstance(x, Witness):
+                yield x
+            elif isinstance(x, Factorization) and (x.shares.shape, x.topics.shape) == shapes:
+                yield Witness.fitted(x.shares, x.topics)
+            elif isinstance(x, np.ndarray) and x.shape == (len(target.topics),) * 2:
+                yield Witness.mixed(target.shares, target.topics, x.astype(np.float64))
+            else:
+                raise InputError(
+                    f"The search {self.name!r} must yield K x K mixing matrices, or Factorizations "
+                    f"of the target's shape, and this {type(x).__name__} is neither."
+                )
 
 
 def as_search(search: object) -> Search:

@@ -9,21 +9,15 @@ is not concave. A quadratic one weakens as the statistic nears its target, so it
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, require_positive
 from topicbounds.core.witness import Witness
-from topicbounds.fit.likelihood.losses import (
-    ABSENT,
-    SINGLE,
-    DenseLoss,
-    LinearisedPenalty,
-    SparseLoss,
-)
+from topicbounds.fit.likelihood.losses import ABSENT, SINGLE, LinearisedPenalty
 from topicbounds.fit.likelihood.maximum import Likelihood, lifted
 from topicbounds.fit.likelihood.multiplicative import Iterate, Schedule, descend
 from topicbounds.identified_set.search.problem import Goal
@@ -37,13 +31,8 @@ _MAX_ITERATIONS = 3_000  # of EM, for each point
 _PENALTY_WEIGHT = 0.3  # over the sensitivity; momentum is unstable past a third
 _STALLS = 6  # steps in a row without progress, after which the statistic is at its limit
 
-
-class KeptFits(Protocol):
-    """A path's fits, numbered in the order of making. Each step follows from those before it."""
-
-    def get(self, number: int) -> Witness | None: ...
-
-    def keep(self, number: int, witness: Witness) -> None: ...
+# Gives a path's fit by its number, from where it was kept or else by calling the function.
+Recall: TypeAlias = Callable[[int, Callable[[], Witness]], Witness]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,34 +48,28 @@ class _Point:
 
 
 def trace_profile(
-    corpus: Corpus, start: Witness, goal: Goal, loss: float, kept: KeptFits | None = None
+    corpus: Corpus, start: Witness, goal: Goal, loss: float, recall: Recall | None = None
 ) -> Iterator[Witness]:
     """Push the goal up from ``start`` until twice ``loss`` nats are lost, yielding each fit.
 
     Losses count from the best fit on the path. Extra points fall just inside ``loss`` and, for a
     signed measure, just past zero, which the path pursues beyond twice the loss. It ends early
-    where the statistic is undefined, at its limit, or would take a name to another topic. Fits
-    that are ``kept`` are not made again, so an interrupted path goes on as it would have.
+    where the statistic is undefined, at its limit, or would take a name to another topic. Each
+    step follows from those before it, so with ``recall`` an interrupted path goes on as before.
     """
-    require_positive("The loss", loss)
-    if not goal.measure.differentiable:
-        raise InputError(
-            f"The profile follows a statistic's gradient, and {goal.measure.name!r} has none. "
-            "Supply one, or use the sample method."
-        )
-    return (point.witness for point in _Path(corpus, start, goal, loss, kept).points())
+    return (point.witness for point in _Path(corpus, start, goal, loss, recall).points())
 
 
 class _Path:
     def __init__(
-        self, corpus: Corpus, start: Witness, goal: Goal, loss: float, kept: KeptFits | None
+        self, corpus: Corpus, start: Witness, goal: Goal, loss: float, recall: Recall | None
     ) -> None:
         self.start, self.goal, self.loss = start, goal, loss
         self.likelihood, self.lengths = Likelihood(corpus, len(start.topics)), corpus.lengths
-        self.owners = _name_owners(goal, start.topics)
+        self.owners = self.owners_in(start.topics)
         self.schedule = Schedule(_TOLERANCE * loss, _MAX_ITERATIONS)
         self.rise = math.sqrt(2 * loss) / _PLANNED_STEPS  # in the root of the loss, each step
-        self.best, self.kept, self.made = -math.inf, kept, 0
+        self.best, self.recall, self.made = -math.inf, recall, 0
 
     def points(self) -> Iterator[_Point]:
         point = first = self._fit(self.start, 0.0, 0.0)
@@ -151,8 +134,19 @@ class _Path:
             near, far, step = (point, far, step - part) if miss(point) < 0 else (near, point, part)
 
     def _sensitivity_at(self, point: _Point) -> float:
+        """How far a unit multiplier moves the goal in one step of EM."""
         factors = lifted(point.witness.shares, point.witness.topics)
-        return _sensitivity(self.goal, *factors, self.lengths)
+        tokens = self.lengths, self.lengths @ factors[0]
+        sides = zip(factors, _centred_gradients(self.goal, *factors), tokens, strict=True)
+        return sum(
+            float((factor * gradient**2).sum(axis=1) @ (1 / counts))
+            for factor, gradient, counts in sides
+            if gradient is not None
+        )
+
+    def owners_in(self, topics: Array) -> tuple[int, ...]:
+        """The topic that holds each name."""
+        return tuple(named.locate(topics) for named in self.goal.measure.named_topics)
 
     def _step(self, point: _Point, step: float) -> _Point:
         sensitivity = self._sensitivity_at(point)
@@ -165,82 +159,53 @@ class _Path:
 
     def _fit(self, start: Witness, weight: float, target_value: float) -> _Point:
         """The best fit near ``start`` under a penalty; its value is NaN if it cannot be used."""
-        witness = self._penalised_fit(start, weight, target_value)
-        if _name_owners(self.goal, witness.topics) != self.owners:
+        make = partial(_QuadraticPenalty(self, weight, target_value).fit, start)
+        self.made += 1
+        witness = self.recall(self.made, make) if self.recall else make()
+        if self.owners_in(witness.topics) != self.owners:
             return _Point(witness, math.nan)
         value = self.goal(witness.shares, witness.topics)
         self.best = max(self.best, witness.diagnostics["loglik"])
         return _Point(witness, value, weight * (target_value - value), weight or math.inf)
 
-    def _penalised_fit(self, start: Witness, weight: float, target_value: float) -> Witness:
-        self.made += 1
-        if self.kept and (witness := self.kept.get(self.made)):
-            return witness
-        penalised = QuadraticPenalty(
-            self.likelihood.loss, self.goal, self.owners, weight, target_value
-        )
-        factors = lifted(start.shares, start.topics)
-        witness = self.likelihood.witness(descend(penalised, *factors, self.schedule))
-        if self.kept:
-            self.kept.keep(self.made, witness)
-        return witness
-
 
 @dataclass(frozen=True, eq=False)
-class QuadraticPenalty:
+class _QuadraticPenalty:
     """Minus the log-likelihood, plus ``weight * (target_value - goal) ** 2 / 2``."""
 
-    loss: DenseLoss | SparseLoss
-    goal: Goal
-    owners: tuple[int, ...]  # the topic that holds each name
+    path: _Path
     weight: float
     target_value: float
     dtype = SINGLE
 
+    def fit(self, start: Witness) -> Witness:
+        factors = lifted(start.shares, start.topics)
+        return self.path.likelihood.witness(descend(self, *factors, self.path.schedule))
+
     def value(self, shares: Array, topics: Array) -> float:
-        if _name_owners(self.goal, topics) != self.owners:
+        path = self.path
+        if path.owners_in(topics) != path.owners:
             return math.inf
-        residual = self.target_value - self.goal(normalize_rows(shares), normalize_rows(topics))
-        return self.loss.value(shares, topics) + self.weight * residual * residual / 2
+        residual = self.target_value - path.goal(normalize_rows(shares), normalize_rows(topics))
+        return path.likelihood.loss.value(shares, topics) + self.weight * residual * residual / 2
 
     def advance(self, iterate: Iterate, momenta: Array) -> None:
         """The statistic is linearised once a stride, so the kernels need not call Python."""
         factors = normalize_rows(iterate.shares), normalize_rows(iterate.topics)
-        scale = math.sqrt(self.weight)
-        share_gradient, topic_gradient = (
+        goal, scale = self.path.goal, math.sqrt(self.weight)
+        by_shares, by_topics = (
             ABSENT if gradient is None else np.ascontiguousarray(scale * gradient, np.float32)
-            for gradient in _centred_gradients(self.goal, *factors)
+            for gradient in _centred_gradients(goal, *factors)
         )
-        residual = scale * (self.target_value - self.goal(*factors))
-        self.loss.advance(
-            iterate, momenta, LinearisedPenalty(share_gradient, topic_gradient, residual)
-        )
+        residual = scale * (self.target_value - goal(*factors))
+        penalty = LinearisedPenalty(by_shares, by_topics, residual)
+        self.path.likelihood.loss.advance(iterate, momenta, penalty)
 
 
-def _name_owners(goal: Goal, topics: Array) -> tuple[int, ...]:
-    return tuple(named.locate(topics) for named in goal.measure.named_topics)
-
-
-def _sensitivity(goal: Goal, shares: Array, topics: Array, lengths: Array) -> float:
-    """How far a unit multiplier moves the goal in one step of EM."""
-    gradients = _centred_gradients(goal, shares, topics)
-    return sum(
-        float((factor * gradient**2).sum(axis=1) @ (1 / tokens))
-        for factor, gradient, tokens in zip(
-            (shares, topics), gradients, (lengths, lengths @ shares), strict=True
-        )
-        if gradient is not None
-    )
-
-
-def _centred_gradients(goal: Goal, shares: Array, topics: Array) -> list[Array | None]:
+def _centred_gradients(goal: Goal, shares: Array, topics: Array) -> Iterator[Array | None]:
     both = goal.measure.gradient(shares, topics, goal.item)
-    return [
-        None if gradient is None else _centred(goal.sign * gradient, factor)
-        for gradient, factor in zip(both, (shares, topics), strict=True)
-    ]
-
-
-def _centred(gradient: Array, factor: Array) -> Array:
-    finite = np.where(np.isfinite(gradient), gradient, 0)
-    return finite - np.einsum("ij,ij->i", finite, factor)[:, None]
+    for gradient, factor in zip(both, (shares, topics), strict=True):
+        if gradient is not None:
+            gradient = np.where(np.isfinite(gradient), goal.sign * gradient, 0)
+            gradient = gradient - np.einsum("ij,ij->i", gradient, factor)[:, None]
+        yield gradient

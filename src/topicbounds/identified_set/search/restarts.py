@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,15 +21,9 @@ from topicbounds.core.evidence import RESTARTS
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import run_tasks
 from topicbounds.core.witness import Witness
-from topicbounds.fit.likelihood.losses import (
-    DOUBLE,
-    SINGLE,
-    SMALL,
-    DenseLoss,
-    ProductLoss,
-)
+from topicbounds.fit.likelihood.losses import DOUBLE, SINGLE, SMALL, DenseLoss, ProductLoss
 from topicbounds.fit.likelihood.maximum import draw_start
-from topicbounds.fit.likelihood.multiplicative import Descent, Schedule, descend
+from topicbounds.fit.likelihood.multiplicative import Schedule, descend
 from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.search.problem import Problem, Search
 
@@ -62,7 +55,7 @@ class Restarts(Search):
         total variation a document. None accepts all. The search ends after ``max_attempts``.
     """
 
-    name: ClassVar[str] = RESTARTS.label
+    name = RESTARTS.label
 
     restarts: int | None = None
     epsilon: float = 0.0588
@@ -130,38 +123,25 @@ class Restarts(Search):
         self, target: Factorization, problem: Problem, rng: np.random.Generator
     ) -> Iterator[Witness]:
         """Yield every attempt, until ``count`` are accepted or ``max_attempts`` are made."""
-        job = Attempts(self, target, int(rng.integers(2**63)))
+        job = _Attempts(self, target, int(rng.integers(2**63)))
         made, missing = 0, self.count
         while missing and made < self.max_attempts:
             batch = range(made, min(made + missing, self.max_attempts))
-            attempts = run_tasks(
-                Attempts.attempt, job, batch, workers=problem.threads, ordered=True
-            )
-            with closing(attempts):  # type: ignore[type-var]
+            attempts = run_tasks(_Attempts.make, job, batch, workers=problem.threads, ordered=True)
+            with closing(attempts):
                 for _, witness in attempts:
                     missing -= witness.accepted
                     yield witness
             made = batch.stop
 
 
-def judge(target: Factorization, descent: Descent, max_residual: float | None) -> Witness:
-    """Make the witness of one restart, and accept it if it is near enough to the target."""
-    witness = Witness.fitted(descent.shares, descent.topics)
-    residual = witness.residual(target.shares, target.topics)
-    return replace(
-        witness,
-        diagnostics={"residual": residual, **descent.diagnostics},
-        accepted=max_residual is None or residual <= max_residual,
-    )
-
-
-class Attempts:
+class _Attempts:
     """What the restarts on one target share."""
 
     def __init__(self, options: Restarts, target: Factorization, seed: int) -> None:
         self.options, self.target, self.seed = options, target, seed
         self.shape = (len(target.shares), len(target.topics), len(target.terms))
-        weights, scale = scaled_weights(options.weights, len(target.shares), len(target.terms))
+        weights, scale = _scaled(options.weights, len(target.shares), len(target.terms))
         # Gamma starts span hundreds of orders of magnitude, and where they end depends on it.
         style = not options.extrapolate, DOUBLE if options.starts == "gamma" else SINGLE
         self.loss: DenseLoss | ProductLoss
@@ -177,16 +157,19 @@ class Attempts:
             options.extrapolate,
         )
 
-    def attempt(self, index: int) -> Witness:
+    def make(self, index: int) -> Witness:
+        """One restart, which is accepted if it ends near enough to the target."""
         rng = np.random.default_rng([self.seed, index])
         start = draw_start(self.options.starts, self.shape, rng)
         descent = descend(self.loss, *start, self.schedule)
-        return judge(self.target, descent, self.options.max_residual)
+        witness = Witness.fitted(descent.shares, descent.topics)
+        residual = witness.residual(self.target.shares, self.target.topics)
+        accepted = self.options.max_residual is None or residual <= self.options.max_residual
+        diagnostics = {"residual": residual, **descent.diagnostics}
+        return replace(witness, diagnostics=diagnostics, accepted=accepted)
 
 
-def scaled_weights(
-    weights: str | ArrayLike, documents: int, terms: int
-) -> tuple[Array | None, float]:
+def _scaled(weights: str | ArrayLike, documents: int, terms: int) -> tuple[Array | None, float]:
     """Weights over their maximum (D x 1, D x V, or None for the target), and that maximum."""
     if isinstance(weights, str):
         return np.ones((documents, 1)) if weights == "uniform" else None, 1.0

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -29,8 +28,8 @@ class Walk(Search):
     thin: the number of sweeps between witnesses.
     """
 
-    name: ClassVar[str] = WALK.label
-    witnesses: ClassVar[str] = "exact"
+    name = WALK.label
+    witnesses = "exact"
     sweeps: int = 5000
     thin: int = 5
 
@@ -52,14 +51,9 @@ class Walk(Search):
         for _ in range(self.sweeps // self.thin):
             checkpoint()
             # Starting afresh from the mixing matrix stops rounding errors from adding up.
-            by_topic, topics, trial = (
-                inverse.T @ target.shares.T,
-                mixing @ target.topics,
-                mixing.copy(),
-            )
-            partners = (
-                np.arange(n_topics) + rng.integers(1, n_topics, (self.thin, n_topics))
-            ) % n_topics
+            by_topic, topics = inverse.T @ target.shares.T, mixing @ target.topics
+            trial, offsets = mixing.copy(), rng.integers(1, n_topics, (self.thin, n_topics))
+            partners = (np.arange(n_topics) + offsets) % n_topics
             places = rng.beta(0.5, 0.5, (self.thin, n_topics))
             for partner, place in zip(partners, places, strict=True):
                 sweep(by_topic, topics, trial, partner, place)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import ClassVar
 
 import numpy as np
 
@@ -42,9 +41,9 @@ class Direct(Search):
         topics, and the walk with more.
     """
 
-    name: ClassVar[str] = DIRECT.label
-    witnesses: ClassVar[str] = "exact"
-    imposes_restrictions: ClassVar[bool] = True
+    name = DIRECT.label
+    witnesses = "exact"
+    imposes_restrictions = True
     gap: float = 2e-3
     starts: int | None = None
     numerical_up_to: int = 10
