@@ -71,7 +71,7 @@ def test_draws_without_certificates_resume_and_gain_them_when_tightened(tmp_path
     fits = [pure_fit(0), pure_fit(1)]
     first = tb.bounds(fits, "share(oil) ~ x").tidy()
     with monkeypatch.context() as patch:
-        patch.setattr(Job, "record", lambda job, tally: tally.arrays())
+        patch.setattr(Job, "search_one", lambda job, *task: job.searched(*task).arrays())
         tb.bounds(fits, "share(oil) ~ x", out=tmp_path)
     (tmp_path / "draws" / "000001.npz").unlink()
     mixed = tb.bounds(fits, "share(oil) ~ x", out=tmp_path)
