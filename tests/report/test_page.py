@@ -5,6 +5,7 @@ import pytest
 
 import topicbounds as tb
 from tests.report.chromium import open_tab
+from tests.report.test_regressions import QUICK, panel
 
 PHONE, DESKTOP = 360, 1280
 
@@ -47,6 +48,17 @@ def test_an_audits_page_fits_its_window_and_its_labels_stay_text(
         assert each != page or tab.evaluate("document.documentElement.scrollWidth") <= width
         assert texts(tab, "b, i, script") == []
         assert {f"Coefficient on {odd[1]}", odd[3], odd[4]} <= set(texts(tab, ".journal th"))
+
+
+def test_a_table_with_t_and_outer_ranges_leaves_room_for_the_names(tab, tmp_path):
+    result = tb.bounds(panel(), tb.Regression("shares ~ I(x * 1e4) + z", errors="hc1"), **QUICK)
+    tab.load(tb.write_report(result, tmp_path), DESKTOP)
+    assert {"t", "outer"} <= set(texts(tab, ".ranges th"))
+    main, table, name = (
+        tab.evaluate(f"document.querySelector({each!r}).offsetWidth")
+        for each in ("main", ".ranges", ".ranges th")
+    )
+    assert name > 100 and table <= main
 
 
 def test_the_page_shows_the_verdict_and_the_numbers(tab, run_of, page_of):

@@ -140,3 +140,11 @@ def test_the_paragraph_calls_each_kind_of_error_and_curve_by_its_name():
         r"a polynomial in x.*\(1\) are .* firm \(20 clusters\).*\(2\) are Newey.*, with 2 lags",
         said,
     )
+
+
+def test_labels_reach_a_runs_figures_and_results(tmp_path):
+    result = tb.bounds(panel(), "shares ~ x", **QUICK)
+    parts = tb.write_report(result, tmp_path, labels={0: "Energy", "x": "Shock"}).with_suffix("")
+    assert "0 (Energy)" in (parts / "ranges.svg").read_text("utf-8")
+    said = (parts / "methods.txt").read_text("utf-8")
+    assert "coefficient on Shock for the topic “Energy”" in said

@@ -39,7 +39,7 @@ _OUT_OF_MEMORY = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours, and its libraries make many objects that all live on
-        gc.set_threshold(100_000)
+        gc.set_threshold(10_000)
         atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most letters

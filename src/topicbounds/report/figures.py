@@ -76,11 +76,8 @@ class Plot(Figure):
         legend = self.legend(entries.values(), entries, title=said, frameon=False, **look)
         legend.get_title().set(color=MUTED, fontsize=9)
         fonts = [name for name in _EAST_ASIAN if name in font_manager.get_font_names()]
-        look = {"family": ["DejaVu Sans", *fonts, "sans-serif"]}
-        if hasattr(Text, "set_fontfeatures"):  # for a ligature, a PDF embeds its font once more
-            look["fontfeatures"] = ["-liga"]
         for text in filter(Text.get_text, self.findobj(Text)):
-            text.set(parse_math=False, usetex=False, **look)
+            text.set(parse_math=False, usetex=False, family=["DejaVu Sans", *fonts, "sans-serif"])
         return self
 
     def _repr_png_(self) -> bytes:

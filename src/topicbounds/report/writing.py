@@ -148,11 +148,8 @@ def _figures(
 
 def _write_data(result: Bounds, profile: Bounds | None, folder: Path) -> None:
     """Every row and digit, as CSV and for Stata 14 and later."""
-    tables = {
-        "ranges": result.tidy(),
-        "profile": (profile or result).curve(),
-        "restrictions": result.narrowing(),
-    }
+    curve = (profile or result).curve()
+    tables = {"ranges": result.tidy(), "profile": curve, "restrictions": result.narrowing()}
     for name, table in tables.items():
         if len(table):
             write_csv(table, folder / f"{name}.csv")
