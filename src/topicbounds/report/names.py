@@ -91,7 +91,7 @@ class Names:
         if number in self.run.topic_names:
             return self.run.topic_names[number]
         if isinstance(self.result, Audit):
-            return f"{number}: {self.result.narrator.topic_label(number)}"
+            return f"{number}: {self.result.topic_label(number)}"
         return f"{number}: {topic_words(self.run, measure.named_topics[0])}"
 
     def coefficient(self, measure: Estimate, item: str) -> str:

@@ -56,16 +56,16 @@ def render_page(
 
 
 def _of_audit(result: Audit, names: Names) -> dict[str, Any]:
-    narrator, verdicts = result.narrator, []
+    verdicts = []
     for each in result.findings * (len(result.findings) <= FEW):
-        name, said = names.coefficient(names.regression(each), each.item), narrator.verdict_on(each)
+        name, said = names.coefficient(names.regression(each), each.item), result.verdict_on(each)
         verdicts.append(replace(said, name=name, headline=said.headline.lower().rstrip(".")))
     return {
         "verdicts": verdicts,
         "shown": set(map(str, result.verdicts)),
-        "counterparts": narrator.counterpart_tables(MOST_ROWS),
+        "counterparts": result.counterpart_tables(MOST_ROWS),
         "has_shares": (result.run.path / "shares.csv").is_file(),
-        "steps": list(map(narrator.steps_table, result.findings[:MOST_ROWS])),
+        "steps": list(map(result.steps_table, result.findings[:MOST_ROWS])),
     }
 
 

@@ -1,7 +1,6 @@
 """The result of an audit."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 import topicbounds as tb  # for tables and plots, which load on first use
-from topicbounds.core.errors import Caution, InputError, suggestion
+from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
-from topicbounds.corrections.regressions import JUDGED, PREDICTION
+from topicbounds.corrections.regressions import PREDICTION
 from topicbounds.fit.matching import LEAST_SIMILARITY
-from topicbounds.results.audit_narrative import Narrator
-from topicbounds.results.result import Result, VariableLabels
-from topicbounds.results.summary import Summary
-from topicbounds.results.verdicts import Verdict
+from topicbounds.results.audit_narrative import AuditNarrative
+from topicbounds.results.result import VariableLabels
 from topicbounds.store.stored_audit import StoredAudit
 
 if TYPE_CHECKING:
@@ -37,7 +34,7 @@ _COUNTERPARTS = (
 )
 
 
-class Audit(Result):
+class Audit(AuditNarrative):
     """The steps, overall interval and verdict of each coefficient. Print it, or take ``tidy()``.
 
     ``audit`` and ``read_audit`` make one. It reads from its folder, which is temporary unless
@@ -137,44 +134,14 @@ class Audit(Result):
         return pd.DataFrame(shares, ids).add_prefix("topic_")
 
     @property
-    def verdicts(self) -> tuple[Verdict, ...]:
-        """One for each coefficient in focus."""
-        return tuple(map(self.narrator.verdict_on, self.findings))
-
-    @property
     def model(self) -> Factorization:
         """The reference model: yours, or else the consensus of our fits."""
         return self.stored.model()
-
-    @cached_property
-    def cautions(self) -> list[Caution]:
-        return self.narrator.cautions()
-
-    def in_brief(self) -> Summary:
-        return self.narrator.in_brief()
-
-    def in_full(self) -> Summary:
-        return self.narrator.in_full()
 
     def tables(self) -> dict[str, pd.DataFrame]:
         more = {"counterparts": self.counterparts(), "predictions": self.predictions()}
         tables = {"audit": self.tidy(), "refits": self.refits()}
         return tables | {name: table for name, table in more.items() if len(table)}
-
-    @cached_property
-    def coefficients(self) -> list[AuditedCoefficient]:
-        """Those of the user's own regressions: in focus or not, contrasts and predictions."""
-        regressions, every = self.stored.regressions, self.stored.answer.coefficients
-        return [each for each in every if not regressions[each.regression].frame]
-
-    @cached_property
-    def findings(self) -> list[AuditedCoefficient]:
-        """Those that get a verdict."""
-        return [each for each in self.coefficients if each.role in JUDGED]
-
-    @cached_property
-    def narrator(self) -> Narrator:
-        return Narrator(self.stored, self.findings)
 
     def _at(self, step: str) -> pd.DataFrame:
         own = [each for each in self.coefficients if each.role != PREDICTION]
@@ -194,7 +161,7 @@ class Audit(Result):
 
     def _identifiers(self, finding: AuditedCoefficient) -> dict[str, Any]:
         own = {name: getattr(finding, name) for name in ("statistic", "item", "topic")}
-        return own | {"label": self.narrator.topic_label(finding.topic)}
+        return own | {"label": self.topic_label(finding.topic)}
 
     def _steps(self, finding: AuditedCoefficient) -> Iterator[dict[str, Any]]:
         more: dict[str, dict[str, Any]] = {

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from topicbounds.corrections.findings import (
     Span,
     Step,
 )
-from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.corrections.regressions import JUDGED, AuditedRegression
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.results.outer import outer_interval
+from topicbounds.results.result import Result
 from topicbounds.results.rows import regression_number
 from topicbounds.results.summary import EACH_VERDICT, Summary, Table
 from topicbounds.results.verdicts import Verdict
@@ -41,10 +43,26 @@ _MATTERS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Narrator:
+class AuditNarrative(Result):
+    """The part of an ``Audit`` that is in words."""
+
     stored: StoredAudit
-    findings: Sequence[AuditedCoefficient]
+
+    @cached_property
+    def coefficients(self) -> list[AuditedCoefficient]:
+        """Those of the user's own regressions: in focus or not, contrasts and predictions."""
+        regressions, every = self.stored.regressions, self.stored.answer.coefficients
+        return [each for each in every if not regressions[each.regression].frame]
+
+    @cached_property
+    def findings(self) -> list[AuditedCoefficient]:
+        """Those that get a verdict."""
+        return [each for each in self.coefficients if each.role in JUDGED]
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        """One for each coefficient in focus."""
+        return tuple(map(self.verdict_on, self.findings))
 
     def in_brief(self) -> Summary:
         """One screen: the answer, one table a regression, and the warnings."""
@@ -60,7 +78,7 @@ class Narrator:
             answer=self._answer(),
             tables=[*tables, *self.counterpart_tables(ROWS_ON_SCREEN)],
             legend=[self._legend()] if overviews else [],
-            warnings=self.cautions(),
+            warnings=self.cautions,
             notes=[*self._choices(), *notes],
         )
 
@@ -82,7 +100,7 @@ class Narrator:
     def _answer(self) -> list[str]:
         findings = self.findings
         if len(findings) <= FEW:
-            return [str(self.verdict_on(each)) for each in findings]
+            return list(map(str, self.verdicts))
         counts = Counter(each.verdict for each in findings)
         order = sorted(Conclusion, key=lambda each: each is not Conclusion.HOLDS)
         tally = ", ".join(f"{x} {counts[x]:,}" for x in order if counts[x] or x is order[0])
@@ -214,6 +232,7 @@ class Narrator:
         notes = ["counterparts.csv has the rest."] * (len(rows) > most)
         return [Table(title, rows[:most], notes)] * bool(rows)
 
+    @cached_property
     def cautions(self) -> list[Caution]:
         found, regressions = [*self.stored.outcome.warnings], self._regressions
         found += [Caution(*each) for regression in regressions for each in regression.warnings]

@@ -42,14 +42,10 @@ def bias_warnings(
 
 def _going_with(lengths: Array, measures: Sequence[Measure]) -> Iterator[tuple[str, float]]:
     """The regressors in focus that predict length, given the other regressors and fixed effects."""
-    seen = set()
-    for measure in measures:
-        if not isinstance(measure, Coefficients) or not measure.design.factors[0]:
+    # One of the topics speaks for all.
+    for measure in {(x.name, x.focus): x for x in measures}.values():
+        if not isinstance(measure, Coefficients) or not (design := measure.design).factors[0]:
             continue
-        design = measure.design
-        if (key := (measure.name, measure.focus)) in seen:  # one of the topics speaks for all
-            continue
-        seen.add(key)
         sampled = lengths[design.rows]
         outcome = sampled * design.root
         centred = (sampled - np.average(sampled, weights=design.weights)) * design.root
