@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from topicbounds.kernels.barrier import Move, NewtonSystem, newton_move
-from topicbounds.kernels.mixing import shrunk_rows, try_move
+from topicbounds.kernels.mixing import lower_ratios, try_move
 from topicbounds.kernels.walk import sweep
 
 MARGINS = 1e-11, 1e-11
@@ -98,15 +98,13 @@ def test_try_move_matches_numpy(seed, length, size):
 
 
 @given(st.integers(0, 999))
-def test_shrunk_rows_match_numpy(seed):
+def test_lower_ratios_match_numpy(seed):
     rng = np.random.default_rng(seed)
     old, multiplier = factors(rng)[0], np.eye(4) + rng.normal(size=(4, 4)) / 8
-    new, rows, least, topics = shrunk_rows(old, multiplier, 0.0, 0.6, np.arange(0, 30, 3))
-    ratios = old @ multiplier / old
-    assert rows.tolist() == [n for n in range(30) if n % 3 and ratios[n].min() < 0.6]
-    np.testing.assert_allclose(new, old @ multiplier, atol=1e-14)
-    np.testing.assert_allclose(least, ratios[rows].min(axis=1), atol=1e-12)
-    assert topics.tolist() == ratios[rows].argmin(axis=1).tolist()
+    least, topics, ratios = np.full(30, 0.6), np.full(30, -1), old @ multiplier / old
+    lower_ratios(old, old @ multiplier, 0.0, least, topics)
+    np.testing.assert_allclose(least, np.minimum(ratios.min(axis=1), 0.6), atol=1e-12)
+    assert topics.tolist() == np.where(least < 0.6, ratios.argmin(axis=1), -1).tolist()
 
 
 @pytest.mark.parametrize("place", [0.0, 0.4, 1.0])

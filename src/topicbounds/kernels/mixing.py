@@ -90,35 +90,18 @@ def quadratic_form(quadratic: Array, linear: Array, inverse: Array, out: Array) 
     return value
 
 
-def shrunk_rows(
-    old: Array, matrix: Array, margin: float, limit: float, skipped: Array
-) -> tuple[Array, Array, Array, Array]:
-    """``old @ matrix``, and the rows not ``skipped`` in which a slack falls below ``limit``
-    times what it was: their numbers, their smallest ratios, and the topics that those are in."""
-    new, ratios, places = old @ matrix, np.full(len(old), limit), np.empty((2, len(old)), np.intp)
-    ratios[skipped] = -np.inf
-    found = _find_shrunk(old, new, margin, limit, ratios, places)
-    return new, places[0, :found], ratios[:found], places[1, :found]
-
-
 @kernel
-def _find_shrunk(
-    old: Array, new: Array, margin: float, limit: float, ratios: Array, places: Array
-) -> int:
-    (count, size), found = old.shape, 0
-    for row in range(count):
-        shrunk, least = 0, ratios[row]
-        for k in range(size):
+def lower_ratios(old: Array, new: Array, margin: float, ratios: Array, topics: Array) -> None:
+    """Lower each row's entry of ``ratios`` to its least ratio of a new slack to the old, if that is
+    less, and write that slack's topic."""
+    for row in range(len(old)):
+        shrunk, limit = 0, ratios[row]
+        for k in range(old.shape[1]):  # few rows have any, and this loop needs no division
             shrunk += new[row, k] + margin < limit * (old[row, k] + margin)
-        if shrunk and least == limit:
-            places[1, found] = 0
-            for k in range(size):
-                ratio = (new[row, k] + margin) / (old[row, k] + margin)
-                if ratio < least:
-                    least, places[1, found] = ratio, k
-            ratios[found], places[0, found] = least, row
-            found += 1
-    return found
+        for k in range(old.shape[1] if shrunk else 0):
+            ratio = (new[row, k] + margin) / (old[row, k] + margin)
+            if ratio < ratios[row]:
+                ratios[row], topics[row] = ratio, k
 
 
 @part

@@ -147,7 +147,8 @@ def profile(
                 break
             names = [f"{name}-{goal}" for goal in range(len(goals))]
             # A cluster's workers cannot reach the folder, so there a path is kept only when whole.
-            recalls = (None if executor else partial(recall_point, folder.path, x) for x in names)
+            here = executor is None
+            recalls = (partial(recall_point, folder.path, x) if here else None for x in names)
             paths = [(best, x, loss, recall) for x, recall in zip(goals, recalls, strict=True)]
             files, stage = tuple(f"paths/{x}" for x in names), f"Tracing paths, round {number}"
             complete(folder.tasks(files), partial(job.trace, paths), execution, stage)

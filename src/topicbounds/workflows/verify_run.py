@@ -157,7 +157,7 @@ def _check_draw(
     run: StoredRun, record: Record, outcome: Verification, exact: Array
 ) -> Iterator[str]:
     """``exact`` flags the rows that are said to be the whole identified set."""
-    target = record.witness(TARGET)
+    target = record.target
     model = Factorization.trusted(target.shares, target.topics, run.labels)
     if len(target.topics) != run.outcome.n_topics:
         yield "the number of topics is not the one on record"
@@ -254,10 +254,8 @@ def _values(run: StoredRun, witness: Witness, otherwise: Array) -> Array:
     values = otherwise.copy()
     for measure in run.measures:
         if measure.storable:
-            first = run.offsets[measure.key]
-            values[first : first + len(measure.items)] = measure.values(
-                witness.shares, witness.topics
-            )
+            own = slice(first := run.offsets[measure.key], first + len(measure.items))
+            values[own] = measure.values(witness.shares, witness.topics)
     return values
 
 

@@ -61,13 +61,10 @@ def halves(region: Region, entry: int, at: float) -> list[Region | None]:
     chosen = (np.arange(unmixing.lower.size) == entry).reshape(unmixing.lower.shape)
     below = Interval(unmixing.lower, np.where(chosen, at, unmixing.upper))
     above = Interval(np.where(chosen, at, unmixing.lower), unmixing.upper)
-    return [_shrunk(region, Box(region.box.mixing, unmixing & half)) for half in (below, above)]
-
-
-def _shrunk(region: Region, box: Box) -> Region | None:
-    by_topic = np.ascontiguousarray(region.shares.T)
-    for _ in range(SWEEPS_AFTER_A_SPLIT):
-        if (smaller := sweep(by_topic, region.topics, box)) is None:
-            return None
-        box = smaller
-    return Region(region.shares, region.topics, box)
+    by_topic, parts = np.ascontiguousarray(region.shares.T), []
+    for half in below, above:
+        box: Box | None = Box(region.box.mixing, unmixing & half)
+        for _ in range(SWEEPS_AFTER_A_SPLIT):
+            box = box and sweep(by_topic, region.topics, box)
+        parts.append(Region(region.shares, region.topics, box) if box else None)
+    return parts

@@ -45,10 +45,8 @@ class Cuts:
         if not box.row_sums.lower.min() > 0:
             return Interval(np.zeros(topics.shape), np.ones(topics.shape))
         scaled = Interval(topics + box.mixing.lower @ topics, topics + box.mixing.upper @ topics)
-        scaled = scaled.widened(
-            MARGIN * topics.max(axis=0) * (1 + box.mixing.size.sum(axis=1).max())
-        )
-        return (scaled * box.row_sums.reciprocal()[:, None]).clipped(0, 1)
+        rounding = MARGIN * topics.max(axis=0) * (1 + box.mixing.size.sum(axis=1).max())
+        return (scaled.widened(rounding) * box.row_sums.reciprocal()[:, None]).clipped(0, 1)
 
     @cached_property
     def _packing(self) -> Packing:
@@ -108,10 +106,7 @@ class Cuts:
 
     def quick_maximum(self, form: Form) -> float:
         """An upper bound that needs no solver."""
-        box = self.region.box
-        by_columns = form.maximum_by_columns(
-            box.unmixing + np.eye(len(box.scales.lower)), box.scales
-        )
+        by_columns = form.maximum_by_columns(self.region.box.directions, self.region.box.scales)
         return min(by_columns, self.maximum(form, self.quick_multipliers(form)))
 
     def maximum(self, form: Form, multipliers: Multipliers) -> float:

@@ -60,10 +60,14 @@ class Box:
         """The diagonal of M, in a bounded box."""
         return self.row_sums.clipped(0, np.inf) * self.pivots.reciprocal()
 
+    @property
+    def directions(self) -> Interval:
+        return self.unmixing + np.eye(len(self.unmixing.lower))
+
     @cached_property
     def matrix(self) -> Interval:
         """M, in a bounded box."""
-        return (self.unmixing + np.eye(len(self.scales.lower))) * self.scales
+        return self.directions * self.scales
 
     def within(self, other: "Box") -> bool:
         return self.mixing.within(other.mixing) and self.unmixing.within(other.unmixing)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.kernels.mixing import shrunk_rows
+from topicbounds.kernels.mixing import lower_ratios
 
 ALL_ROWS_UP_TO = 1_500
 _SMALLEST, _LARGEST = 12, 2  # entries of each topic, whose rows are in the first working set
@@ -24,9 +24,11 @@ def move_all_rows(
 ) -> tuple[Array, Array, float]:
     """``old @ matrix``; the rows outside ``working`` that this brings nearest to zero, a few
     for each topic; and the smallest ratio of a new slack to the old among them."""
-    new, rows, ratios, topics = shrunk_rows(old, matrix, margin, _APPROACHING, working)
-    if not len(rows):
-        return new, rows, _APPROACHING
-    order = np.lexsort((ratios, topics))
-    rank_in_topic = np.arange(len(rows)) - np.searchsorted(topics[order], topics[order])
-    return new, rows[order[rank_in_topic < max(8, old.shape[1] // 2)]], float(ratios.min())
+    new, ratios, topics = old @ matrix, np.full(len(old), _APPROACHING), np.empty(len(old), np.intp)
+    ratios[working] = -np.inf
+    lower_ratios(old, new, margin, ratios, topics)
+    ratios[working] = _APPROACHING
+    rows = np.flatnonzero(ratios < _APPROACHING)
+    rows = rows[np.lexsort((ratios[rows], topics[rows]))]
+    rank_in_topic = np.arange(len(rows)) - np.searchsorted(topics[rows], topics[rows])
+    return new, rows[rank_in_topic < max(8, old.shape[1] // 2)], float(ratios.min())
