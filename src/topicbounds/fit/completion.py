@@ -9,12 +9,11 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError
-from topicbounds.fit.em import Assignment, fold_in
+from topicbounds.fit.em import fold_in
 from topicbounds.kernels.variational import fill_products
 
 ROUNDS = 20  # fewer would favour topics that are too distinct, since their shares settle sooner
 CELLS_A_TOPIC, LEAST_CELLS = 800, 40_000
-FLATTER = (3, 10, 30)  # multiples of alpha
 HELD_OUT = 10  # one document in this many
 
 
@@ -35,9 +34,7 @@ def completion_log_likelihoods(
 
     ``topics`` is K x V, ``alpha`` a number or K of them, and both count matrices are D x V.
     """
-    assignment = Assignment(seen, len(topics), alpha)
-    assignment.settle(topics, ROUNDS)
-    return log_likelihoods(assignment.shares(), topics, unseen)
+    return log_likelihoods(fold_in(seen, topics, alpha, ROUNDS), topics, unseen)
 
 
 def log_likelihoods(shares: Array, topics: Array, counts: sparse.csr_array) -> Array:
@@ -49,34 +46,14 @@ def log_likelihoods(shares: Array, topics: Array, counts: sparse.csr_array) -> A
     return np.bincount(cells.row, cells.data * np.log(probabilities), counts.shape[0])
 
 
-class Trial:
-    """Random documents of two words or more, each split at random into two halves."""
-
-    def __init__(self, counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> None:
-        rows = rng.permutation(np.flatnonzero(counts.sum(axis=1) > 1))
-        cells = max(LEAST_CELLS, CELLS_A_TOPIC * n_topics)
-        enough = np.searchsorted(np.cumsum(np.diff(counts.indptr)[rows]), cells) + 1
-        self._seen, unseen = split_words(counts[np.sort(rows[:enough])], rng)
-        self._unseen = unseen.tocoo()
-        self.terms = np.union1d(self._seen.indices, unseen.indices)
-
-    def score(self, topics: Array, alpha: float) -> float:
-        """The log probability of the second halves, with shares from the first."""
-        assignment = Assignment(self._seen, len(topics), alpha)
-        assignment.settle(topics, ROUNDS)
-        shares, unseen = assignment.shares().astype(np.float32), self._unseen
-        columns = np.ascontiguousarray(topics.T, np.float32)
-        probabilities = np.einsum("ck,ck->c", shares[unseen.row], columns[unseen.col])
-        return float(unseen.data @ np.log(probabilities, dtype=np.float64))
-
-    def best_score(self, topics: Array, alpha: float) -> float:
-        """The same under flatter priors too, as too small an alpha favours blurred topics."""
-        best = self.score(topics, alpha)
-        for factor in FLATTER:
-            if (score := self.score(topics, factor * alpha)) <= best:
-                break
-            best = score
-        return best
+def trial_halves(
+    counts: sparse.csr_array, n_topics: int, rng: np.random.Generator
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Enough random documents of two words or more to compare topics on, each split in two."""
+    rows = rng.permutation(np.flatnonzero(counts.sum(axis=1) > 1))
+    cells = max(LEAST_CELLS, CELLS_A_TOPIC * n_topics)
+    enough = np.searchsorted(np.cumsum(np.diff(counts.indptr)[rows]), cells) + 1
+    return split_words(counts[np.sort(rows[:enough])], rng)
 
 
 def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, sparse.csr_array]:

@@ -6,21 +6,21 @@ leave-one-out likelihood for nothing, which says when to stop. It is CVB0 of Asu
 Smyth and Teh (2009), "On smoothing and inference for topic models", without their per-word memory.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.fit.spans import row_blocks
-from topicbounds.kernels.em import assign_words
-from topicbounds.kernels.simd import GROUP, padded, padded_zeros
-from topicbounds.kernels.variational import extrapolate
+from topicbounds.kernels.em import CHUNK, ETA, assign_words, extrapolate
+from topicbounds.kernels.products import single_product
+from topicbounds.kernels.simd import layout_of, padded, padded_zeros
 
-ETA = 0.01
-MOMENTUM = 0.8
-WARM_ROUNDS = 2
 MOST_ROUNDS = 2_000
-LEAST_STEPS, MOST_STEPS = 6, 300  # momentum can make the likelihood dip in the first few
-LEAST_GAIN = 1e-3  # in two steps, as a share of the likelihood's lead over word frequencies
+LEAST_STEPS, MOST_STEPS = 5, 300  # momentum can make the likelihood dip in the first few
+LEAST_GAIN = 2.5e-4  # in a step, as a share of the likelihood's lead over word frequencies
+JUDGING_CELLS = 400_000  # evenly spaced, on which that likelihood is taken
 
 
 class Assignment:
@@ -28,68 +28,48 @@ class Assignment:
 
     def __init__(self, counts: sparse.csr_array, n_topics: int, alpha: Array | float) -> None:
         self._counts, self._n_topics = counts, n_topics
-        self._alpha = padded(np.broadcast_to(alpha, (1, n_topics)))
-        self._alpha[:, n_topics:] = np.mean(alpha)
-        self._concentration = n_topics * np.mean(alpha)
-        self._lengths = counts.sum(axis=1, dtype=np.int64)
-        self._evidence = np.empty(counts.nnz + GROUP, np.float32)
-        self.documents = padded_zeros(len(self._lengths), n_topics)
-        np.add(self._lengths[:, None] / n_topics, self._alpha, out=self.documents)
+        self.alpha = padded(np.broadcast_to(alpha, (1, n_topics)))
+        self.lengths = counts.sum(axis=1, dtype=np.int64)[:, None]
+        self.evidence = np.empty(counts.nnz, np.float32)
+        self.documents = padded_zeros(len(self.lengths), n_topics)
+        np.add(self.lengths / n_topics, alpha, out=self.documents[:, :n_topics])
 
     def shares(self) -> Array:
         return normalize_rows(self.documents[:, : self._n_topics])
 
-    def extrapolate(self, earlier: Array) -> Array:
-        """Move the documents on from ``earlier``, which is overwritten. Return where they were."""
-        current, self.documents = self.documents, earlier
-        extrapolate(current.ravel(), earlier.ravel(), MOMENTUM, float(self._alpha.min()))
-        totals = earlier[:, : self._n_topics] @ np.ones(self._n_topics, np.float32)
-        earlier *= ((self._lengths + self._concentration) / totals).astype(np.float32)[:, None]
-        return current
-
     def settle(self, topics: Array, rounds: int) -> None:
         """Update the documents under K x V topics that were fitted without them, as far as so many
         plain rounds would. With momentum that takes about half as many."""
-        weights = padded(topics.T)
-        self._run(weights, np.zeros_like(weights[:1]), min(rounds, rounds // 2 + 2), weights[:0])
+        self._run(padded(topics.T), rounds // 2 + 2, None)
 
-    def step(self, expected: Array) -> Array:
-        """Update the documents once, and return the terms' next expected counts (V x K)."""
-        weights = padded(expected + ETA)
-        one_word = padded(1 / weights[:, : self._n_topics].sum(axis=0, dtype=np.float64)[None])
-        weights *= one_word
-        updated = padded_zeros(*expected.shape)
-        self._run(weights, one_word, 1, updated)
-        return np.ascontiguousarray(updated[:, : self._n_topics])
-
-    def log_likelihood(self) -> float:
-        """The mean log probability of a word given the others, in the latest update."""
-        totals = self._lengths - 1 + self._concentration
-        total = np.einsum(
-            "i,i", np.log(self._evidence[:-GROUP]), self._counts.data, dtype=np.float64
+    def step(self, terms: Array) -> Array:
+        """Update the documents once, and return the next of the terms' ETA plus expected counts."""
+        totals = np.ones(len(terms), np.float32) @ terms
+        one_word, updated = padded(1 / totals[None, : self._n_topics]), padded_zeros(*terms.shape)
+        updated[:, : self._n_topics] = ETA
+        self._run(
+            np.multiply(terms, one_word, out=padded_zeros(*terms.shape)), 1, (one_word, updated)
         )
-        return float((total - self._lengths @ np.log(totals)) / self._lengths.sum())
+        return updated
 
-    def _run(self, topics: Array, one_word: Array, rounds: int, expected: Array) -> None:
-        counts, width = self._counts, topics.shape[1]
-        model = topics, self._alpha[0], one_word, np.float32(ETA), expected
-        cells = np.diff(counts.indptr).max(initial=0) + 3 * GROUP
-        room = (
-            *padded_zeros(2, width),
-            padded_zeros(GROUP, width),
-            np.empty(cells, np.uint32),
-            np.empty(cells, np.float32),
-        )
-        for rows in row_blocks(counts.shape[0], counts.nnz * width * rounds):
-            source = counts.indptr[rows.start :], counts.indices, counts.data
-            assign_words(*source, model, rounds, self.documents[rows], self._evidence, room)
+    def _run(self, topics: Array, rounds: int, learning: Any) -> None:
+        counts, room = self._counts, padded_zeros(CHUNK + 1, self._n_topics)
+        for rows in row_blocks(counts.shape[0], counts.nnz * topics.shape[1] * rounds):
+            cells = counts.indptr[rows.start :], counts.indices, counts.data
+            results = self.documents[rows], self.evidence, room[1:], room[:1]
+            assign_words(*cells, topics, self.alpha, rounds, *results, layout_of(topics), learning)
 
 
-def fold_in(counts: sparse.csr_array, topics: Array, alpha: Array | float) -> Array:
+def fold_in(
+    counts: sparse.csr_array, topics: Array, alpha: Array | float, rounds: int = MOST_ROUNDS
+) -> Array:
     """The shares of documents under K x V topics. Each depends on its own words alone."""
-    assignment = Assignment(counts, len(topics), alpha)
-    assignment.settle(topics, MOST_ROUNDS)
-    return assignment.shares()
+    shares = np.empty((counts.shape[0], len(topics)))
+    for rows in row_blocks(len(shares), 16.0 * shares.size):  # so that little else is held
+        assignment = Assignment(counts[rows], len(topics), alpha)
+        assignment.settle(topics, rounds)
+        shares[rows] = assignment.shares()
+    return shares
 
 
 def refine(
@@ -99,28 +79,42 @@ def refine(
 
     Without ``steps``, stop when the leave-one-out likelihood levels off or falls.
     """
-    assignment = Assignment(counts, len(anchors), alpha)
-    assignment.settle(smoothed_topics(expected, anchors), WARM_ROUNDS)
-    (frequencies,) = word_frequencies(counts)
-    baseline = frequencies @ np.log(frequencies)
-    ahead = expected = np.array(expected, np.float32, order="C")
-    earlier, leads = padded(assignment.documents), []
+    own, weights = Assignment(counts, n_topics := len(anchors), alpha), expected + ETA
+    # Unbiased shares are noisy, but unlike those after a few rounds they do not blur the topics.
+    scores = left_inverse(normalize_rows(weights.T), frequencies := normalize_rows(weights.sum(1)))
+    guess = np.maximum(single_product(counts, scores), 1e-6)
+    guess *= own.lengths.astype(np.float32) / guess.sum(axis=1, keepdims=True)
+    own.documents[:, :n_topics] = guess + alpha
+    terms, eta = padded(weights), padded(np.full((1, n_topics), ETA))
+    memories, leads = (padded(terms), padded(own.documents)), []
+    judged = slice(0, None, 1 + counts.nnz // JUDGING_CELLS)
+    totals = np.average(np.log(own.lengths - 1 + n_topics * alpha), weights=own.lengths)
+    baseline, words = (
+        totals + frequencies @ np.log(frequencies),
+        normalize_rows(counts.data[judged]),
+    )
     while True:
-        ahead, expected = expected, assignment.step(ahead)
-        expected[anchors] = np.diag(expected[anchors].sum(axis=1))
-        leads.append(assignment.log_likelihood() - baseline)
-        level = len(leads) >= LEAST_STEPS and leads[-1] - leads[-3] <= LEAST_GAIN * abs(leads[-1])
+        terms = own.step(terms)
+        terms[anchors, :n_topics] = ETA + np.diag((terms[anchors] - eta).sum(axis=1))
+        leads.append(words @ np.log(own.evidence[judged]) - baseline)
+        level = len(leads) >= LEAST_STEPS and leads[-1] - leads[-2] <= LEAST_GAIN * abs(leads[-1])
         if len(leads) == (steps or MOST_STEPS) or (level and not steps):
-            return assignment.shares(), smoothed_topics(expected, anchors), len(leads)
-        extrapolate(expected.ravel(), ahead.ravel(), MOMENTUM, 0.0)
-        earlier = assignment.extrapolate(earlier)
+            return own.shares(), anchored_topics(terms[:, :n_topics], anchors), len(leads)
+        extrapolate(terms, memories[0], eta, layout_of(eta))
+        extrapolate(own.documents, memories[1], own.alpha, layout_of(eta))
 
 
-def smoothed_topics(expected: Array, anchors: Array) -> Array:
-    """K x V topics from V x K counts, in which only an anchor can have probability zero."""
-    weights = expected + ETA
-    weights[anchors] = np.diag(weights[anchors].diagonal())
-    return normalize_rows(weights.T)
+def left_inverse(topics: Array, frequencies: Array) -> Array:
+    """Scores (V x K) whose mean over a document's words is unbiased for its shares."""
+    weighted = topics / frequencies
+    return weighted.T @ np.linalg.pinv(weighted @ topics.T, hermitian=True)
+
+
+def anchored_topics(weights: Array, anchors: Array) -> Array:
+    """K x V topics from V x K weights, in which an anchor has its own topic alone."""
+    topics = weights.T.copy()
+    topics[:, anchors] = np.diag(weights[anchors].diagonal())
+    return normalize_rows(topics)
 
 
 def word_frequencies(counts: sparse.csr_array) -> Array:

@@ -1,35 +1,22 @@
-"""The collapsed E step. Matrices are float32, with a column a topic."""
+"""The collapsed E step. Matrices are float32, in padded rows with a column a topic."""
 
 from typing import Any
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.kernels.compiler import kernel, part
-from topicbounds.kernels.simd import (
-    GROUP,
-    ONE_VECTOR,
-    WIDTH,
-    add_to,
-    group,
-    larger,
-    load,
-    prefetch,
-    store,
-    total,
-    totals,
-    view,
-    zeros,
-)
+from topicbounds.kernels.compiler import kernel
+from topicbounds.kernels.simd import ONE_VECTOR, Layout, larger, load, prefetch, store, total, zeros
 
 f32, u64 = np.float32, np.uint64
-MOMENTUM = np.float32(0.5)
+ETA = 0.01
+CHUNK = 16  # cells at most, whose rows stay in the first cache
 SETTLED = 1e-5  # total change in a document's shares
 # A word also draws its neighbours to its topic, so leaving it out removes more than its own weight.
 # The factor was set by simulation.
 INFLUENCE = np.float32(1.1)
-_INFLUENCES, _PACKED = (-INFLUENCE,) * GROUP, (0,) * GROUP
-_ONE_ROW, _GROUP = (u64(0),) * GROUP, u64(GROUP)
+MOMENTUM = np.float32(0.5)  # from one round to the next
+FROM_RESULT, FROM_START = np.float32(0.8), np.float32(0.5)  # the same in EM, set by simulation
 
 
 @kernel
@@ -37,93 +24,88 @@ def assign_words(
     indptr: Array,
     indices: Array,
     counts: Array,
-    model: Any,
+    topics: Array,
+    alpha: Array,
     rounds: int,
     documents: Array,
     evidence: Array,
-    room: Any,
+    weights: Array,
+    ahead: Array,
+    layout: Layout,
+    learning: Any,
 ) -> None:
-    """Update each row of ``documents``, alpha plus expected counts, up to ``rounds`` times.
-
-    ``evidence`` gets each cell's leave-one-out probability, times its document's total weight.
-    """
-    (ahead, updated, _, starts, amounts), alpha = room, model[1]
-    vectors = len(alpha) // WIDTH
-    for document in range(len(documents)):
-        start, size = indptr[document], indptr[document + 1] - indptr[document]
-        # The last group is filled with cells that count nothing, and two more are fetched.
-        for cell in range(size + 3 * GROUP):
-            starts[u64(cell)] = indices[u64(min(start + cell, len(indices) - 1))] * len(alpha)
-            amounts[u64(cell)] = counts[u64(start + cell)] if cell < size else 0
-        row = documents[document]
-        for k in range(vectors):
-            store(ahead, k, load(row, k, ONE_VECTOR))
-        for turn in range(rounds):
-            for k in range(vectors):
-                store(updated, k, load(alpha, k, ONE_VECTOR))
-            for first in range(u64(0), u64(size), _GROUP):
-                sums = _assign_group(model, room, first)
-                if len(model[-1]):
-                    own = view(evidence, start + np.intp(first))
-                    own[0], own[1], own[2], own[3] = sums
-            change = whole = zeros(ONE_VECTOR)
-            for k in range(vectors):
-                new = load(updated, k, ONE_VECTOR)
-                step = new - load(row, k, ONE_VECTOR)
-                change, whole = change + larger(step, step * f32(-1)), whole + new
-                half_way = (new + load(alpha, k, ONE_VECTOR)) * f32(0.5)
-                store(ahead, k, larger(new + step * (MOMENTUM if turn else f32(0)), half_way))
-                store(row, k, new)
-            if total(change) < SETTLED * total(whole):
-                break
-
-
-@part
-def _assign_group(model: Any, room: Any, first: int) -> Any:
     """Share each word among the topics, leaving its own weight out of both sides' counts.
 
-    ``one_word[k]`` is the probability that one word adds to topic k. It and ``expected``, to which
-    the terms' counts are added, are empty for text that the topics have not seen.
+    ``documents`` holds alpha plus expected counts, and is updated up to ``rounds`` times.
+    ``evidence`` gets each cell's leave-one-out probability, times its document's total weight.
+    ``weights`` is room for ``CHUNK`` rows, and ``ahead`` for one. ``learning`` is None for text
+    that the topics have not seen. Otherwise it is the probability that one word adds to each topic,
+    and the matrix to which the terms' counts are added.
     """
-    (topics, alpha, one_word, eta, expected), (ahead, updated, weights, starts, amounts) = (
-        model,
-        room,
-    )
-    rows, vectors = group(starts, first), u64(len(alpha) // WIDTH)
-    sums = zeros(rows)
-    for k in range(vectors):
-        sums = sums + load(topics, k, rows) * load(ahead, k, ONE_VECTOR)
-    scales, sums = _ratios(_INFLUENCES, totals(sums)), zeros(rows)
-    if len(expected):
-        for k in range(vectors):
-            topic, word = load(topics, k, rows), load(one_word, k, ONE_VECTOR)
-            own = topic * scales * (load(ahead, k, ONE_VECTOR) * word * (f32(1) / INFLUENCE))
-            store(weights, k, larger(topic + own, word * eta))
-    for k in range(vectors):
-        topic, current = load(topics, k, rows), load(ahead, k, ONE_VECTOR)
-        others = larger(topic * scales * current + current, load(alpha, k, ONE_VECTOR))
-        weight = others * (load(weights, k, _PACKED) if len(expected) else topic)
-        store(weights, k, weight)
-        sums = sums + weight
-    evidence = totals(sums)
-    scales = _ratios(group(amounts, first), evidence)
-    for k in range(vectors):
-        assigned = load(weights, k, _PACKED) * scales
-        add_to(updated, k, _ONE_ROW, assigned)
-        if len(expected):
-            add_to(expected, k, rows, assigned)
-    _fetch(topics, group(starts, first + _GROUP + _GROUP), vectors)
-    if len(expected):
-        _fetch(expected, group(starts, first + _GROUP + _GROUP), vectors)
-    return evidence
+    last, vectors = u64(len(indices) - 1), u64(len(layout))
+    chunk = u64(CHUNK if len(layout) <= 8 else CHUNK // 2)
+    for document in range(len(documents)):
+        start, stop = u64(indptr[document]), u64(indptr[document + 1])
+        store(ahead, 0, load(documents, document, layout))
+        for turn in range(rounds):
+            updated = load(alpha, 0, layout)
+            for first in range(start, stop, chunk):
+                # Three passes, so that no step waits for the sum before it.
+                cells, guess = range(first, min(first + chunk, stop)), load(ahead, 0, layout)
+                for cell in cells:
+                    evidence[cell] = f32(1) / total(load(topics, indices[cell], layout) * guess)
+                for cell in cells:
+                    prefetch(topics, indices[min(cell + chunk, last)], layout)
+                    if learning is not None:
+                        prefetch(learning[1], indices[cell], layout)
+                    row, scale, whole = (
+                        u64(indices[cell]) * vectors,
+                        evidence[cell],
+                        zeros(ONE_VECTOR),
+                    )
+                    for k in range(vectors):  # one at a time, or the registers would run out
+                        topic, current = (
+                            load(topics, row + k, ONE_VECTOR),
+                            load(ahead, k, ONE_VECTOR),
+                        )
+                        own = topic * scale * current
+                        if learning is not None:
+                            word = load(learning[0], k, ONE_VECTOR)
+                            topic = larger(topic - own * word, word * f32(ETA))
+                        weight = topic * larger(
+                            current - own * INFLUENCE, load(alpha, k, ONE_VECTOR)
+                        )
+                        store(weights, (cell - first) * vectors + k, weight)
+                        whole = whole + weight
+                    evidence[cell] = total(whole)
+                for cell in cells:
+                    term, scale = indices[cell], f32(counts[cell]) / evidence[cell]
+                    assigned = load(weights, cell - first, layout) * scale
+                    updated = updated + assigned
+                    if learning is not None:
+                        store(learning[1], term, load(learning[1], term, layout) + assigned)
+            step, gap = (
+                updated - load(documents, document, layout),
+                updated - load(ahead, 0, layout),
+            )
+            store(documents, document, updated)
+            if total(larger(gap, gap * f32(-1))) < SETTLED * total(updated):
+                break
+            beyond = updated + step * (MOMENTUM if turn else f32(0))
+            store(ahead, 0, larger(beyond, (updated + load(alpha, 0, layout)) * f32(0.5)))
 
 
-@part
-def _fetch(matrix: Array, rows: Any, vectors: np.uint64) -> None:
-    for k in range(u64(0), vectors, u64(2)):
-        prefetch(matrix, k, rows)
+@kernel
+def extrapolate(rows: Array, memory: Array, prior: Array, layout: Layout) -> None:
+    """Move rows of prior plus counts on, from their last result and their last start.
 
-
-@part
-def _ratios(tops: Any, bottoms: Any) -> Any:
-    return tops[0] / bottoms[0], tops[1] / bottoms[1], tops[2] / bottoms[2], tops[3] / bottoms[3]
+    ``memory`` is the weighted mean of those two. A row keeps its sum, and a tenth of each count.
+    """
+    least = load(prior, 0, layout) * f32(0.9)
+    for row in range(len(rows)):
+        new = load(rows, row, layout)
+        beyond = new + (new - load(memory, row, layout)) * (FROM_RESULT + FROM_START)
+        ahead = larger(beyond, new * f32(0.1) + least)
+        ahead = ahead * (total(new) / total(ahead))
+        store(rows, row, ahead)
+        store(memory, row, new + (ahead - new) * (FROM_START / (FROM_RESULT + FROM_START)))

@@ -21,7 +21,6 @@ from topicbounds.kernels.simd import (
     ONE_VECTOR,
     WIDTH,
     compile_small,
-    group,
     larger,
     largest,
     load,
@@ -105,10 +104,11 @@ def _accumulate(
 ) -> None:
     """The running sums of a group's weights, over their vectors."""
     document_counts, weights, scales, priors, eta = factors
-    in_documents, in_terms = group(documents, first), group(terms, first)
+    d, t = view(documents, first), view(terms, first)
+    in_documents, in_terms = (d[0], d[1], d[2], d[3]), (t[0], t[1], t[2], t[3])
     running = zeros(in_terms)
     for k in range(u64(len(scales) // WIDTH)):
-        prefetch(view(weights, terms[first + _BATCH + k % _GROUP]), k, ONE_VECTOR)
+        prefetch(view(weights, t[_BATCH + k % _GROUP]), k, ONE_VECTOR)
         shares = load(document_counts, k, in_documents) * load(scales, k, ONE_VECTOR)
         shares = shares + load(priors, k, ONE_VECTOR)
         running = running + shares * (load(weights, k, in_terms) + eta)

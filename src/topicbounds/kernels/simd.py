@@ -26,7 +26,7 @@ CACHE_LINE = 64  # bytes
 _FLAGS = ("reassoc", "contract", "nsz")
 Layout: TypeAlias = tuple[int, ...]  # an entry for each vector: numba compiles for a tuple's length
 GROUP = 4  # rows that are worked on side by side, so that no sum waits for the one before it
-STARTS = types.UniTuple(types.uint64, GROUP)
+STARTS = types.UniTuple(types.uint32, GROUP)
 ONE_VECTOR = (0,)  # with this layout, one compilation serves rows of any length
 
 
@@ -71,11 +71,13 @@ def _floats(lanes: int) -> Any:
 
 def _addresses(context: Any, builder: Any, signature: Any, values: Any, size: int) -> list[Any]:
     """Of the vectors of ``matrix[index]``, or of the indexth vector after each of some starts."""
+    builder.function.attributes.alignstack = CACHE_LINE  # or spilt vectors straddle two lines
     matrix, (array, index, last) = signature.args[0], values[:3]
     data = context.make_array(matrix)(context, builder, array).data
     pointer = ir.VectorType(data.type.pointee, WIDTH).as_pointer()
     if signature.args[2] == STARTS:
-        starts = (builder.gep(data, [start]) for start in cgutils.unpack_tuple(builder, last))
+        offsets = (builder.zext(each, index.type) for each in cgutils.unpack_tuple(builder, last))
+        starts = (builder.gep(data, [offset]) for offset in offsets)
         return [builder.gep(builder.bitcast(start, pointer), [index]) for start in starts]
     first = builder.gep(builder.bitcast(data, pointer), [builder.mul(index, index.type(size))])
     return [builder.gep(first, [index.type(offset)]) for offset in range(size)]
@@ -131,7 +133,7 @@ def fetch(builder: Any, address: Any) -> None:
 def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """``matrix[index]``, of a C-ordered float32 or integer matrix.
 
-    Given a ``group`` of rows' starts in place of a layout, it is the indexth vector of each row.
+    Given a tuple of a group's starts in place of a layout, it is the indexth vector of each row.
     """
     row = _Row(len(layout))
 
@@ -166,45 +168,12 @@ def store(typing: Any, matrix: Any, index: Any, row: Any) -> Any:
 
 
 @intrinsic
-def add_to(typing: Any, matrix: Any, index: Any, layout: Any, row: Any) -> Any:
-    """Add the row to what ``load`` would give. A group may have a row twice."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        addresses = _addresses(context, builder, signature, values, row.vectors)
-        for address, vector in zip(
-            addresses, cgutils.unpack_tuple(builder, values[3]), strict=True
-        ):
-            builder.store(
-                builder.fadd(builder.load(address, align=4), vector, flags=_FLAGS), address, align=4
-            )
-
-    return types.void(matrix, types.intp, layout, row), emit
-
-
-@intrinsic
-def group(typing: Any, values: Any, first: Any) -> Any:
-    """``values[first : first + GROUP]`` as a tuple, in which uint32 values are starts."""
-    kind = STARTS if values.dtype == types.uint32 else types.UniTuple(values.dtype, GROUP)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = builder.gep(
-            context.make_array(values)(context, builder, arguments[0]).data, arguments[1:]
-        )
-        items = (builder.load(builder.gep(data, [cgutils.intp_t(i)])) for i in range(GROUP))
-        return cgutils.pack_array(
-            builder, [context.cast(builder, x, values.dtype, kind.dtype) for x in items]
-        )
-
-    return kind(values, types.intp), emit
-
-
-@intrinsic
 def prefetch(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """Ask for ``matrix[index]`` to be brought into the cache."""
     row = _Row(len(layout))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        step = 1 if layout == STARTS else 8 * CACHE_LINE // (WIDTH * matrix.dtype.bitwidth)
+        step = 8 * CACHE_LINE // (WIDTH * matrix.dtype.bitwidth)
         for address in _addresses(context, builder, signature, values, row.vectors)[::step]:
             fetch(builder, address)
 
@@ -223,31 +192,16 @@ def view(typing: Any, array: Any, start: Any) -> Any:
     return array(array, types.intp), emit
 
 
-def _sum(builder: Any, vector: Any) -> Any:
-    name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
-    return call(builder, name, ir.FloatType()(0), vector, flags=_FLAGS)
-
-
 @intrinsic
 def total(typing: Any, row: Any) -> Any:
     """``row.sum()``."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = cgutils.unpack_tuple(builder, values[0])
-        return _sum(builder, reduce(partial(builder.fadd, flags=_FLAGS), vectors))
+        sums = reduce(partial(builder.fadd, flags=_FLAGS), cgutils.unpack_tuple(builder, values[0]))
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
+        return call(builder, name, ir.FloatType()(0), sums, flags=_FLAGS)
 
     return types.float32(row), emit
-
-
-@intrinsic
-def totals(typing: Any, row: Any) -> Any:
-    """The sum of each vector, as a tuple."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vectors = cgutils.unpack_tuple(builder, values[0])
-        return cgutils.pack_array(builder, [_sum(builder, vector) for vector in vectors])
-
-    return types.UniTuple(types.float32, row.vectors)(row), emit
 
 
 @intrinsic
@@ -266,7 +220,7 @@ def larger(row: Any, other: Any) -> Any:
 
 
 def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
-    """Let the function take a row and then a row, one vector, a float32 or one for each vector."""
+    """Let the function take a row and then a row, one vector or a float32."""
 
     @type_callable(function)
     def typing(context: Any) -> Any:
@@ -274,10 +228,11 @@ def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
 
     @lower_builtin(function, _Row, types.Any)
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lefts, right = cgutils.unpack_tuple(builder, values[0]), signature.args[1]
-        rights = values[1:] if right == types.float32 else cgutils.unpack_tuple(builder, values[1])
-        if not isinstance(right, _Row):
-            rights = [broadcast(builder, number, WIDTH) for number in rights]
+        lefts, rights = cgutils.unpack_tuple(builder, values[0]), values[1]
+        is_row = isinstance(signature.args[1], _Row)
+        rights = (
+            cgutils.unpack_tuple(builder, rights) if is_row else [broadcast(builder, rights, WIDTH)]
+        )
         results = map(partial(instruction, builder), lefts, cycle(rights))
         return cgutils.pack_array(builder, list(results))
 

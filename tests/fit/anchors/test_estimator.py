@@ -51,6 +51,12 @@ def test_the_chosen_floor_and_em_each_beat_going_without(many_rare_terms, error)
     assert default < 0.9 * unrefined < 0.7 * no_floor
 
 
+def test_rough_topics_are_near_the_truth_unless_words_are_few(simulated, true_topics, error):
+    counts, rng = simulated[0].counts, np.random.default_rng(0)
+    assert error(estimator.rough_topics(counts, 4, rng), true_topics) < 0.15
+    assert estimator.rough_topics(counts[:, :7], 4, rng) is None
+
+
 def test_em_is_dropped_where_it_would_bias_the_topics(simulated, true_topics, error):
     chosen, forced = (tb.fit_anchors(simulated[0], 4, steps=steps) for steps in (None, 10))
     assert (chosen.steps, forced.steps) == (0, 10)

@@ -11,11 +11,12 @@ from scipy import optimize, sparse
 from topicbounds.core.arrays import normalize_rows
 from topicbounds.fit import spans
 from topicbounds.fit.anchors.gram import Gram, balance, spectrum, topic_cooccurrence
-from topicbounds.fit.anchors.recovery import find_corners, recover_kl, recover_l2
+from topicbounds.fit.anchors.recovery import EXACT, find_corners, recover_kl, recover_l2
 from topicbounds.fit.coherence import coherence
 from topicbounds.fit.completion import completion_perplexity
-from topicbounds.fit.em import ETA, Assignment
+from topicbounds.fit.em import ETA, Assignment, fold_in
 from topicbounds.kernels.em import INFLUENCE
+from topicbounds.kernels.simd import padded
 
 NONE = np.array([], dtype=np.int64)
 SEEDS = st.integers(0, 10_000)
@@ -63,7 +64,7 @@ def test_the_exact_gram_matrix_gives_back_the_topics_and_r(way, size, terms):
     points = (spectrum(gram, p, size, rng)[1] if way == "low-rank" else gram) / p[:, None]
     assert sorted(find_corners(points, terms, size, NONE)) == sorted(anchors)
     hull = points[anchors]
-    posteriors = recover_kl(points, hull)[0] if way == "kl" else recover_l2(points, hull)
+    posteriors = recover_kl(points, hull)[0] if way == "kl" else recover_l2(points, hull, EXACT)
     recovered = normalize_rows(posteriors.T * p)
     assert np.abs(recovered - topics).max() < 1e-6
     assert np.abs(topic_cooccurrence(gram, p, recovered) - r).max() < 1e-6
@@ -73,7 +74,7 @@ def test_the_exact_gram_matrix_gives_back_the_topics_and_r(way, size, terms):
 def test_l2_recovery_matches_a_general_solver(seed, size):
     rng = np.random.default_rng(seed)
     corners, point = rng.normal(size=(size, 7)), rng.normal(size=7) * rng.uniform(0, 2)
-    (weights,) = recover_l2(point[None], corners)
+    (weights,) = recover_l2(point[None], corners, EXACT)
 
     def loss(weights):
         return ((weights @ corners - point) ** 2).sum()
@@ -120,18 +121,32 @@ def test_the_e_step_matches_plain_numpy(size):
     counts, alpha = small_counts(1), 0.3
     expected = np.random.default_rng(0).gamma(1, 2, (7, size))
     assignment = Assignment(counts, size, alpha)
-    updated = assignment.step(expected)
+    updated = assignment.step(padded(expected + ETA))[:, :size] - ETA
     dense, totals = counts.toarray(), (expected + ETA).sum(axis=0)
     documents = (dense.sum(axis=1) / size + alpha)[:, None, None]
     own = normalize_rows(documents * (expected + ETA) / totals)
     weights = np.maximum(expected + ETA - own, ETA) / totals
     weights *= np.maximum(documents - INFLUENCE * own, alpha)
     assigned = dense[:, :, None] * normalize_rows(weights)
-    predicted = weights.sum(axis=2) / (dense.sum(axis=1)[:, None] - 1 + size * alpha)
+    predicted = weights.sum(axis=2)[counts.nonzero()]
     assert np.allclose(updated, assigned.sum(axis=0), rtol=1e-4)
     assert np.allclose(assignment.shares(), normalize_rows(assigned.sum(axis=1) + alpha), rtol=1e-4)
-    mean_log = (dense * np.log(predicted)).sum() / dense.sum()
-    assert assignment.log_likelihood() == pytest.approx(mean_log, rel=1e-4)
+    assert np.allclose(assignment.evidence, predicted, rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [3, 20, 70])
+def test_folding_in_reaches_the_fixed_point_of_plain_rounds(size, monkeypatch):
+    monkeypatch.setattr(spans, "OPERATIONS", 100 * size)
+    rng = np.random.default_rng(0)
+    topics, alpha = rng.dirichlet(np.full(60, 0.5), size), rng.uniform(0.5, 1, size)
+    counts = rng.poisson(0.7, (20, 60))
+    documents = counts.sum(axis=1, keepdims=True) / size + alpha
+    for _ in range(300):
+        own = normalize_rows(documents[:, None] * topics.T)
+        weights = topics.T * np.maximum(documents[:, None] - INFLUENCE * own, alpha)
+        documents = alpha + (counts[:, :, None] * normalize_rows(weights)).sum(axis=1)
+    shares = fold_in(sparse.csr_array(counts.astype(np.int32)), topics, alpha)
+    assert np.allclose(shares, normalize_rows(documents), atol=1e-4)
 
 
 @given(SEEDS)

@@ -6,6 +6,7 @@ rule. EM then refines the topics.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,11 +17,11 @@ from topicbounds.core.errors import InputError, listing, require_count, require_
 from topicbounds.core.labels import require_distinct
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
-from topicbounds.fit.anchors.gram import Gram, Words, embed, spectrum, topic_cooccurrence
-from topicbounds.fit.anchors.recovery import find_corners, recover_kl, recover_l2
+from topicbounds.fit.anchors.gram import Gram, Words, embed, spectrum
+from topicbounds.fit.anchors.recovery import EXACT, ROUGH, find_corners, recover_kl, recover_l2
 from topicbounds.fit.anchors.result import AnchorFit
-from topicbounds.fit.completion import Trial
-from topicbounds.fit.em import ETA, MOST_STEPS, fold_in, refine, smoothed_topics
+from topicbounds.fit.completion import completion_log_likelihoods, trial_halves
+from topicbounds.fit.em import ETA, MOST_STEPS, anchored_topics, fold_in, refine
 from topicbounds.fit.hyperparameters import FIRST_CONCENTRATION
 
 METHODS, RECOVERIES = ("low-rank", "gram"), ("l2", "kl")
@@ -30,9 +31,14 @@ RARE_ANCHOR = 10  # documents
 NOISE_MARGIN = 1.2  # the noise edge is approximate
 LOWEST_FLOOR = 2
 PATIENCE = 2
+AMPLE_WORDS = 20_000  # for each topic, with which it stands well clear of the noise
+FLATTER = (3, 10, 30)  # multiples of alpha
+CANDIDATES = 32  # for each topic, of the commonest words
 # EM removes an anchor's noise but cannot supply a missing topic, so it is better off with more
 # candidates than the unrefined topics are.
 LOWER_BEFORE_EM = 3
+
+Halves: TypeAlias = tuple[sparse.csr_array, sparse.csr_array]  # of some documents
 
 
 def fit_anchors(
@@ -74,19 +80,23 @@ def fit_anchors(
         )
     gram, rng = Gram(corpus.counts), task_rng(seed, 0, Stream.FIT)
     supplied = _supplied_terms(anchors, corpus, gram, topics)
-    eigenvalues, rows = spectrum(gram, gram.probabilities, topics, rng)
-    words = embed(gram, rows if method == "low-rank" else None)
-    fixed = words.rows_of(supplied)
     refined = method == "low-rank" if steps is None else steps > 0
-    trial = Trial(corpus.counts, topics, rng)
+    rough = refined and gram.tokens > AMPLE_WORDS * topics
+    eigenvalues, rows = spectrum(gram, gram.probabilities, topics, rng, rough)
+    words = embed(gram, rows if method == "low-rank" else None)
+    fixed, halves = words.rows_of(supplied), trial_halves(corpus.counts, topics, rng)
     if floor is None:
-        floor = choose_floor(trial, gram, words, topics, fixed, alpha)
+        floor = choose_floor(halves, words, topics, fixed, alpha)
         floor = max(floor // LOWER_BEFORE_EM, min(floor, RARE_ANCHOR)) if refined else floor
     corners = require_corners(words, floor, topics, fixed)
-    expected, unconverged = _expected_counts(gram, words, corners, recovery)
-    terms = words.terms[corners]
+    if recovery == "kl":
+        mixtures, unconverged = recover_kl(words.points, words.points[corners])
+    else:
+        tolerance, unconverged = ROUGH if refined else EXACT, 0
+        mixtures = recover_l2(words.points, words.points[corners], tolerance)
+    expected, terms = words.expected_counts(mixtures), words.terms[corners]
     shares, distributions, taken = _finish(
-        corpus, trial, expected, terms, alpha, steps if refined else 0
+        corpus, halves, expected, terms, alpha, steps if refined else 0
     )
     warnings = list(_data_warnings(corpus, gram, eigenvalues, terms))
     if unconverged:
@@ -96,12 +106,12 @@ def fit_anchors(
     return AnchorFit(
         model=Factorization.trusted(shares, distributions, corpus.labels),
         anchors=tuple(corpus.terms[term] for term in terms),
-        cooccurrence=topic_cooccurrence(gram, gram.probabilities, distributions),
         floor=floor,
         steps=taken,
         alpha=alpha,
         supplied=len(supplied),
         warnings=tuple(warnings),
+        _gram=gram,
     )
 
 
@@ -116,6 +126,20 @@ def anchor_counts(counts: sparse.csr_array, n_topics: int, rng: np.random.Genera
     alpha, seed = min(ALPHA, FIRST_CONCENTRATION / n_topics), int(rng.integers(2**32))
     model = fit_anchors(Corpus(sample), n_topics, alpha=alpha, seed=seed).model
     return np.ascontiguousarray(model.topics.T * model.shares.mean(axis=0) * words)
+
+
+def rough_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array | None:
+    """Anchor-Bayes (K x V) with no tuning and no EM, which a chain does not miss. None if words
+    are few."""
+    if len(np.unique(counts[counts.sum(axis=1) > 1].indices[:1_000_000])) < 2 * n_topics:
+        return None
+    gram = Gram(counts)
+    words = embed(gram, spectrum(gram, gram.probabilities, n_topics, rng)[1])
+    candidates = min(CANDIDATES * n_topics, words.reaching(LOWEST_FLOOR))
+    if (corners := find_corners(words.points, candidates, n_topics, np.empty(0, int))) is None:
+        return None
+    mixtures = recover_l2(words.points, words.points[corners])
+    return normalize_rows(words.expected_counts(mixtures).T + ETA)
 
 
 def require_corners(words: Words, floor: int, n_topics: int, fixed: Array) -> Array:
@@ -136,30 +160,29 @@ def require_corners(words: Words, floor: int, n_topics: int, fixed: Array) -> Ar
     )
 
 
-def _expected_counts(gram: Gram, words: Words, corners: Array, recovery: str) -> tuple[Array, int]:
-    """Bayes' rule, unnormalised: each term's count times P(topic | term), as V x K."""
-    if recovery == "kl":
-        posteriors, unconverged = recover_kl(words.points, words.points[corners])
-    else:
-        posteriors, unconverged = recover_l2(words.points, words.points[corners]), 0
-    expected = np.zeros((len(gram.probabilities), len(corners)))
-    expected[words.terms] = gram.tokens * words.probabilities[:, None] * posteriors
-    return expected, unconverged
-
-
 def _finish(
-    corpus: Corpus, trial: Trial, expected: Array, anchors: Array, alpha: float, steps: int | None
+    corpus: Corpus, halves: Halves, expected: Array, anchors: Array, alpha: float, steps: int | None
 ) -> tuple[Array, Array, int]:
     """The shares, topics and EM steps. Unless steps were asked for, EM must beat its start.
 
     Its approximations and its prior leave a bias that more documents do not remove.
     """
-    start = smoothed_topics(expected, anchors)
+    start = anchored_topics(expected + ETA, anchors)
     if steps != 0:
         shares, topics, taken = refine(corpus.counts, expected, anchors, alpha, steps)
-        if steps or trial.best_score(topics, alpha) > trial.best_score(start, alpha):
+        if steps or _best_score(topics, alpha, halves) > _best_score(start, alpha, halves):
             return shares, topics, taken
     return fold_in(corpus.counts, start, alpha), start, 0
+
+
+def _best_score(topics: Array, alpha: float, halves: Halves) -> float:
+    """Under flatter priors too, as too small an alpha favours blurred topics."""
+    best = -np.inf
+    for factor in (1, *FLATTER):
+        if (score := completion_log_likelihoods(topics, factor * alpha, *halves).sum()) <= best:
+            break
+        best = score
+    return best
 
 
 def _check_options(
@@ -216,24 +239,22 @@ def _data_warnings(corpus: Corpus, gram: Gram, eigenvalues: Array, anchors: Arra
         )
 
 
-def choose_floor(
-    trial: Trial, gram: Gram, words: Words, n_topics: int, fixed: Array, alpha: float
-) -> int:
-    """The floor whose topics score best in the trial.
+def choose_floor(halves: Halves, words: Words, n_topics: int, fixed: Array, alpha: float) -> int:
+    """The floor whose topics best complete the documents, in their commonest words.
 
     Each floor tried admits twice as many words as the last, until two in a row do worse.
     """
-    tried = np.isin(words.terms, trial.terms)
-    points, frequencies = words.points[tried], gram.tokens * words.probabilities[tried, None]
-    expected = np.zeros((len(gram.probabilities), n_topics))
+    common = slice(max(CANDIDATES * n_topics, 1_000))
+    seen, unseen = (half[:, words.terms[common]] for half in halves)
     scores: dict[int, float] = {}
     best = LOWEST_FLOOR
     for floor in _ladder(words, n_topics):
         corners = find_corners(words.points, words.reaching(floor), n_topics, fixed)
         if corners is None:
             continue
-        expected[words.terms[tried]] = frequencies * recover_l2(points, words.points[corners])
-        scores[floor] = trial.score(normalize_rows(expected.T + ETA), alpha)
+        mixtures = recover_l2(words.points[common], words.points[corners])
+        topics = normalize_rows(mixtures.T * words.counts[common] + ETA)
+        scores[floor] = completion_log_likelihoods(topics, alpha, seen, unseen).sum()
         best = max(scores, key=scores.__getitem__)
         if sum(lower < best for lower in scores) == PATIENCE:
             break
@@ -241,6 +262,7 @@ def choose_floor(
 
 
 def _ladder(words: Words, n_topics: int) -> list[int]:
-    sizes = np.minimum(4 * n_topics * 2 ** np.arange(24), len(words.terms))
+    sizes = 4 * n_topics * 2 ** np.arange(24)
+    sizes = np.where(1.5 * sizes < len(words.terms), sizes, len(words.terms))
     floors = np.maximum(words.document_frequencies[sizes - 1], LOWEST_FLOOR)
     return sorted(set(floors.tolist()), reverse=True)

@@ -16,10 +16,8 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.fit.spans import row_blocks
 from topicbounds.kernels.anchors import add_pair_product
-from topicbounds.kernels.simd import layout_of, padded
+from topicbounds.kernels.simd import layout_of, padded, padded_width
 
-EXTRA_COLUMNS = 20
-SUBSPACE_ITERATIONS = 3
 LARGEST_DENSE_VOCABULARY = 10_000
 ITERATIONS = 200
 TOLERANCE = 1e-5  # summed over the entries
@@ -86,6 +84,17 @@ class Words:
     document_frequencies: Array
     probabilities: Array
     points: Array  # a row a term
+    gram: Gram
+
+    @property
+    def counts(self) -> Array:
+        return self.gram.tokens * self.probabilities
+
+    def expected_counts(self, mixtures: Array) -> Array:
+        """Bayes' rule, unnormalised: every term's count times P(topic | term), as V x K."""
+        expected = np.zeros((len(self.gram.probabilities), mixtures.shape[1]))
+        expected[self.terms] = self.counts[:, None] * mixtures
+        return expected
 
     def reaching(self, floor: int) -> int:
         """How many are in at least this many documents."""
@@ -96,15 +105,21 @@ class Words:
 
 
 def spectrum(
-    gram: Gram | Array, probabilities: Array, n_topics: int, rng: np.random.Generator
+    gram: Gram | Array,
+    probabilities: Array,
+    n_topics: int,
+    rng: np.random.Generator,
+    rough: bool = False,
 ) -> tuple[Array, Array]:
     """The top K eigenvalues of the balanced Gram matrix, and its rows in their eigenvectors.
 
     Each coordinate is divided by the root of its eigenvalue, which about evens out their noise.
+    ``rough`` ones take half the time, and are as good a start for EM.
     """
     scale = balance(probabilities)[:, None]
-    image = scale * (gram @ (scale * rng.standard_normal((len(scale), n_topics + EXTRA_COLUMNS))))
-    for _ in range(SUBSPACE_ITERATIONS):
+    columns, iterations = (padded_width(n_topics + 12), 2) if rough else (n_topics + 20, 3)
+    image = scale * (gram @ (scale * rng.standard_normal((len(scale), columns))))
+    for _ in range(iterations):
         basis = _orthonormal(image)
         image = scale * (gram @ (scale * basis))
     values, vectors = np.linalg.eigh(basis.T @ image)
@@ -132,7 +147,7 @@ def embed(gram: Gram, rows: Array | None) -> Words:
         )
     points = gram.dense(terms) if rows is None else rows[terms]
     points /= gram.probabilities[terms, None]
-    return Words(terms, frequencies[terms], gram.probabilities[terms], points)
+    return Words(terms, frequencies[terms], gram.probabilities[terms], points, gram)
 
 
 def topic_cooccurrence(gram: Gram | Array, probabilities: Array, topics: Array) -> Array:

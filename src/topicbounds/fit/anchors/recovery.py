@@ -10,10 +10,11 @@ from scipy.linalg.blas import dger
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.spans import row_blocks
-from topicbounds.kernels.anchors import simplex_least_squares
+from topicbounds.kernels.anchors import minimise_on_simplex
 
 SWAP_SWEEPS = 2
 IN_SPAN = 1e-10  # squared distance from a span, as a share of the largest squared norm
+EXACT, ROUGH = 1e-9, 3e-4  # the last change in a weight
 KL_GAP = 1e-8  # nats above the least divergence
 NEWTON_STEPS = 100
 
@@ -72,12 +73,13 @@ class _Span:
         self._inverse -= np.outer(self._inverse[slot], direction)
 
 
-def recover_l2(points: Array, corners: Array) -> Array:
+def recover_l2(points: Array, corners: Array, tolerance: float = ROUGH) -> Array:
     """The weights of the nearest mixture in Euclidean distance."""
-    weights = np.zeros((len(points), len(corners)))
-    inner = corners @ corners.T
+    inner, targets = corners @ corners.T, points @ corners.T
+    nearest = (inner.diagonal() / 2 - targets).argmin(axis=1)
+    weights, slopes = np.eye(len(corners))[nearest], inner[nearest] - targets
     for rows in row_blocks(len(points), 8.0 * len(points) * len(corners) ** 2):
-        simplex_least_squares(inner, points[rows] @ corners.T, weights[rows])
+        minimise_on_simplex(inner, weights[rows], slopes[rows], tolerance)
     return weights
 
 
@@ -103,8 +105,8 @@ def _minimise_kl(target: Array, columns: Array, weights: Array) -> bool:
         scaled = columns * (np.sqrt(target) / fitted)[:, None]
         hessian = scaled.T @ scaled
         hessian += 1e-9 * np.diag(hessian.diagonal() + 1)  # a rare word leaves it singular
-        newton = np.zeros((1, len(weights)))
-        simplex_least_squares(hessian, (hessian @ weights + slopes)[None], newton)
+        newton = weights[None].copy()
+        minimise_on_simplex(hessian, newton, -slopes[None], EXACT)
         step = newton[0] - weights
         # Losing at most half of any probability keeps the quadratic model close to the truth.
         weights += step / max(1, -2 * (columns @ step / fitted).min())

@@ -1,12 +1,14 @@
 """What the anchor estimator returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import listing
 from topicbounds.core.model import Factorization
 from topicbounds.core.subsets import in_terms
+from topicbounds.fit.anchors.gram import Gram, topic_cooccurrence
 from topicbounds.fit.em import fold_in
 
 
@@ -17,7 +19,6 @@ class AnchorFit:
     Attributes:
         model: The shares (D x K) and topics (K x V).
         anchors: K terms, in the order of their topics.
-        cooccurrence: R (K x K), the probability that two words of a document have these topics.
         floor: Anchors were sought among terms in at least this many documents.
         steps: The EM steps that refined the topics.
         alpha: The Dirichlet prior on a document's shares.
@@ -27,12 +28,17 @@ class AnchorFit:
 
     model: Factorization
     anchors: tuple[str, ...]
-    cooccurrence: Array
     floor: int
     steps: int
     alpha: float
     supplied: int
     warnings: tuple[str, ...]
+    _gram: Gram
+
+    @cached_property
+    def cooccurrence(self) -> Array:
+        """R (K x K), the probability that two words of a document have these topics."""
+        return topic_cooccurrence(self._gram, self._gram.probabilities, self.model.topics)
 
     def shares_for(self, corpus: Corpus) -> Factorization:
         """New documents' shares under these topics.
