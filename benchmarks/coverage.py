@@ -7,27 +7,30 @@ from scipy.spatial.distance import cdist
 
 import topicbounds as tb
 from benchmarks.corpora import kept
-from benchmarks.coverage_designs import Trial, draw_trial
+from benchmarks.coverage_designs import GENERATED, Trial, draw_trial
 
 PLAIN = ("blogs", "kos", "fomc")
 # The design, and topics beyond the true number.
 CASES = [
     *((design, 0) for design in (*PLAIN, "panel")),
     *(("blogs", spare) for spare in (-2, 2)),
-    *((f"{design} bursty", 0) for design in (*PLAIN, "panel", "precise", "survey", "states")),
+    *(("blogs bursty", spare) for spare in (-2, 2)),
+    *((f"{design} bursty", 0) for design in (*PLAIN, "precise", *GENERATED)),
 ]
-SEEDS, PEER_SEEDS = 20, 5
+SEEDS, PEER_SEEDS = range(200, 230), range(5)
 REFITS = 8  # fewer than the default, to afford more corpora; the interval hardly depends on them
 KINDS = ("share ~ x", "herfindahl ~ x", "y ~ share")
 
 
 def run(data, quick):
-    trials = [audited(data, *case, seed) for case in CASES for seed in range(1 if quick else SEEDS)]
+    trials = [
+        audited(data, *case, seed) for case in CASES for seed in SEEDS[: 1 if quick else None]
+    ]
     trials += [
         by_peer(data, design, peer, seed)
         for design in PLAIN
         for peer in PEERS
-        for seed in range(1 if quick else PEER_SEEDS)
+        for seed in PEER_SEEDS[: 1 if quick else None]
     ]
     return summarised(pd.concat(trials)).to_dict("records")
 

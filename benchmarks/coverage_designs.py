@@ -1,8 +1,8 @@
 """Corpora whose true regression coefficients are known.
 
 Three designs sample documents from a fit to real text and make one group's twice as long as the
-other's. Another has little noise in y, and another is a panel of firms. The audit's interval was
-tuned on those, with seeds from 100. ``survey`` and ``states`` were written down afterwards.
+other's. Another has little noise in y, and the rest are generated. The audit's interval was tuned
+with seeds below 200. ``speeches`` and ``reviews`` were written down afterwards.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+
+from topicbounds.core.arrays import normalize_rows
 
 # The population; documents; words a document in the group and outside it; y's noise over signal.
 SIZES = {
@@ -162,4 +164,47 @@ def _states(data: Path, rng: np.random.Generator, bursty: bool) -> Trial:
     return Trial(counts[:, used], metadata, *model, truth, errors="cluster(state)")
 
 
-GENERATED = {"panel": _panel, "survey": _survey, "states": _states}
+def _speeches(data: Path, rng: np.random.Generator, bursty: bool) -> Trial:
+    """700 speeches of about 300 words on nine topics, along a scale of ideology."""
+
+    def draw(count, rng):
+        x = rng.uniform(-1, 1, count)
+        means = softmax(np.outer(x, np.resize([0.6, -0.4, 0.0], 9)) + np.linspace(0.4, -0.4, 9), 1)
+        return x, normalize_rows(rng.standard_gamma(3 * means))
+
+    topics, (x, shares) = population(data, "blogs")[1][1:], draw(700, rng)
+    lengths = np.ceil(rng.lognormal(np.log(250) + 0.3 * x, 0.6)).astype(int)
+    return _cross_section(draw, x, shares, topics, lengths, 4, rng, bursty)
+
+
+def _reviews(data: Path, rng: np.random.Generator, bursty: bool) -> Trial:
+    """4,000 reviews of about 35 words, each on a few of twelve topics. High ratings are briefer."""
+
+    def draw(count, rng):
+        x = rng.integers(1, 6, count)
+        logits = np.outer(x - 3, np.resize([0.15, 0.0, -0.2, 0.05], 12))
+        chosen = (logits + rng.gumbel(size=logits.shape)).argsort(axis=1).argsort(axis=1) >= 9
+        return x, normalize_rows(chosen * rng.exponential(size=logits.shape))
+
+    topics, (x, shares) = population(data, "kos")[1][3:], draw(4000, rng)
+    lengths = 3 + rng.poisson((50 - 7 * x) * rng.lognormal(0, 0.4, len(x)))
+    return _cross_section(draw, x, shares, topics, lengths, 5, rng, bursty)
+
+
+def _cross_section(draw, x, shares, topics, lengths, cause, rng, bursty) -> Trial:
+    """``draw`` gives further x and shares, for the true slopes."""
+    counts = _words(lengths, shares @ topics, rng, bursty)
+    y = EFFECT * (shares[:, cause] + 1.5 * shares[:, cause].std() * rng.standard_normal(len(x)))
+    many, everyone = draw(1_000_000, np.random.default_rng(2**31))
+    metadata, used = pd.DataFrame({"x": x, "y": y}), counts.any(axis=0)
+    truth = _true_slopes(everyone, many - many.mean())
+    return Trial(counts[:, used], metadata, shares, topics[:, used], cause, truth)
+
+
+GENERATED = {
+    "panel": _panel,
+    "survey": _survey,
+    "states": _states,
+    "speeches": _speeches,
+    "reviews": _reviews,
+}

@@ -105,8 +105,15 @@ def test_the_interval_converges_as_refits_are_added_and_ignores_a_stray_one():
 def test_removing_the_simulated_bias_never_makes_a_finding(estimate, bias):
     fits = FitEstimates(*np.array([[estimate], [0.1], [0.1], [1]]))
     found = judge([replace(figures(nearby=(), biases=np.array([bias])), refits=fits)])[0]
-    assert found.overall.estimate == pytest.approx(estimate - 1.5 * bias)
+    assert found.overall.estimate == pytest.approx(estimate - 2 * bias)
     assert not found.overall.sign()
+
+
+@pytest.mark.parametrize(("effect", "weight"), [(1, 0.2), (2, 0.2), (6, 0.6), (40, 1)])
+def test_bursts_raise_the_variance_of_the_draws_and_the_weight_of_the_refits(effect, weight):
+    variance = 0.05**2 + effect * (0.1**2 - 0.05**2) + (weight + 1 / 3) * 0.1**2
+    found = finding(design_effect=effect).overall
+    assert found.upper - found.estimate == pytest.approx(1.959964 * np.sqrt(variance))
 
 
 def test_the_users_own_fit_is_not_averaged_in():

@@ -6,7 +6,7 @@ estimates under the topics that made it, on the same words, so that little sampl
 
 Much of the bias comes from the prior, which expects shares near zero and blurs the topics to get
 them. Drawn shares agree with the prior too well to show that, and their posterior means have no
-zeros at all. Real shares lie between the two, so the simulations take both.
+zeros at all. Real shares lie between the two, so the simulations take both, and mostly the means.
 """
 
 from collections.abc import Callable, Mapping
@@ -23,11 +23,18 @@ from topicbounds.corrections.estimation import Estimation
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.overfitting import fit_half
 from topicbounds.corrections.regressions import AuditedRegression
-from topicbounds.fit.ensemble import EnsemblePlan, JointDraw, Member
+from topicbounds.fit.ensemble import LEAST_SWEEPS, EnsemblePlan, JointDraw, Member
 from topicbounds.fit.generative import draw_bursts
 
-SIMULATIONS, DRAWS = 3, 5
+SIMULATIONS = 8
+DRAWN_EVERY = 4  # one simulation in so many takes the drawn shares
 _FIRST_STREAM = 10
+
+
+def simulations(plan: EnsemblePlan) -> list[str]:
+    """Their names. A corpus so large that it is sampled gets half as many."""
+    count = SIMULATIONS // 2 if plan.sample else SIMULATIONS
+    return [f"simulations/{number}" for number in range(count)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,21 +47,23 @@ class Calibration:
     earlier: Callable[[int], Mapping[str, Array]]
 
     def simulate(self, index: int, threads: int, report: Report | None) -> dict[str, Array]:
-        """Each row's ``bias`` in one simulation, and the fits, which serve any question."""
+        """Each row's ``bias`` in one simulation, the ``design_effect`` of the bursts, and the fits,
+        which serve any question."""
         rng, truth = task_rng(self.plan.seed, _FIRST_STREAM + index, Stream.DRAW), self.draw.member
-        shares, (topics,) = self.draw.mean_shares if index else self.draw.shares, truth.draws
-        lengths, alpha = self.estimation.words.lengths, truth.alpha
+        shares = self.draw.mean_shares if index % DRAWN_EVERY else self.draw.shares
+        lengths, alpha, (topics,) = self.estimation.words.lengths, truth.alpha, truth.draws
         words = WordCounts(draw_bursts(shares, topics, lengths, self._burstiness, rng))
         # Another machine may round its way to other words, which the earlier fits did not see.
         kept = dict(self.earlier(index))
         kept = kept if np.array_equal(kept.get("totals", ()), words.totals) else {}
         estimation = replace(self.estimation, regressions=self._regressions(shares), words=words)
         # Scores that knew a rare word's own total would be biased themselves.
-        expected = WordCounts(words.counts, (lengths / shares.sum(axis=1)) @ shares @ topics)
+        expected = WordCounts(words.counts, lengths.astype(shares.dtype) @ shares @ topics)
         exact = replace(estimation, words=expected).at(truth, errors=False)["estimate"]
-        fitter = cache(lambda: self.plan.on(words.counts))
+        # A chain that starts at the truth shows all its bias within the shortest run.
+        fitter = cache(lambda: replace(self.plan.on(words.counts), sweeps=LEAST_SWEEPS))
         if "topics" not in kept:
-            kept = vars(fitter().chain(fitter().seen, len(topics), topics, rng, report, DRAWS))
+            kept = vars(fitter().chain(fitter().seen, len(topics), topics, rng, report))
         member = Member.of(kept)
         if estimation.needs_halves and "half_topics" not in kept:
             first, second = (fit_half(fitter(), member, half) for half in range(2))
@@ -66,7 +75,9 @@ class Calibration:
             estimation = estimation.less_overfitting(halves, truth.topics)
         # The chain began at the truth, so its topics are in that order however noisy they are.
         fitted = estimation.at(replace(member, topics=truth.topics), errors=False)
-        return kept | {"totals": words.totals, "bias": fitted["estimate"] - exact}
+        design_effect = np.average(1 + (lengths - 1) * self._burstiness, weights=lengths)
+        bias = fitted["estimate"] - exact
+        return kept | {"totals": words.totals, "bias": bias, "design_effect": design_effect}
 
     @cached_property
     def _burstiness(self) -> Array:

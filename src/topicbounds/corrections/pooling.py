@@ -22,9 +22,12 @@ REACH, PULLED = 2.5, 0.1
 # The estimate is a mean over fits, and so moves less between two studies than one fit's does. This
 # weight on the variance between the fits was set by auditing random halves of real corpora.
 BETWEEN = 0.2
+# The sampler takes a repeated word for fresh evidence, so its draws and its fits differ too little.
+# Real corpora's bursts had design effects up to this one, and the weight rises with greater ones.
+USUAL_DESIGN_EFFECT = 2.0
 # Fitted topics are easier to find again than true ones were, so simulations show only part of the
 # bias. The real bias, and its standard error, over the simulated one in corpora with a known truth:
-GAIN, DOUBT = 1.5, 0.5
+GAIN, DOUBT = 2, 0.6
 # All fits share an error in the topics that neither draws nor simulations show. This floor on a
 # fit's standard error, over its sampling error, was set on corpora with a known truth.
 LEAST_INFLATION = 1.2
@@ -105,24 +108,28 @@ def pool(
     level: float,
     widening: Span,
     biases: Array,
+    design_effect: float,
     others: Sequence[Array],
 ) -> Pooled:
     """``refits`` all have estimates, and ``degrees`` of freedom belong to their sampling errors.
 
     ``widening`` is the identified set less its estimate, ``biases`` has one for each simulation,
-    and ``others`` are the estimates at other numbers of topics.
+    bursts raise the counts' variance by the ``design_effect``, and ``others`` are the estimates at
+    other numbers of topics.
     """
     estimates, count = _pulled_in(refits.estimate), len(refits)
     sampling = np.sqrt(np.square(refits.sampling_error).mean(axis=-1))
     between = estimates.var(axis=-1, ddof=1) if count > 1 else 0.0
     bias, size = (biases.mean(-1), np.square(biases).mean(-1)) if biases.size else (0.0, 0.0)
-    mean, errors = estimates.mean(axis=-1), np.square(refits.error).mean(axis=-1)
+    of_draws = np.square(refits.error).mean(axis=-1) - sampling**2
+    mean, errors = estimates.mean(axis=-1), sampling**2 + design_effect * of_draws
     centre, z = mean - GAIN * bias, ndtri((1 + level) / 2)
     # What attenuates an estimate attenuates its error, so undoing that must not make a finding.
     stretch = 1 + np.maximum(abs(centre) - abs(mean), 0) / np.maximum(abs(mean), z * sampling)
     total = np.maximum(errors, (LEAST_INFLATION * sampling) ** 2) + DOUBT**2 * size
     shared = np.maximum(total, stretch**2 * errors) - sampling**2
-    spread = z * stretch * np.sqrt(between * (BETWEEN + 1 / count))
+    weight = np.clip(BETWEEN * design_effect / USUAL_DESIGN_EFFECT, BETWEEN, 1)
+    spread = z * stretch * np.sqrt(between * (weight + 1 / count))
     below, above = np.nan_to_num(widening[1:])
     moved = [centre, *(centre + x - np.median(refits.estimate, axis=-1) for x in others)]
     parts = {

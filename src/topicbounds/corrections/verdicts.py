@@ -46,6 +46,7 @@ class Figures:
     # For each nearby number of topics, its fits and whether it predicts as well.
     nearby: Sequence[tuple[FitEstimates, bool]] = ()
     biases: Array = field(default_factory=lambda: np.empty(0))
+    design_effect: float = 1.0
     known_obstacle: Obstacle | None = None
 
     @cached_property
@@ -117,7 +118,7 @@ class Figures:
     def _pool(self, choose: Any, biases: Array) -> tuple[Pooled, list[Array]]:
         """``choose(count)`` picks among fits: all of them, or resamples."""
         refits, medians = self.refits.estimated(), self._medians(choose)
-        parts = self.degrees, self.level, self.widening, biases
+        parts = self.degrees, self.level, self.widening, biases, self.design_effect
         pooled = pool(refits[choose(len(refits))], *parts, [x for x, counts in medians if counts])
         return pooled, [each for each, _ in medians]
 
@@ -166,8 +167,9 @@ class Figures:
         ):
             return False
         rng, biases = np.random.default_rng(0), self._biases
-        if len(biases) > 1:  # they are too few to resample, and all begin at one draw
-            biases = biases + biases.std(ddof=1) * rng.standard_normal((RESAMPLES, 1))
+        if len(biases) > 1:  # all begin at one draw, so their mean's error is taken twice
+            error = 2 * biases.std(ddof=1) / np.sqrt(len(biases))
+            biases = biases + error * rng.standard_normal((RESAMPLES, 1))
         pooled, medians = self._pool(lambda n: rng.integers(n, size=(RESAMPLES, n)), biases)
         lower, upper = pooled.ends(self.level if verdict is Conclusion.REVERSED else 1 - size)
         sign = (lower > self.rounding) * 1 - (upper < -self.rounding)

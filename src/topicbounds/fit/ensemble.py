@@ -77,10 +77,8 @@ class JointDraw(NamedTuple):
     """Shares and topics from the posterior."""
 
     shares: Array
-    mean_shares: Array  # under the same topics, each row up to a factor
-    member: (
-        Member  # whose one draw is the topics. Its mean is less noisy, and serves to match them.
-    )
+    mean_shares: Array  # under the same topics
+    member: Member  # its one draw is the topics; its mean is less noisy, and serves to match them
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,10 @@ class EnsemblePlan:
         if self.sample is not None and self.sample < counts.shape[0]:
             documents = np.sort(rng.choice(counts.shape[0], self.sample, replace=False))
             counts = counts[documents]
-        return Fitter(documents, *split_words(counts, rng, 1 - HELD_OUT), self.seed)
+        seen, unseen = split_words(counts, rng, 1 - HELD_OUT)
+        # A small corpus leaves its topics uncertain, and can afford a longer average.
+        sweeps = int(np.clip(WORK / max(seen.data.sum(), 1), LEAST_SWEEPS, MOST_SWEEPS))
+        return Fitter(documents, seen, unseen, self.seed, sweeps - sweeps % (2 * STATES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,12 +121,7 @@ class Fitter:
     seen: sparse.csr_array
     unseen: sparse.csr_array
     seed: int
-
-    @cached_property
-    def sweeps(self) -> int:
-        """A small corpus leaves its topics uncertain, and can afford a longer average."""
-        sweeps = int(np.clip(WORK / max(self.seen.data.sum(), 1), LEAST_SWEEPS, MOST_SWEEPS))
-        return sweeps - sweeps % (2 * STATES)
+    sweeps: int
 
     def refit(
         self, tasks: Sequence[tuple[int, int]], index: int, threads: int, report: Report | None
@@ -175,10 +171,11 @@ class Fitter:
         for state in sample_chain(rows, len(total), rng, start=start.topics, **options):
             total += state.topic_parameters
         topics, alpha = dirichlet_rows(state.topic_parameters, rng), state.priors.alpha
-        means = Member.given(topics, alpha).share_parameters(counts)
-        parameters = state.share_parameters if rows.shape == counts.shape else means
+        means = mean_shares(counts, topics, alpha).astype(np.float32)
+        parameters = state.share_parameters
+        if rows.shape != counts.shape:
+            parameters = means * (counts.sum(axis=1) + alpha.sum()).astype(np.float32)[:, None]
         member = replace(Member.given(normalize_rows(total), alpha), draws=topics[None])
-        means = means.astype(np.float32)
         return JointDraw(dirichlet_rows(parameters, rng), means, member)
 
 
@@ -211,10 +208,10 @@ class Ensemble:
         losses, retained = np.zeros(len(self.names)), np.ones(len(self.names), dtype=bool)
         for size in set(self.sizes.tolist()):
             own = np.flatnonzero(self.sizes == size)
-            ranked = own[np.argsort([-self._gains([at]).sum() for at in own], kind="stable")]
-            yardstick = self._gains([ranked[len(own) // 4]])
+            ranked = own[np.argsort(-self._gains[own].sum(axis=1), kind="stable")]
+            yardstick = self._gains[ranked[len(own) // 4]]
             for at in own:
-                losses[at], worse = shortfall(self._gains([at]), yardstick, LARGEST_LOSS)
+                losses[at], worse = shortfall(self._gains[at], yardstick, LARGEST_LOSS)
                 retained[at] = not worse
         return losses, retained
 
@@ -229,7 +226,7 @@ class Ensemble:
         Fewer topics must predict no worse, and more must predict better.
         """
         own, other = (
-            self._gains(np.flatnonzero((self.sizes == each) & self.losses[1]))
+            self._gains[(self.sizes == each) & self.losses[1]].mean(axis=0)
             for each in (self.plan.n_topics, size)
         )
         if size < self.plan.n_topics:
@@ -239,7 +236,7 @@ class Ensemble:
     def consensus(self, totals: Array) -> Member:
         """Of the default refits, so that more do not change it. The most common topic is first."""
         usual = default_refits(totals.sum(), self.plan.n_topics)
-        first = Ensemble(self.plan, min(self.count, usual), self.load)
+        first = self if self.count <= usual else replace(self, count=usual)
         parts = [self.load(name, skip=("draws", "gains")) for name in first.retained]
         topics = consensus([each["topics"] for each in parts], totals)
         partners = [match_topics(topics, each["topics"], totals).partners for each in parts]
@@ -255,9 +252,9 @@ class Ensemble:
         fits = (self.load(name, skip=("draws", "gains"))["topics"] for name in self.retained)
         return np.mean([match_topics(topics, each, totals).found for each in fits], axis=0)
 
-    def _gains(self, places: Iterable[Any]) -> Array:
-        names = [self.names[at] for at in places]
-        return sum(self.load(x, skip=("topics", "draws"))["gains"] for x in names) / len(names)  # type: ignore[return-value]
+    @cached_property
+    def _gains(self) -> Array:
+        return np.array([self.load(x, skip=("topics", "draws"))["gains"] for x in self.names])
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from topicbounds.core.arrays import Array
 from topicbounds.core.model import Factorization
 from topicbounds.corrections import findings
-from topicbounds.corrections.calibration import SIMULATIONS
+from topicbounds.corrections.calibration import simulations
 from topicbounds.corrections.counterparts import Recurring
 from topicbounds.corrections.estimation import ESTIMATED
 from topicbounds.corrections.findings import Answer, Codes, Counterpart, FitRecord, Obstacle, Span
@@ -30,7 +30,6 @@ from topicbounds.workflows.refitting import load_from, plan_in
 
 OWN_MODEL, ADDED, REFIT = "your model", "added", "refit"
 TOP_WORDS, LEAST_REFITS = 8, 3
-SIMULATED = tuple(f"simulations/{number}" for number in range(SIMULATIONS))
 
 
 def recurring_in(ensemble: Ensemble, reference: Array | None, totals: Array) -> Recurring:
@@ -75,6 +74,7 @@ class Answering:
     """``usual`` is ``at_model`` for every regression, and ``runs`` are the searches made."""
 
     stored: StoredAudit  # which may be unfinished
+    regressions: Sequence[AuditedRegression]
     usual: Sequence[Array]
     top_words: Sequence[Sequence[str]]
     recurring: Recurring | None
@@ -88,7 +88,7 @@ class Answering:
             figures = (each.tolist() for each in (ensemble.sizes, *ensemble.losses))
             records = list(map(FitRecord, names, [REFIT] * len(ensemble.names), *figures))
             records.append(FitRecord("consensus", "consensus", identity["topics"], np.nan, True))
-        corrected = any(each.method for each in self.stored.regressions)
+        corrected = any(each.method for each in self.regressions)
         if self.stored.has_own_model and (self.stored.has_counts or corrected):
             records.append(FitRecord("yours", OWN_MODEL, identity["topics"], np.nan, True))
         added = enumerate(identity["added fits"])
@@ -118,23 +118,26 @@ class Answering:
 
     @cached_property
     def _targets(self) -> list[tuple[int, AuditedRegression, Target]]:
-        return [(at, x, y) for at, x in enumerate(self.stored.regressions) for y in x.targets]
+        return [(at, x, y) for at, x in enumerate(self.regressions) for y in x.targets]
 
     @cached_property
     def _of_topics(self) -> list[AuditedRegression]:
         """The regressions whose answer rests on the topics, which one with codes does not."""
-        return [each for each in self.stored.regressions if not each.coding]
+        return [each for each in self.regressions if not each.coding]
+
+    @cached_property
+    def _simulations(self) -> list[str]:
+        plan = plan_in(self.stored.request.identity)
+        return simulations(plan) if plan and self._of_topics else []
 
     def _figures(self, fits: list[FitRecord], count: int) -> Iterator[Figures]:
         stored, ensemble = self.stored, self._ensemble(count)
         records = [stored.arrays(f"estimates/{each.name}") for each in fits]
         shape = len(fits), len(self._targets)
         tables = [np.reshape([each[name] for each in records], shape) for name in ESTIMATED[:4]]
-        simulated = (
-            stored.arrays(x, skip=("topics", "draws", "half_topics"))
-            for x in SIMULATED
-            if ensemble and self._of_topics
-        )
+        simulated = [
+            stored.arrays(x, skip=("topics", "draws", "half_topics")) for x in self._simulations
+        ]
         biases = np.reshape([each["bias"] for each in simulated], (-1, shape[1]))
         starts, sizes = (np.array([getattr(x, name) for x in fits]) for name in ("start", "topics"))
         counted = np.isin(starts, [REFIT, ADDED]) & np.array([x.retained for x in fits], dtype=bool)
@@ -148,7 +151,7 @@ class Answering:
             for k in sorted(set(sizes[~same].tolist()))
         ]
         ranges, at_draw = (
-            ranges_in(stored.run(x, self.runs), stored.regressions) for x in (EQUIVALENT, DRAW)
+            ranges_in(stored.run(x, self.runs), self.regressions) for x in (EQUIVALENT, DRAW)
         )
         widening = np.where(np.isnan(offsets(at_draw)), offsets(ranges), offsets(at_draw))
         for at, (place, regression, target) in enumerate(self._targets):
@@ -177,6 +180,7 @@ class Answering:
                 refits=estimates[refits],
                 nearby=[(estimates[chosen], as_good) for chosen, as_good in nearby],
                 biases=biases[:, at],
+                design_effect=float(simulated[0]["design_effect"]) if simulated else 1.0,
                 known_obstacle=self._obstacle(regression, target),
             )
 
@@ -280,13 +284,14 @@ class Answering:
             used = "; ".join(each.sentence for each in methods)
             used = used if self.stored.has_counts else UNSHRUNK
             yield f"Because the prior shrinks the shares of short documents most, {used}."
-        yield from {x.method.sentence for x in self.stored.regressions if x.coding and x.method}
+        yield from {x.method.sentence for x in self.regressions if x.coding and x.method}
         if count and any(each.needs_jackknife for each in regressions):
             yield "A half-sample jackknife allows for each document's own influence on the topics."
         if count and any(each.repeatable for each in methods):
             yield (
-                f"We measured the bias that the fitted topics leave in {SIMULATIONS} corpora "
-                f"simulated from the fit, removed {GAIN} times that, and widened the interval."
+                f"We measured the bias that the fitted topics leave in {len(self._simulations)} "
+                f"corpora simulated from the fit, removed {GAIN} times that, and widened the "
+                "interval."
             )
         if self.runs:
             yield (

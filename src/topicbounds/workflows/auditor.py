@@ -15,7 +15,7 @@ from topicbounds.core.driver import Execution, Report, complete
 from topicbounds.core.errors import Caution
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
-from topicbounds.corrections.calibration import Calibration
+from topicbounds.corrections.calibration import Calibration, simulations
 from topicbounds.corrections.counterparts import Recurring, stand_ins
 from topicbounds.corrections.estimation import Estimation
 from topicbounds.corrections.findings import Answer
@@ -40,7 +40,7 @@ from topicbounds.store.stored_audit import (
     StoredAudit,
 )
 from topicbounds.store.stored_run import record_request
-from topicbounds.workflows.answering import SIMULATED, TOP_WORDS, Answering, at_model, recurring_in
+from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
 from topicbounds.workflows.identified_sets import is_affordable, search_draw, search_reference
 from topicbounds.workflows.refitting import Refitting, identify_plan, load_from
 
@@ -97,8 +97,7 @@ class Auditor:
             runs += self._at_a_draw(estimation, consensus, search=bool(runs))
             estimation = self._less_overfitting(estimation, consensus)
         stored = StoredAudit(folder.path, folder.manifest, folder.keep_alive)
-        vars(stored)["regressions"] = regressions
-        answering = Answering(stored, usual, top_words, recurring, runs)
+        answering = Answering(stored, regressions, usual, top_words, recurring, runs)
         while True:
             if estimation:
                 self._estimate(estimation, [each.name for each in answering.fits(count)])
@@ -203,18 +202,20 @@ class Auditor:
         refitting, corpus = self.refitting, self.corpus
         assert refitting and corpus
         joint = refitting.fitter.joint_draw(corpus.counts, consensus)
-        draw = Factorization.trusted(joint.shares, joint.member.draws[0], corpus.labels)
         of_topics = replace(
             estimation, regressions=[x for x in estimation.regressions if not x.coding]
         )
         searched = search and search_draw(
-            self.folder, of_topics, draw, joint.member.topics, self.execution
+            self.folder, of_topics, joint, corpus.labels, self.execution
         )
-        earlier = [
-            refitting.of_earlier(x) if refitting.has_earlier_consensus else {} for x in SIMULATED
-        ]
-        calibration = Calibration(estimation, self.plan, joint, earlier.__getitem__)
-        complete(self.folder.tasks(SIMULATED), calibration.simulate, self._here, "Simulating")
+        joint = joint._replace(shares=joint.shares.astype(np.float32))  # half the memory
+        names = simulations(self.plan)
+
+        def earlier(index: int) -> dict[str, Array]:
+            return refitting.of_earlier(names[index]) if refitting.has_earlier_consensus else {}
+
+        calibration = Calibration(estimation, self.plan, joint, earlier)
+        complete(self.folder.tasks(names), calibration.simulate, self._here, "Simulating")
         return (DRAW,) * searched
 
     def _less_overfitting(self, estimation: Estimation, consensus: Member) -> Estimation:

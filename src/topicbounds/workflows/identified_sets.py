@@ -12,9 +12,11 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.driver import Execution
+from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.estimation import Estimation
 from topicbounds.corrections.regressions import CONTRAST, JUDGED, PREDICTION, AuditedRegression
+from topicbounds.fit.ensemble import JointDraw
 from topicbounds.identified_set.certificates.certify import ALL_ITEMS_UP_TO
 from topicbounds.identified_set.certificates.measures import outer_range
 from topicbounds.identified_set.certificates.region import enclose_fit
@@ -53,17 +55,18 @@ def search_reference(
 def search_draw(
     folder: RunFolder,
     estimation: Estimation,
-    draw: Factorization,
-    mean: Array,
+    joint: JointDraw,
+    labels: Labels,
     execution: Execution,
 ) -> bool:
     """Search only for what has no outer range, which is far cheaper. False if there is nothing.
 
     A regression is left out if its keywords pick other topics here than its own topics' partners,
-    which are found among the ``mean`` topics that the draw scatters about.
+    which are found among the mean topics that the draw scatters about.
     """
+    draw = Factorization.trusted(joint.shares, joint.member.draws[0], labels)
     region, measures = enclose_fit(draw), []
-    for regression, names, _ in estimation.cases(mean)[0].values():
+    for regression, names, _ in estimation.cases(joint.member.topics)[0].values():
         if all(x.locate(draw.topics) == x.locate(names) for x in regression.named_topics):
             for each in regression.measures((CONTRAST, PREDICTION)):
                 proved = np.isfinite(outer_range(each, region, each.focus).lower)

@@ -92,7 +92,12 @@ def _check_answer(
         estimation = Estimation.without_counts(regressions, model)
         yield from _check_estimates(stored, estimation, outcome, progress)
     answering = Answering(
-        stored, usual, model.top_words(TOP_WORDS), recurring, stored.outcome.comparisons
+        stored,
+        regressions,
+        usual,
+        model.top_words(TOP_WORDS),
+        recurring,
+        stored.outcome.comparisons,
     )
     expected, held = answering.answer(stored.outcome.count).stored(), stored.answer.stored()
     for part in ("coefficients", "counterparts", "fits", "top_words", "recurrence"):
