@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.stats import multinomial
 
 import topicbounds as tb
+from topicbounds.corrections import noisy_shares
 from topicbounds.corrections.binding import AuditSpec, as_regressions, bind_regressions
 from topicbounds.corrections.equal_lengths import subsample
 from topicbounds.corrections.estimation import Estimation
@@ -59,6 +60,16 @@ def test_the_mean_over_every_possible_document_is_the_truth(no_bursts):
     assert chances @ index == pytest.approx(shares @ shares)
     noise = unbiased.shares - shares
     assert unbiased.summed_covariance(chances) == pytest.approx((noise.T * chances) @ noise)
+
+
+@pytest.mark.parametrize("formula", ["herfindahl ~ x", "y ~ share(oil0) + x | firm"])
+def test_a_large_corpus_in_single_precision_gives_the_same(simulate, monkeypatch, formula):
+    corpus, truth = simulate(400, 1)
+    _, *expected = corrected(corpus, truth, formula)
+    monkeypatch.setattr(noisy_shares, "_LARGE", 0)
+    monkeypatch.setattr(noisy_shares, "_BLOCK", 1000)
+    _, *found = corrected(corpus, truth, formula)
+    assert np.array(found) == pytest.approx(np.array(expected), rel=1e-4)
 
 
 def test_copies_of_a_topic_disturb_no_other():

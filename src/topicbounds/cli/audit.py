@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import topicbounds as tb
 from topicbounds.cli.inputs import add_input_options, read_inputs
 from topicbounds.cli.question import add_question_options, read_statistics
-from topicbounds.cli.running import add_running_options, given, open_execution
-from topicbounds.cli.terminal import tell
+from topicbounds.cli.running import add_running_options, given, open_execution, show_summary
+from topicbounds.cli.terminal import say, tell
 from topicbounds.core.errors import InputError
 
 
@@ -72,17 +71,12 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def show(result: tb.Audit, out: Path) -> None:
     """Print the gist, with warnings and notes on stderr, and write the report."""
-    from topicbounds.results.text import as_text, wrapped
-
-    summary = result.in_brief()
-    print(as_text(replace(summary, warnings=(), notes=())), flush=True)
-    tell("Warning", summary.warnings)
-    tell("Note", summary.notes)
+    show_summary(result.in_brief())
     if not (result.stored.has_counts or all(x.coding for x in result.stored.regressions)):
         tell("Note", ["For a verdict, repeat this with the counts as INPUT, and another --out."])
     page = out / tb.write_report(result).name
     print(f"\nEvery step is in {out / 'audit.csv'}, and the report is {page}.")
-    print("\n".join(wrapped(result.stored.disclosure)))
+    say(result.stored.disclosure)
 
 
 def _sizes(text: str) -> list[int]:

@@ -38,8 +38,10 @@ class WordCounts:
 
     def mean(self, scores: Array, weights: sparse.csr_array | None = None) -> Array:
         """Each document's mean (D x J) of V x J scores; ``weights`` stand in for the counts."""
-        means = np.empty((len(self.lengths), scores.shape[1]))
         large = self.counts.nnz * scores.shape[1] > _LARGE
+        shape = len(self.lengths), scores.shape[1]
+        # Large ones are kept column by column, as each regression reads one.
+        means = np.empty(shape, np.float32, order="F") if large else np.empty(shape)
         for rows, block in _blocks(self.counts if weights is None else weights):
             means[rows] = single_product(block, scores) if large else block @ scores
         means /= self.lengths[:, None]
@@ -95,11 +97,9 @@ class NoisyShares:
         own = np.einsum("vk,kv->v", self._scores, self._topics)  # a word's pull on its own chance
         by_term = np.ascontiguousarray(self._topics.T)
         for rows, block in _blocks(counts):
-            cells, predicted = (
-                np.stack(block.tocoo().coords, 1, dtype=np.int32),
-                np.empty(block.nnz),
-            )
-            fill_products(cells, self.shares[rows] * lengths[rows, None], by_term, predicted)
+            cells = np.stack(block.tocoo().coords, 1, dtype=np.int32)
+            by_document = np.multiply(self.shares[rows], lengths[rows, None], order="C")
+            fill_products(cells, by_document, by_term, predicted := np.empty(block.nnz))
             pull = own[block.indices]
             excess = (block.data - 1 - predicted + pull) / np.maximum(1 - pull, 0.5)
             parts.append(block.data * (1 + excess))

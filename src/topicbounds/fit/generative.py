@@ -1,6 +1,6 @@
 """Draw word counts from a topic model, without forming its word probabilities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import sparse
@@ -15,17 +15,29 @@ def draw_counts(
     shares: Array, topics: Array, lengths: Array, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Row d is multinomial with ``lengths[d]`` trials and probabilities ``shares[d] @ topics``."""
-    blocks = [
+    blocks = (
         _draw_block(rng.multinomial(length, share), topics, rng)
         for length, share in _in_blocks(lengths, shares)
-    ]
-    return sparse.vstack(blocks, format="csr")
+    )
+    return _stacked(blocks, lengths, topics.shape[1])
 
 
 def _in_blocks(lengths: Array, *others: Array) -> Iterator[tuple[Array, ...]]:
     """These arrays' rows, for the documents of about ``BLOCK_TOKENS`` words at a time."""
     cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
     return zip(*(np.split(each, cuts) for each in (lengths, *others)), strict=True)
+
+
+def _stacked(blocks: Iterable[sparse.csr_array], lengths: Array, terms: int) -> sparse.csr_array:
+    """As ``sparse.vstack``, which would hold all the counts twice. Unused room costs no memory."""
+    room = int(np.minimum(lengths, terms).sum())
+    data, indices = np.empty(room, np.int32), np.empty(room, np.int32)
+    ends = [np.zeros(1, np.int32 if room < 2**31 else np.int64)]
+    for block in blocks:
+        cells = slice(ends[-1][-1], ends[-1][-1] + block.nnz)
+        data[cells], indices[cells] = block.data, block.indices
+        ends.append(block.indptr[1:] + ends[-1][-1])
+    return sparse.csr_array((data, indices, np.concatenate(ends)), (len(lengths), terms))
 
 
 def _draw_block(uses: Array, topics: Array, rng: np.random.Generator) -> sparse.csr_array:
@@ -46,11 +58,11 @@ def draw_bursts(
 
     This is Polya's urn: each word is fresh, or else a copy of an earlier one.
     """
-    blocks = [
+    blocks = (
         _bursty_block(share, length, chance, topics, rng)
         for length, share, chance in _in_blocks(lengths, shares, burstiness)
-    ]
-    return sparse.vstack(blocks, format="csr")
+    )
+    return _stacked(blocks, lengths, topics.shape[1])
 
 
 def _bursty_block(

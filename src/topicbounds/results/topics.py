@@ -53,4 +53,4 @@ def _frex(model: Factorization) -> Array:
 
 
 def _highest(scores: Array, names: tuple[str, ...], count: int) -> list[list[str]]:
-    return [[names[at] for at in np.argsort(-row, kind="stable")[:count]] for row in scores]
+    return [[names[at] for at in pd.Series(row).nlargest(count).index] for row in scores]

@@ -124,7 +124,7 @@ def audit(
             nearby = inherited.nearby if nearby is None else nearby
     seed = seed or 0
     nearby = list(nearby) if isinstance(nearby, Iterable) else nearby
-    validate(Question(asked, spec.focus, seed=seed), execution)
+    validate(Question(asked, spec.focus, seed=seed))
     added = [with_terms_of(corpus, each) for each in fits]
     if corpus and refits != 0:
         planned(corpus, n_topics or 2, refits, nearby, sample, seed)

@@ -111,7 +111,7 @@ def run_posterior(
         with fitted(source, question, out, execution) as (folder, posterior):
             return run_posterior(posterior, question, folder, execution, source.corpus)
     job = job_for(source, question)
-    validate(question, execution)
+    validate(question)
     require_task_count(job.count)
     others = _comparisons(job, question.prior)
     with open_folder(out) as folder:

@@ -176,7 +176,7 @@ def _job_for(
     require_task_count(options.count)
     if model is not None:
         model = point_of(model)
-        validate(question, execution)
+        validate(question)
         _require_same_corpus(model, corpus, len(model.topics) if n_topics is None else n_topics)
         corpus.require_room_for(len(model.topics))
         factors = model.shares, model.topics

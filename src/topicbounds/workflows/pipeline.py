@@ -139,7 +139,7 @@ class Footprint:
         return names
 
 
-def validate(question: Question, execution: Execution) -> None:
+def validate(question: Question) -> None:
     """Refuse options that cannot work, whatever the model."""
     if question.restrictions and not question.search.imposes_restrictions:
         raise InputError("Only the direct search can impose restrictions. Use that search.")
@@ -160,7 +160,7 @@ def validate_for(
 
     With no draws there is no search to find memory for.
     """
-    validate(question, execution)
+    validate(question)
     corpus.require_room_for(n_topics)
     if draws:
         Footprint(len(corpus.documents), n_topics, len(corpus.terms), 0, 0).require_memory(1)
