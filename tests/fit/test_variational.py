@@ -177,9 +177,8 @@ def test_fits_differ_and_do_not_depend_on_draws_workers_or_executor():
 @both
 def test_blocks_on_threads_give_the_same_fit(corpus, monkeypatch):
     whole = fit(corpus, max_iterations=30).fits[0]
-    spans = variational_blocks._spans
-    monkeypatch.setattr(variational_blocks, "_spans", lambda starts, cells: spans(starts, 200))
-    monkeypatch.setattr(variational_blocks, "TILE", 48)
+    monkeypatch.setattr(variational_blocks, "LEAST_CELLS", 200)
+    monkeypatch.setattr(variational_blocks, "CELLS_A_TERM", 0)
     assert len(cut_into_blocks(corpus.counts, 4)) > 3
     serial = fit(corpus, max_iterations=30).fits
     assert same(fit(corpus, max_iterations=30, workers=3).fits, serial)

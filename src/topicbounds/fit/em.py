@@ -47,9 +47,8 @@ class Assignment:
         totals = np.ones(len(terms), np.float32) @ terms
         one_word, updated = padded(1 / totals[None, : self._n_topics]), padded_zeros(*terms.shape)
         updated[:, : self._n_topics] = ETA
-        self._run(
-            np.multiply(terms, one_word, out=padded_zeros(*terms.shape)), 1, (one_word, updated)
-        )
+        topics = np.multiply(terms, one_word, out=padded_zeros(*terms.shape))
+        self._run(topics, 1, (one_word, updated))
         return updated
 
     def _run(self, topics: Array, rounds: int, learning: Any) -> None:
@@ -79,24 +78,23 @@ def refine(
 
     Without ``steps``, stop when the leave-one-out likelihood levels off or falls.
     """
-    own, weights = Assignment(counts, n_topics := len(anchors), alpha), expected + ETA
+    n_topics, weights = len(anchors), expected + ETA
+    own, frequencies = Assignment(counts, n_topics, alpha), normalize_rows(weights.sum(axis=1))
     # Unbiased shares are noisy, but unlike those after a few rounds they do not blur the topics.
-    scores = left_inverse(normalize_rows(weights.T), frequencies := normalize_rows(weights.sum(1)))
+    scores = left_inverse(normalize_rows(weights.T), frequencies)
     guess = np.maximum(single_product(counts, scores), 1e-6)
     guess *= own.lengths.astype(np.float32) / guess.sum(axis=1, keepdims=True)
     own.documents[:, :n_topics] = guess + alpha
     terms, eta = padded(weights), padded(np.full((1, n_topics), ETA))
     memories, leads = (padded(terms), padded(own.documents)), []
     judged = slice(0, None, 1 + counts.nnz // JUDGING_CELLS)
+    words = normalize_rows(counts.data[judged])
     totals = np.average(np.log(own.lengths - 1 + n_topics * alpha), weights=own.lengths)
-    baseline, words = (
-        totals + frequencies @ np.log(frequencies),
-        normalize_rows(counts.data[judged]),
-    )
+    baseline = totals + frequencies @ np.log(frequencies)
     while True:
         terms = own.step(terms)
         terms[anchors, :n_topics] = ETA + np.diag((terms[anchors] - eta).sum(axis=1))
-        leads.append(words @ np.log(own.evidence[judged]) - baseline)
+        leads.append(np.log(own.evidence[judged]) @ words - baseline)
         level = len(leads) >= LEAST_STEPS and leads[-1] - leads[-2] <= LEAST_GAIN * abs(leads[-1])
         if len(leads) == (steps or MOST_STEPS) or (level and not steps):
             return own.shares(), anchored_topics(terms[:, :n_topics], anchors), len(leads)

@@ -17,48 +17,16 @@ from scipy.special import gammaln
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import LARGEST_COUNT, Corpus
+from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import Caution, InputError, require_count
 from topicbounds.core.memory import require_memory
-from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import (
-    Progress,
-    Stream,
-    checkpoint,
-    no_progress,
-    task_rng,
-    worker_count,
-)
+from topicbounds.core.parallel import Progress, Stream, checkpoint, no_progress, task_rng
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
-from topicbounds.fit.hyperparameters import (
-    LEARN,
-    Alpha,
-    Eta,
-    Priors,
-    as_setting,
-    concentration,
-    is_learnt,
-    learnt_settings,
-)
+from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, Priors, concentration, is_learnt
 from topicbounds.fit.prior import with_default_priors
-from topicbounds.fit.runs import (
-    Finished,
-    Report,
-    Run,
-    repetition_warnings,
-    require_draws,
-    require_model,
-    run_all,
-)
-from topicbounds.fit.starts import (
-    ANCHORS,
-    Start,
-    anchor_topics,
-    named_start,
-    require_start,
-    shared_start_warnings,
-    start_setting,
-)
+from topicbounds.fit.runs import Finished, Request, Run, require_draws, run_all
+from topicbounds.fit.starts import ANCHORS, Start, anchor_counts
 from topicbounds.kernels.choice import STREAMS
 from topicbounds.kernels.gibbs import BATCH, UNIFORMS, deal, resample
 from topicbounds.kernels.minka import update_alpha, update_eta
@@ -122,43 +90,18 @@ def fit_gibbs(
         size, and its ``warnings`` say when the chains disagree. Its ``settings`` hold the first
         draw's ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
     """
-    alpha, eta = with_default_priors(alpha, eta)
-    require_model(corpus, topics, alpha, eta)
     require_draws(draws, seed, chains, "chains")
     require_count("burn_in", burn_in, least=0)
     require_count("thin", thin)
-    require_start(start, corpus, topics)
-    n_topics, count = int(topics), int(min(chains, draws))
-    length = math.ceil(draws / count)
-    _require_room(corpus, n_topics, count * length, min(count, worker_count(workers)))
-    schedule = {"burn_in": int(burn_in), "thin": int(thin)}
-    first = start.topics if isinstance(start, Factorization) else named_start(start, alpha)
-    options = {"alpha": alpha, "eta": eta, "start": first, "states": length, **schedule}
-    runs = run_all(
-        partial(_run_chain, corpus.counts, n_topics, int(seed), options),
-        count,
-        length=length,
-        stage="Sampling",
-        workers=workers,
-        executor=executor,
-        progress=progress,
-        finished=finished,
-    )
-    states = tuple(runs[draw % count][draw // count] for draw in range(draws))
-    settings = {
-        "method": "gibbs",
-        "topics": n_topics,
-        "alpha": as_setting(alpha),
-        "eta": as_setting(eta),
-        "seed": int(seed),
-        "chains": int(chains),
-        **schedule,
-        **({} if first is None else {"start": start_setting(first)}),
-        **learnt_settings(alpha, eta, states[0].diagnostics, n_topics),
-    }
-    diagnostics, warnings = _judge(runs)
-    warnings += shared_start_warnings(start, count) + repetition_warnings(corpus, n_topics)
-    return Posterior(states, corpus.labels, int(draws), int(seed), settings, diagnostics, warnings)
+    request = Request(corpus, topics, *with_default_priors(alpha, eta), start, draws, seed)
+    count, execution = int(min(chains, draws)), Execution(workers, executor, progress)
+    length, schedule = math.ceil(draws / count), {"burn_in": int(burn_in), "thin": int(thin)}
+    _require_room(corpus, request.topics, count * length, min(count, execution.local_workers))
+    work = partial(_run_chain, request, schedule | {"states": length})
+    runs = run_all(work, count, length, finished, execution, "Sampling")
+    states = [runs[draw % count][draw // count] for draw in range(draws)]
+    options = {"method": "gibbs", "chains": int(chains), **schedule}
+    return request.posterior(corpus, states, options, *_judge(runs))
 
 
 class State(NamedTuple):
@@ -184,10 +127,10 @@ def sample_chain(
 ) -> Iterator[State]:
     """Run one chain on D x V int32 counts, and yield a state every ``thin`` sweeps after burn-in.
 
-    ``start`` is ``"anchors"``, K x V topics, or None for a random topic for each token. The
-    arguments are not checked, and a document or term may have no words.
+    ``start`` is ``"anchors"``, K x V topics or counts, or None for a random topic for each token.
+    The arguments are not checked, and a document or term may have no words.
     """
-    topics = anchor_topics(counts, n_topics, rng) if isinstance(start, str) else start
+    topics = anchor_counts(counts, n_topics, rng) if isinstance(start, str) else start
     chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng, topics)
     first_update = min(RANDOM_START_SWEEPS, burn_in // 2) if start is None else 0
     sweeps, interval = burn_in + states * thin, LEARNING_INTERVAL
@@ -232,7 +175,7 @@ class Chain:
         self._rows, ends = np.argsort(order), lengths.cumsum()[order]
         queue = counts.indices.astype(np.int32, copy=False).repeat(counts.data)
         # While they are exact, floats need no converting, and short integers half the cache.
-        by_document = np.float32 if lengths.max() <= 2**24 else np.int32
+        by_document = np.float32 if lengths.max(initial=0) <= 2**24 else np.int32
         by_term = np.uint16 if counts.sum(axis=0).max() < 2**16 else np.int32
         self._document_counts = padded_zeros(n_documents, self._n_topics, by_document)
         self._term_counts = padded_zeros(n_terms, self._n_topics, by_term)
@@ -249,7 +192,7 @@ class Chain:
 
     def _assign_under(self, topics: Array) -> None:
         """Sweep with the topics held fixed: as large counts, under totals that are all alike."""
-        columns = topics.T + 1e-6 / topics.shape[1]  # a model may give a term no probability
+        columns = normalize_rows(topics).T + 1e-6 / topics.shape[1]  # a term may have none
         weights = padded_zeros(len(columns), self._n_topics, self._term_counts.dtype)
         weights[:, : self._n_topics] = columns * (60_000 / columns.max(axis=1, keepdims=True))
         self._sweep(START_SWEEPS, weights, eta=1e-3, smoothing=1e20)
@@ -282,30 +225,24 @@ class Chain:
 
 
 def _run_chain(
-    counts: sparse.csr_array,
-    n_topics: int,
-    seed: int,
-    options: dict[str, Any],
-    index: int,
-    threads: int,
-    report: Report,
+    request: Request, schedule: dict[str, int], index: int, threads: int, report: Report
 ) -> Run:
-    rng = task_rng(seed, index, Stream.FIT)
-    states = sample_chain(counts, n_topics, rng, **options, report=report)
-    return tuple(_kept(state, index, options) for state in states)
-
-
-def _kept(state: State, group: int, options: dict[str, Any]) -> DirichletFit:
-    """A state with its diagnostics, in float32 because many are kept."""
-    shares, topics, priors = state
-    learnt = is_learnt(options["alpha"]) or is_learnt(options["eta"])
-    diagnostics = {
-        "log_joint": log_joint(state),
-        "share_herfindahl": _mean_herfindahl(shares),
-        "topic_herfindahl": _mean_herfindahl(topics),
-        **(priors.as_diagnostics() if learnt else {}),
+    """Its states with their diagnostics, in float32 because many are kept."""
+    options: dict[str, Any] = {
+        "alpha": request.alpha,
+        "eta": request.eta,
+        "start": request.start,
+        **schedule,
     }
-    return DirichletFit(shares.astype(np.float32), topics.astype(np.float32), group, diagnostics)
+    rng, kept = task_rng(request.seed, index, Stream.FIT), []
+    for state in sample_chain(request.counts, request.topics, rng, report=report, **options):
+        sides = state.share_parameters, state.topic_parameters
+        herfindahls = (float(np.square(normalize_rows(x)).sum(axis=1).mean()) for x in sides)
+        diagnostics = dict(zip(MONITORED, (log_joint(state), *herfindahls), strict=True))
+        diagnostics |= state.priors.as_diagnostics() if request.learns else {}
+        shares, topics = (side.astype(np.float32) for side in sides)
+        kept.append(DirichletFit(shares, topics, index, diagnostics))
+    return tuple(kept)
 
 
 def log_joint(state: State) -> float:
@@ -318,10 +255,6 @@ def _log_marginal(parameters: Array, prior: Array) -> float:
     """The log probability of sequences whose counts, plus the prior, are these rows."""
     rows = gammaln(concentration(prior)) - gammaln(parameters.sum(axis=1))
     return float((gammaln(parameters) - gammaln(prior)).sum() + rows.sum())
-
-
-def _mean_herfindahl(parameters: Array) -> float:
-    return float(np.square(normalize_rows(parameters)).sum(axis=1).mean())
 
 
 def _judge(runs: list[Run]) -> tuple[dict[str, float], tuple[str, ...]]:

@@ -65,6 +65,10 @@ def require_priors(alpha: Alpha, eta: Eta, n_topics: int) -> None:
 def _require_number(name: str, value: object) -> None:
     if isinstance(value, str):
         raise InputError(f"{name} must be a number above zero or {LEARN!r}, not {value!r}.")
+    require_prior_size(name, value)
+
+
+def require_prior_size(name: str, value: object) -> None:
     require_positive(name, value)
     least, most = PRIOR_LIMITS
     if not least <= value <= most:  # type: ignore[operator]
@@ -74,17 +78,6 @@ def _require_number(name: str, value: object) -> None:
 def as_setting(prior: Alpha | Eta) -> float | list[float] | str:
     """A prior as a JSON value."""
     return LEARN if is_learnt(prior) else np.asarray(prior, np.float64).tolist()
-
-
-def learnt_settings(
-    alpha: Alpha, eta: Eta, diagnostics: Mapping[str, float], n_topics: int
-) -> dict[str, object]:
-    """What a posterior records of the priors that its first fit learnt."""
-    if not (is_learnt(alpha) or is_learnt(eta)):
-        return {}
-    priors = Priors.from_diagnostics(diagnostics, n_topics)
-    learnt = {"learnt_alpha": (alpha, priors.alpha.tolist()), "learnt_eta": (eta, priors.eta)}
-    return {name: value for name, (stated, value) in learnt.items() if is_learnt(stated)}
 
 
 def concentration(prior: Array) -> float:

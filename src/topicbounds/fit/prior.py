@@ -8,6 +8,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution, InputError
 from topicbounds.core.posterior import Posterior
+from topicbounds.fit.em import left_inverse
 from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, is_learnt
 
 FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
@@ -89,7 +90,7 @@ def _squared_deviations(counts: sparse.csr_array, topics: Array, centre: Array) 
     A word's row of ``scores`` has its document's shares less the centre as its mean, and two
     words of a document are independent, so the product of their rows has the mean that is wanted.
     """
-    lengths, weighted = counts.sum(axis=1, dtype=np.float64), topics / (counts.sum(axis=0) + 1)
-    scores = weighted.T @ np.linalg.pinv(weighted @ topics.T, hermitian=True) - centre
+    lengths = counts.sum(axis=1, dtype=np.float64)
+    scores = left_inverse(topics, counts.sum(axis=0) + 1) - centre
     pairs = np.square(counts @ scores).sum(axis=1) - counts @ np.square(scores).sum(axis=1)
     return pairs / (lengths * (lengths - 1))

@@ -1,17 +1,25 @@
 """What the samplers share: their common checks, and running independent fits or chains."""
 
-from collections.abc import Callable, MutableMapping
+import hashlib
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report, complete
+from topicbounds.core.driver import Execution, Work, complete
 from topicbounds.core.errors import Caution, InputError, require_count
-from topicbounds.core.parallel import Progress
-from topicbounds.core.posterior import DirichletFit
-from topicbounds.fit.hyperparameters import Alpha, Eta, require_priors
+from topicbounds.core.posterior import DirichletFit, Posterior
+from topicbounds.fit.hyperparameters import (
+    Alpha,
+    Eta,
+    Priors,
+    as_setting,
+    is_learnt,
+    require_priors,
+)
+from topicbounds.fit.starts import RANDOM, Start, checked_start
 
 MOST_TOPICS = 2048  # the kernels are unrolled over topics
 MOST_TASKS = 1_000_000  # each is a file
@@ -19,7 +27,61 @@ MANY_REPEATS = 0.1  # of the documents
 
 Run: TypeAlias = tuple[DirichletFit, ...]  # one variational fit, or the kept states of one chain
 Finished: TypeAlias = MutableMapping[int, Run]
-Work: TypeAlias = Callable[[int, int, Report], Run]  # takes the run's number and its threads
+
+
+class Request:
+    """What either sampler is asked for, once checked. It holds no labels, as a cluster gets it."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        topics: int,
+        alpha: Alpha,
+        eta: Eta,
+        start: Start,
+        draws: int,
+        seed: int,
+    ) -> None:
+        require_model(corpus, topics, alpha, eta)
+        self.counts, self.topics, self.alpha, self.eta = corpus.counts, int(topics), alpha, eta
+        self.draws, self.seed = int(draws), int(seed)
+        self.learns = is_learnt(alpha) or is_learnt(eta)
+        self.start = checked_start(start, corpus, topics, alpha)
+        self._start_was_named = start not in (None, RANDOM)
+
+    def posterior(
+        self,
+        corpus: Corpus,
+        fits: Sequence[DirichletFit],
+        options: dict[str, Any],
+        diagnostics: dict[str, float],
+        warnings: tuple[str, ...],
+    ) -> Posterior:
+        """With the sampler's own options, diagnostics and warnings, and those that both have."""
+        start, model = self.start, "an Anchor-Bayes fit"
+        if isinstance(start, np.ndarray):
+            start, model = hashlib.sha256(start.tobytes()).hexdigest(), "the supplied model"
+        settings = options | {
+            "topics": self.topics,
+            "alpha": as_setting(self.alpha),
+            "eta": as_setting(self.eta),
+            "seed": self.seed,
+            "start": start,
+        }
+        if self.learns:
+            first = Priors.from_diagnostics(fits[0].diagnostics, self.topics)._asdict()
+            learnt = (name for name in first if is_learnt(settings[name]))
+            settings |= {f"learnt_{name}": as_setting(first[name]) for name in learnt}
+        if self._start_was_named and any(fit.group for fit in fits):
+            fact = (
+                f"Every fit began near {model}, so their agreement is no evidence that other "
+                "starts would agree."
+            )
+            warnings += (Caution(fact, "Start at random to check."),)
+        warnings += repetition_warnings(corpus, self.topics)
+        return Posterior(
+            tuple(fits), corpus.labels, self.draws, self.seed, settings, diagnostics, warnings
+        )
 
 
 def require_model(corpus: Corpus, n_topics: int, alpha: Alpha, eta: Eta) -> None:
@@ -70,19 +132,16 @@ def require_draws(draws: int, seed: int, fits: int, what: str = "fits") -> None:
 
 
 def run_all(
-    work: Work,
+    work: Work[Run],
     count: int,
-    *,
     length: int,
-    stage: str,
-    workers: int | None,
-    executor: Any,
-    progress: Progress,
     finished: Finished | None,
+    where: Execution,
+    stage: str,
 ) -> list[Run]:
     """The first ``length`` states of runs 0 to ``count - 1``, making only those not finished."""
     store = _Runs({} if finished is None else finished, [()] * count, length)
-    complete(store, work, Execution(workers, executor, progress), stage)
+    complete(store, work, where, stage)
     return store.runs
 
 

@@ -1,35 +1,29 @@
 """The topics from which a sampler starts: Anchor-Bayes's, or those of a supplied model."""
 
-import hashlib
 from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import Caution, InputError
+from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.fit.anchors.estimator import anchor_counts
-from topicbounds.fit.hyperparameters import Alpha, is_learnt
+from topicbounds.fit.anchors.estimator import ALPHA, fit_anchors
+from topicbounds.fit.hyperparameters import FIRST_CONCENTRATION, Alpha, is_learnt
 
 ANCHORS, RANDOM = "anchors", "random"
+START_WORDS, START_WORDS_A_TOPIC, START_DOCUMENTS = 5_000_000, 80_000, 20_000  # at least these
 Start: TypeAlias = Factorization | Literal["anchors", "random"] | None
 
 
-def named_start(start: str | None, alpha: Alpha) -> str | None:
-    """``ANCHORS``, or None for a random start, from which a learnt prior can lose a whole topic."""
-    return ANCHORS if start == ANCHORS or (start is None and is_learnt(alpha)) else None
+def checked_start(start: Start, corpus: Corpus, n_topics: int, alpha: Alpha) -> Array | str | None:
+    """A model's expected counts (K x V), ``ANCHORS``, or None for a random start.
 
-
-def anchor_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array:
-    """Anchor-Bayes topics (K x V) for D x V counts."""
-    return normalize_rows(anchor_counts(counts, n_topics, rng).T)
-
-
-def require_start(start: Start, corpus: Corpus, n_topics: int) -> None:
+    A learnt alpha gets anchors by default, since from a random start it can lose a whole topic.
+    """
     if start is None or (isinstance(start, str) and start in (ANCHORS, RANDOM)):
-        return
+        return ANCHORS if start == ANCHORS or (start is None and is_learnt(alpha)) else None
     if not isinstance(start, Factorization):
         given = repr(start) if isinstance(start, str) else f"a {type(start).__name__}"
         raise InputError(f"start must be a Factorization, {ANCHORS!r} or {RANDOM!r}, not {given}.")
@@ -39,27 +33,28 @@ def require_start(start: Start, corpus: Corpus, n_topics: int) -> None:
             f"has {n_topics} and {len(corpus.terms):,}. Start from a model of the same size."
         )
     unnamed = start.terms == tuple(map(str, range(len(start.terms))))
-    if not unnamed and start.terms != corpus.terms:
-        theirs, ours = next(
-            (a, b) for a, b in zip(start.terms, corpus.terms, strict=True) if a != b
-        )
-        raise InputError(
-            f"The start has the term {theirs!r} where the counts have {ours!r}. Give both the "
-            "same terms in the same order."
-        )
+    for theirs, ours in zip(start.terms, corpus.terms, strict=True):
+        if theirs != ours and not unnamed:
+            raise InputError(
+                f"The start has the term {theirs!r} where the counts have {ours!r}. Give both the "
+                "same terms in the same order."
+            )
+    return _expected_counts(start, corpus.lengths.sum())
 
 
-def start_setting(start: Array | str | None) -> str | None:
-    """A start as a JSON value: its name, or the hash of its array."""
-    return hashlib.sha256(start.tobytes()).hexdigest() if isinstance(start, np.ndarray) else start
+def anchor_counts(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array:
+    """The expected counts (K x V) of an Anchor-Bayes fit.
+
+    A start needs only to find every topic, so a large corpus gives a sample of its documents.
+    """
+    words, sample = counts.data.sum(), counts
+    if (share := max(START_WORDS, START_WORDS_A_TOPIC * n_topics) / words) < 1:
+        sample = counts[rng.random(counts.shape[0]) < max(share, START_DOCUMENTS / counts.shape[0])]
+    alpha, seed = min(ALPHA, FIRST_CONCENTRATION / n_topics), int(rng.integers(2**32))
+    fit = fit_anchors(Corpus(sample), n_topics, alpha=alpha, seed=seed)
+    return _expected_counts(fit.model, words)
 
 
-def shared_start_warnings(start: Start, fits: int) -> tuple[str, ...]:
-    if start in (None, RANDOM) or fits == 1:
-        return ()
-    model = "the supplied model" if isinstance(start, Factorization) else "an Anchor-Bayes fit"
-    fact = (
-        f"Every fit began near {model}, so their agreement is no evidence that other starts would "
-        "agree."
-    )
-    return (Caution(fact, "Start at random to check."),)
+def _expected_counts(model: Factorization, words: int) -> Array:
+    """How often each topic would produce each term. One with no share still has its shape."""
+    return model.topics * np.maximum(words * model.shares.mean(axis=0), 1e-9)[:, None]

@@ -58,25 +58,18 @@ def assign_words(
                     prefetch(topics, indices[min(cell + chunk, last)], layout)
                     if learning is not None:
                         prefetch(learning[1], indices[cell], layout)
-                    row, scale, whole = (
-                        u64(indices[cell]) * vectors,
-                        evidence[cell],
-                        zeros(ONE_VECTOR),
-                    )
+                    row, scale = u64(indices[cell]) * vectors, evidence[cell]
+                    whole = zeros(ONE_VECTOR)
                     for k in range(vectors):  # one at a time, or the registers would run out
-                        topic, current = (
-                            load(topics, row + k, ONE_VECTOR),
-                            load(ahead, k, ONE_VECTOR),
-                        )
+                        topic = load(topics, row + k, ONE_VECTOR)
+                        current = load(ahead, k, ONE_VECTOR)
                         own = topic * scale * current
                         if learning is not None:
                             word = load(learning[0], k, ONE_VECTOR)
                             topic = larger(topic - own * word, word * f32(ETA))
-                        weight = topic * larger(
-                            current - own * INFLUENCE, load(alpha, k, ONE_VECTOR)
-                        )
-                        store(weights, (cell - first) * vectors + k, weight)
-                        whole = whole + weight
+                        others = larger(current - own * INFLUENCE, load(alpha, k, ONE_VECTOR))
+                        store(weights, (cell - first) * vectors + k, topic * others)
+                        whole = whole + topic * others
                     evidence[cell] = total(whole)
                 for cell in cells:
                     term, scale = indices[cell], f32(counts[cell]) / evidence[cell]
@@ -84,10 +77,8 @@ def assign_words(
                     updated = updated + assigned
                     if learning is not None:
                         store(learning[1], term, load(learning[1], term, layout) + assigned)
-            step, gap = (
-                updated - load(documents, document, layout),
-                updated - load(ahead, 0, layout),
-            )
+            step = updated - load(documents, document, layout)
+            gap = updated - load(ahead, 0, layout)
             store(documents, document, updated)
             if total(larger(gap, gap * f32(-1))) < SETTLED * total(updated):
                 break

@@ -20,7 +20,6 @@ from topicbounds.kernels.simd import (
     GROUP,
     ONE_VECTOR,
     WIDTH,
-    compile_small,
     larger,
     largest,
     load,
@@ -48,7 +47,6 @@ def resample(
     probability ``lowest / actual``, or else drawn afresh. That is rejection sampling, so each draw
     is exact.
     """
-    compile_small()  # unrolled loops would run out of registers
     (documents, terms, assigned), totals = tokens, counts[-1]
     weights, alpha, eta, smoothing, n_topics = model
     uniforms, scales, priors, sums, lanes, vectors = room
@@ -56,14 +54,11 @@ def resample(
     factors = counts[0], weights, scales, priors, eta
     for _ in range(sweeps):
         for batch in range(len(starts) - 1):
-            first, size, most = (
-                u64(starts[batch]),
-                u64(starts[batch + 1] - starts[batch]),
-                zeros(ONE_VECTOR),
-            )
+            first, size = u64(starts[batch]), u64(starts[batch + 1] - starts[batch])
             _count(tokens, counts, first, first + size, -1)
             for start in range(0, UNIFORMS, STREAMS):
                 fill_uniforms(generator, view(uniforms, start))
+            most = zeros(ONE_VECTOR)
             for k in range(len(totals) // WIDTH):
                 scale = ones / (load(totals, k, ONE_VECTOR) + smoothing)
                 store(scales, k, scale)
@@ -83,7 +78,7 @@ def resample(
                     for other in others:
                         added += f32((assigned[other] == new) & (other != token))
                     if uniforms[turn] * (f32(totals[new]) + smoothing + added) < added:
-                        new = _draw(tokens, counts, model, token, others, generator, sums)
+                        new = _draw((tokens, counts, model, generator), token, others, sums)
                 assigned[token] = new
             _count(tokens, counts, first, first + size, 1)
 
@@ -116,17 +111,9 @@ def _accumulate(
 
 
 @part
-def _draw(
-    tokens: Any,
-    counts: Any,
-    model: Any,
-    token: np.uint64,
-    batch: Any,
-    generator: Array,
-    work: Array,
-) -> Any:
+def _draw(state: Any, token: np.uint64, batch: Any, work: Array) -> Any:
     """A topic for one token of a batch that is in none of the counts."""
-    (documents, terms, assigned), (document_counts, _, totals) = tokens, counts
+    (documents, terms, assigned), (document_counts, _, totals), model, generator = state
     weights, alpha, eta, smoothing, n_topics = model
     fill_uniforms(generator, work)
     uniform, running = work[0], f32(0)

@@ -35,7 +35,7 @@ def _updated(tallied: Array, totals: Array, prior: Array, copies: int) -> Array:
 
 
 def _tally(counts: Array, columns: int, groups: int) -> Array:
-    out = np.empty((len(counts) * columns, 3))
+    out = np.empty((np.count_nonzero(counts), 3))
     return out[: _fill_tally(counts, columns, np.full((groups, SMALL_COUNTS), -1), out)]
 
 

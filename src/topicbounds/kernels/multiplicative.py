@@ -91,9 +91,7 @@ def _add(total: Array, more: Array) -> None:
 
 @allocating_kernel
 def dense_block(
-    counts: Array,
-    weights: Array,
-    totals: Array,
+    target: tuple[Array, Array, Array],
     shares: Array,
     topics: Array,
     gradient: Array,
@@ -102,6 +100,7 @@ def dense_block(
     cost: Array,
 ) -> None:
     """Update these documents' shares, and add their part of the topics' gain and cost."""
+    counts, weights, totals = target
     ratio, own, more = np.empty_like(counts), np.empty_like(shares), np.empty_like(topics)
     np.dot(shares, topics, ratio)
     _divide(counts, ratio)
@@ -174,15 +173,6 @@ def dense_steps(
         cost = np.zeros_like(topics if weights.size else weights)
         for first in range(0, len(shares), rows):
             block = slice(first, first + rows)
-            dense_block(
-                counts[block],
-                weights[block],
-                totals,
-                shares[block],
-                topics,
-                share_gradient[block],
-                multiplier,
-                gain,
-                cost,
-            )
+            target, tilt = (counts[block], weights[block], totals), share_gradient[block]
+            dense_block(target, shares[block], topics, tilt, multiplier, gain, cost)
         update_topics(shares, topics, gain, cost, totals, topic_gradient, multiplier)

@@ -23,6 +23,7 @@ from topicbounds.core.arrays import Array
 
 WIDTH = 8  # of a vector. It is the same on every processor, since it decides how sums round.
 CACHE_LINE = 64  # bytes
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _FLAGS = ("reassoc", "contract", "nsz")
 Layout: TypeAlias = tuple[int, ...]  # an entry for each vector: numba compiles for a tuple's length
 GROUP = 4  # rows that are worked on side by side, so that no sum waits for the one before it
@@ -30,8 +31,8 @@ STARTS = types.UniTuple(types.uint32, GROUP)
 ONE_VECTOR = (0,)  # with this layout, one compilation serves rows of any length
 
 
-def padded_width(columns: int, multiple: int = WIDTH) -> int:
-    return columns + -columns % multiple
+def padded_width(columns: int) -> int:
+    return columns + -columns % WIDTH
 
 
 def padded_zeros(rows: int, columns: int, dtype: DTypeLike = np.float32) -> Array:
@@ -62,11 +63,7 @@ class _Row(types.Type):
 @register_model(_Row)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: _Row) -> None:
-        super().__init__(manager, row, ir.ArrayType(_floats(WIDTH), row.vectors))
-
-
-def _floats(lanes: int) -> Any:
-    return ir.VectorType(ir.FloatType(), lanes)
+        super().__init__(manager, row, ir.ArrayType(_FLOATS, row.vectors))
 
 
 def _addresses(context: Any, builder: Any, signature: Any, values: Any, size: int) -> list[Any]:
@@ -86,11 +83,6 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any, size: in
 def shuffle(builder: Any, left: Any, right: Any, places: Sequence[int]) -> Any:
     mask = ir.VectorType(cgutils.int32_t, len(places))(list(places))
     return builder.shuffle_vector(left, right, mask)
-
-
-def broadcast(builder: Any, number: Any, lanes: int) -> Any:
-    first = builder.insert_element(_floats(lanes)(None), number, cgutils.int32_t(0))
-    return shuffle(builder, first, first, [0] * lanes)
 
 
 def call(builder: Any, name: str, *values: Any, returns: Any = None, flags: Any = ()) -> Any:
@@ -124,11 +116,6 @@ def compile_small(typing: Any) -> Any:
     return types.void(), lambda context, builder, *_: builder.function.attributes.add("optsize")
 
 
-def fetch(builder: Any, address: Any) -> None:
-    pointer, options = builder.bitcast(address, cgutils.voidptr_t), map(cgutils.int32_t, (0, 3, 1))
-    call(builder, "llvm.prefetch.p0", pointer, *options, returns=ir.VoidType())
-
-
 @intrinsic
 def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """``matrix[index]``, of a C-ordered float32 or integer matrix.
@@ -142,7 +129,7 @@ def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
         vectors = [builder.load(address, align=4) for address in addresses]
         if isinstance(matrix.dtype, types.Integer):
             convert = builder.sitofp if matrix.dtype.signed else builder.uitofp
-            vectors = [convert(vector, _floats(WIDTH)) for vector in vectors]
+            vectors = [convert(vector, _FLOATS) for vector in vectors]
         return cgutils.pack_array(builder, vectors)
 
     return row(matrix, types.intp, layout), emit
@@ -175,7 +162,14 @@ def prefetch(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         step = 8 * CACHE_LINE // (WIDTH * matrix.dtype.bitwidth)
         for address in _addresses(context, builder, signature, values, row.vectors)[::step]:
-            fetch(builder, address)
+            pointer, options = builder.bitcast(address, cgutils.voidptr_t), (0, 3, 1)
+            call(
+                builder,
+                "llvm.prefetch.p0",
+                pointer,
+                *map(cgutils.int32_t, options),
+                returns=ir.VoidType(),
+            )
 
     return types.void(matrix, types.intp, layout), emit
 
@@ -228,11 +222,12 @@ def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
 
     @lower_builtin(function, _Row, types.Any)
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lefts, rights = cgutils.unpack_tuple(builder, values[0]), values[1]
-        is_row = isinstance(signature.args[1], _Row)
-        rights = (
-            cgutils.unpack_tuple(builder, rights) if is_row else [broadcast(builder, rights, WIDTH)]
-        )
+        lefts, right = cgutils.unpack_tuple(builder, values[0]), values[1]
+        if isinstance(signature.args[1], _Row):
+            rights = cgutils.unpack_tuple(builder, right)
+        else:
+            first = builder.insert_element(_FLOATS(None), right, cgutils.int32_t(0))
+            rights = [shuffle(builder, first, first, [0] * WIDTH)]
         results = map(partial(instruction, builder), lefts, cycle(rights))
         return cgutils.pack_array(builder, list(results))
 

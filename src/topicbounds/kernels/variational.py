@@ -10,23 +10,13 @@ import math
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.kernels.compiler import allocating_kernel, kernel, part
-from topicbounds.kernels.simd import Layout, load, store, total
+from topicbounds.kernels.compiler import allocating_kernel, kernel
+from topicbounds.kernels.simd import Layout, load, prefetch, store, total, zeros
 
 SMALLEST_WEIGHT = np.float32(1e-18)  # the product of two is still a normal float32
-f32 = np.float32
-
-
-@part
-def _dot(left: Array, i: int, right: Array, j: int, layout: Layout) -> np.float32:
-    """``left[i] @ right[j]``."""
-    return total(load(left, i, layout) * load(right, j, layout))
-
-
-@part
-def _add(target: Array, i: int, source: Array, j: int, scale: np.float32, layout: Layout) -> None:
-    """``target[i] += source[j] * scale``."""
-    store(target, i, load(target, i, layout) + load(source, j, layout) * scale)
+TOLERANCE, MOST_UPDATES = 1e-3, 2000  # of a document's parameters, as in Hoffman's algorithm
+AHEAD = np.uint64(6)  # cells whose rows are on their way to the cache
+f32, u64 = np.float32, np.uint64
 
 
 @allocating_kernel
@@ -84,22 +74,28 @@ def fill_parameters(weights: Array, sums: Array, prior: Array, parameters: Array
 
 @kernel
 def add_sums(
-    cells: Array,
+    indptr: Array,
+    indices: Array,
+    counts: Array,
     document_weights: Array,
     term_weights: Array,
     document_sums: Array,
-    term_sums: Array,
+    term_sums: Array | None,
     layout: Layout,
 ) -> None:
-    """Add R @ term_weights and R.T @ document_weights to the sums.
-
-    R is counts / (document_weights @ term_weights.T). A row of cells is a document, term and count.
-    """
-    for cell in range(len(cells)):
-        document, term = cells[cell, 0], cells[cell, 1]
-        ratio = f32(cells[cell, 2]) / _dot(document_weights, document, term_weights, term, layout)
-        _add(document_sums, document, term_weights, term, ratio, layout)
-        _add(term_sums, term, document_weights, document, ratio, layout)
+    """With R = counts / (document_weights @ term_weights.T), fill the documents' sums with
+    R @ term_weights, and add R.T @ document_weights to the terms'."""
+    for document in range(len(document_weights)):
+        weights, sums = load(document_weights, document, layout), zeros(layout)
+        for cell in range(u64(indptr[document]), u64(indptr[document + 1])):
+            term, later = indices[cell], indices[min(cell + AHEAD, u64(len(indices) - 1))]
+            prefetch(term_weights, later, layout)
+            ratio = f32(counts[cell]) / total(weights * load(term_weights, term, layout))
+            sums = sums + load(term_weights, term, layout) * ratio
+            if term_sums is not None:
+                prefetch(term_sums, later, layout)
+                store(term_sums, term, load(term_sums, term, layout) + weights * ratio)
+        store(document_sums, document, sums)
 
 
 @kernel
@@ -115,34 +111,26 @@ def fill_products(cells: Array, left: Array, right: Array, products: Array) -> N
 
 @allocating_kernel
 def converge_documents(
-    starts: Array,
-    terms: Array,
+    indptr: Array,
+    indices: Array,
     counts: Array,
     term_weights: Array,
     alpha: Array,
-    tolerance: float,
-    most_updates: int,
     parameters: Array,
     layout: Layout,
 ) -> None:
-    """Update each row of a CSR matrix until its parameters' mean change is within tolerance."""
+    """Update each document until its parameters' mean change is within the tolerance."""
     n_topics, width = parameters.shape[1], term_weights.shape[1]
     weights, sums = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
-    ones, zeros = np.empty(width, np.float32), np.empty(width, np.float32)
-    for k in range(width):
-        ones[k], zeros[k] = 1, 0
+    scales, offsets = np.ones(width, np.float32), np.zeros(width, np.float32)
     for document in range(len(parameters)):
-        for _ in range(most_updates):
-            fill_weights(parameters[document : document + 1], ones, zeros, weights)
-            for k in range(width):
-                sums[0, k] = 0
-            for cell in range(starts[document], starts[document + 1]):
-                ratio = f32(counts[cell]) / _dot(weights, 0, term_weights, terms[cell], layout)
-                _add(sums, 0, term_weights, terms[cell], ratio, layout)
+        for _ in range(MOST_UPDATES):
+            fill_weights(parameters[document : document + 1], scales, offsets, weights)
+            add_sums(indptr[document:], indices, counts, weights, term_weights, sums, None, layout)
             change = 0.0
             for k in range(n_topics):
                 updated = alpha[k] + np.float64(weights[0, k]) * sums[0, k]
                 change += abs(updated - parameters[document, k])
                 parameters[document, k] = updated
-            if change < tolerance * n_topics:
+            if change < TOLERANCE * n_topics:
                 break

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, listing, require_count, require_positive, suggestion
+from topicbounds.core.errors import InputError, listing, require_count, suggestion
 from topicbounds.core.labels import require_distinct
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
@@ -22,11 +22,10 @@ from topicbounds.fit.anchors.recovery import EXACT, ROUGH, find_corners, recover
 from topicbounds.fit.anchors.result import AnchorFit
 from topicbounds.fit.completion import completion_log_likelihoods, trial_halves
 from topicbounds.fit.em import ETA, MOST_STEPS, anchored_topics, fold_in, refine
-from topicbounds.fit.hyperparameters import FIRST_CONCENTRATION
+from topicbounds.fit.hyperparameters import require_prior_size
 
 METHODS, RECOVERIES = ("low-rank", "gram"), ("l2", "kl")
 ALPHA = 0.1
-START_WORDS, START_WORDS_A_TOPIC, START_DOCUMENTS = 5_000_000, 80_000, 20_000  # at least these
 RARE_ANCHOR = 10  # documents
 NOISE_MARGIN = 1.2  # the noise edge is approximate
 LOWEST_FLOOR = 2
@@ -95,9 +94,14 @@ def fit_anchors(
         tolerance, unconverged = ROUGH if refined else EXACT, 0
         mixtures = recover_l2(words.points, words.points[corners], tolerance)
     expected, terms = words.expected_counts(mixtures), words.terms[corners]
-    shares, distributions, taken = _finish(
-        corpus, halves, expected, terms, alpha, steps if refined else 0
-    )
+    distributions, taken = anchored_topics(expected + ETA, terms), 0
+    if refined:
+        shares, moved, made = refine(corpus.counts, expected, terms, alpha, steps)
+        # EM's approximations and its prior leave a bias that more documents do not remove.
+        if steps or _best_score(moved, alpha, halves) > _best_score(distributions, alpha, halves):
+            distributions, taken = moved, made
+    if not taken:
+        shares = fold_in(corpus.counts, distributions, alpha)
     warnings = list(_data_warnings(corpus, gram, eigenvalues, terms))
     if unconverged:
         warnings.append(f"KL recovery had not converged for {unconverged:,} terms.")
@@ -113,19 +117,6 @@ def fit_anchors(
         warnings=tuple(warnings),
         _gram=gram,
     )
-
-
-def anchor_counts(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array:
-    """How often each term comes from each Anchor-Bayes topic (V x K), to start a sampler from.
-
-    A start needs only to find every topic, so a large corpus gives a sample of its documents.
-    """
-    words, sample = counts.data.sum(), counts
-    if (share := max(START_WORDS, START_WORDS_A_TOPIC * n_topics) / words) < 1:
-        sample = counts[rng.random(counts.shape[0]) < max(share, START_DOCUMENTS / counts.shape[0])]
-    alpha, seed = min(ALPHA, FIRST_CONCENTRATION / n_topics), int(rng.integers(2**32))
-    model = fit_anchors(Corpus(sample), n_topics, alpha=alpha, seed=seed).model
-    return np.ascontiguousarray(model.topics.T * model.shares.mean(axis=0) * words)
 
 
 def rough_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array | None:
@@ -160,21 +151,6 @@ def require_corners(words: Words, floor: int, n_topics: int, fixed: Array) -> Ar
     )
 
 
-def _finish(
-    corpus: Corpus, halves: Halves, expected: Array, anchors: Array, alpha: float, steps: int | None
-) -> tuple[Array, Array, int]:
-    """The shares, topics and EM steps. Unless steps were asked for, EM must beat its start.
-
-    Its approximations and its prior leave a bias that more documents do not remove.
-    """
-    start = anchored_topics(expected + ETA, anchors)
-    if steps != 0:
-        shares, topics, taken = refine(corpus.counts, expected, anchors, alpha, steps)
-        if steps or _best_score(topics, alpha, halves) > _best_score(start, alpha, halves):
-            return shares, topics, taken
-    return fold_in(corpus.counts, start, alpha), start, 0
-
-
 def _best_score(topics: Array, alpha: float, halves: Halves) -> float:
     """Under flatter priors too, as too small an alpha favours blurred topics."""
     best = -np.inf
@@ -197,9 +173,7 @@ def _check_options(
         require_count("The document floor", floor)
     if steps is not None:
         require_count("The number of EM steps", steps, 0)
-    require_positive("alpha", alpha)
-    if not 1e-6 <= alpha <= 1e6:  # the E step works in float32
-        raise InputError(f"alpha must lie between 1e-6 and 1e6, not {alpha!r}.")
+    require_prior_size("alpha", alpha)
     require_count("The seed", seed, 0)
 
 
@@ -253,7 +227,7 @@ def choose_floor(halves: Halves, words: Words, n_topics: int, fixed: Array, alph
         if corners is None:
             continue
         mixtures = recover_l2(words.points[common], words.points[corners])
-        topics = normalize_rows(mixtures.T * words.counts[common] + ETA)
+        topics = normalize_rows(mixtures.T * words.probabilities[common] + ETA / words.gram.tokens)
         scores[floor] = completion_log_likelihoods(topics, alpha, seen, unseen).sum()
         best = max(scores, key=scores.__getitem__)
         if sum(lower < best for lower in scores) == PATIENCE:

@@ -7,6 +7,7 @@ found by subspace iteration (Halko, Martinsson and Tropp, 2011).
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,7 @@ from scipy.linalg import qr
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.fit.spans import row_blocks
-from topicbounds.kernels.anchors import add_pair_product
+from topicbounds.kernels.products import multiply
 from topicbounds.kernels.simd import layout_of, padded, padded_width
 
 LARGEST_DENSE_VOCABULARY = 10_000
@@ -35,20 +36,18 @@ class Gram:
         paired = np.where(lengths > 1, lengths, 0).astype(np.float64)
         self.tokens = paired.sum()
         self._weights = (lengths > 1) / (np.maximum(lengths - 1, 1) * self.tokens)
-        self._diagonal, self.probabilities = (
-            counts.T @ np.column_stack([self._weights, (lengths > 1) / self.tokens])
-        ).T
-        self.document_frequencies = np.bincount(
-            counts.indices, minlength=counts.shape[1]
-        ) - np.bincount(counts[lengths == 1].indices, minlength=counts.shape[1])
+        by_term = counts.T @ np.column_stack([self._weights, (lengths > 1) / self.tokens])
+        self._diagonal, self.probabilities = by_term.T
+        holding = partial(np.bincount, minlength=counts.shape[1])
+        self.document_frequencies = holding(counts.indices) - holding(counts[lengths == 1].indices)
         self._effective_documents = self.tokens**2 / (paired @ paired)
 
     def __matmul__(self, matrix: Array) -> Array:
         counts, block = self._counts, padded(matrix)
         product = padded(-self._diagonal[:, None] * matrix)
         for rows in row_blocks(counts.shape[0], counts.nnz * block.shape[1]):
-            cells = (counts.indptr[rows.start :], counts.indices, counts.data)
-            add_pair_product(*cells, self._weights[rows], block, product, layout_of(block))
+            cells = counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data
+            multiply(*cells, block, self._weights[rows], product, layout_of(block))
         return product[:, : matrix.shape[1]]
 
     def dense(self, terms: Array) -> Array:
@@ -86,14 +85,10 @@ class Words:
     points: Array  # a row a term
     gram: Gram
 
-    @property
-    def counts(self) -> Array:
-        return self.gram.tokens * self.probabilities
-
     def expected_counts(self, mixtures: Array) -> Array:
         """Bayes' rule, unnormalised: every term's count times P(topic | term), as V x K."""
         expected = np.zeros((len(self.gram.probabilities), mixtures.shape[1]))
-        expected[self.terms] = self.counts[:, None] * mixtures
+        expected[self.terms] = self.gram.tokens * self.probabilities[:, None] * mixtures
         return expected
 
     def reaching(self, floor: int) -> int:

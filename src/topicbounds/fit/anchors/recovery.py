@@ -10,7 +10,7 @@ from scipy.linalg.blas import dger
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.spans import row_blocks
-from topicbounds.kernels.anchors import minimise_on_simplex
+from topicbounds.kernels.simplex import minimise_on_simplex
 
 SWAP_SWEEPS = 2
 IN_SPAN = 1e-10  # squared distance from a span, as a share of the largest squared norm

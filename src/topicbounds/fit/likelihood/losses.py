@@ -6,8 +6,6 @@ weight a document, both factors are updated from one product, which saves a thir
 
 import math
 from collections.abc import Iterator
-from functools import reduce
-from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +14,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.likelihood.multiplicative import Iterate
-from topicbounds.fit.variational.blocks import Block, cut_into_blocks
+from topicbounds.fit.variational.blocks import cut_into_blocks
 from topicbounds.kernels import multiplicative as kernels
 from topicbounds.kernels.simd import padded
 
@@ -34,13 +32,6 @@ class LinearisedPenalty(NamedTuple):
     share_gradient: Array = ABSENT  # D x K
     topic_gradient: Array = ABSENT  # K x V
     residual: float = 0.0
-
-
-def row_blocks(documents: int, terms: int) -> Iterator[slice]:
-    rows = max(_FEWEST_ROWS, SMALL // 4 // terms)
-    for first in range(0, documents, rows):
-        checkpoint()
-        yield slice(first, first + rows)
 
 
 class DenseLoss:
@@ -63,14 +54,8 @@ class DenseLoss:
         documents = len(iterate.shares)
         blocks = math.ceil(documents / max(_FEWEST_ROWS, _SMALL_PRODUCT // iterate.topics.size))
         rows = math.ceil(documents / blocks)
-        kernels.dense_steps(
-            *self._rounded,
-            self._totals,
-            rows,
-            tuple(iterate),
-            momenta,
-            tuple(penalty or LinearisedPenalty()),
-        )
+        tilt = tuple(penalty or LinearisedPenalty())
+        kernels.dense_steps(*self._rounded, self._totals, rows, tuple(iterate), momenta, tilt)
 
 
 class ProductLoss:
@@ -105,12 +90,14 @@ class ProductLoss:
             cost = np.zeros_like(topics if self._by_entry else topics[:0])
             for rows, target, weights in self._blocks(*self._rounded):
                 block = *_kernel_target(target, weights, self.dtype), self._totals
-                kernels.dense_block(*block, shares[rows], topics, ABSENT, 0.0, gain, cost)
+                kernels.dense_block(block, shares[rows], topics, ABSENT, 0.0, gain, cost)
             kernels.update_topics(shares, topics, gain, cost, self._totals, ABSENT, 0.0)
 
     def _blocks(self, shares: Array, topics: Array) -> Iterator[tuple[slice, Array, Array]]:
-        for rows in row_blocks(len(shares), topics.shape[1]):
-            target = shares[rows] @ topics
+        size = max(_FEWEST_ROWS, SMALL // 4 // topics.shape[1])
+        for first in range(0, len(shares), size):
+            checkpoint()
+            target = shares[rows := slice(first, first + size)] @ topics
             yield rows, target, target if self._weights is None else self._weights[rows]
 
 
@@ -143,32 +130,20 @@ class SparseLoss:
         share_gradient, topic_gradient, residual = penalty or LinearisedPenalty()
         for momentum in momenta:
             _extrapolate(iterate, momentum)
-            multiplier = (
-                residual
-                - kernels.inner(share_gradient, shares)
-                - kernels.inner(topic_gradient, topics)
-            )
-            columns = padded(topics.T)
-            parts = (
-                self._update(block, shares[block.rows], columns, share_gradient, multiplier)
-                for block in self._blocks
-            )
-            gain = reduce(iadd, parts)[:, : len(topics)].T.copy()
-            kernels.update_topics(
-                shares, topics, gain, ABSENT, self._totals, topic_gradient, multiplier
-            )
-
-    def _update(
-        self, block: Block, shares: Array, columns: Array, gradient: Array, multiplier: float
-    ) -> Array:
-        """Update one block's shares, and return its part of the topics' gain."""
-        checkpoint()
-        own, gain = block.sums(padded(shares), columns)
-        own, sums = own[:, : shares.shape[1]].copy(), np.empty(len(shares), np.float32)
-        kernels.reweigh(shares, own, gradient[block.rows], multiplier, sums)
-        if self._totals.size:
-            _, gain = block.sums(padded(shares), columns)
-        return gain
+            multiplier = residual - kernels.inner(share_gradient, shares)
+            multiplier -= kernels.inner(topic_gradient, topics)
+            columns, gain = padded(topics.T), np.zeros_like(topics)
+            for block in self._blocks:
+                checkpoint()
+                own, sums = shares[block.rows], np.empty(len(block.lengths), np.float32)
+                by_document, by_term = block.sums(padded(own), columns)
+                by_document = by_document[:, : len(topics)].copy()
+                kernels.reweigh(own, by_document, share_gradient[block.rows], multiplier, sums)
+                if self._totals.size:
+                    _, by_term = block.sums(padded(own), columns)
+                gain += by_term[:, : len(topics)].T
+            tilt = topic_gradient, multiplier
+            kernels.update_topics(shares, topics, gain, ABSENT, self._totals, *tilt)
 
 
 def _extrapolate(iterate: Iterate, momentum: float) -> None:

@@ -1,47 +1,23 @@
 """Variational Bayes for LDA: independent fits, from which posterior draws are made."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import Caution, InputError, require_count, require_fraction
 from topicbounds.core.memory import require_memory
-from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng, worker_count
+from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
 from topicbounds.core.posterior import DirichletFit, Posterior
-from topicbounds.fit.anchors.estimator import anchor_counts
-from topicbounds.fit.hyperparameters import (
-    Alpha,
-    Eta,
-    Priors,
-    as_setting,
-    is_learnt,
-    learnt_settings,
-)
+from topicbounds.fit.hyperparameters import Alpha, Eta, Priors, is_learnt
 from topicbounds.fit.prior import with_default_priors
-from topicbounds.fit.runs import (
-    Finished,
-    Report,
-    Run,
-    repetition_warnings,
-    require_draws,
-    require_model,
-    run_all,
-)
-from topicbounds.fit.starts import (
-    Start,
-    named_start,
-    require_start,
-    shared_start_warnings,
-    start_setting,
-)
+from topicbounds.fit.runs import Finished, Request, Run, require_draws, run_all
+from topicbounds.fit.starts import Start, anchor_counts
 from topicbounds.fit.variational.blocks import Block, cut_into_blocks
-from topicbounds.fit.variational.schedules import WARM_UP, Outcome, ascend, step_online, warm_up
+from topicbounds.fit.variational.schedules import WARM_UP, ascend, step_online
 from topicbounds.fit.variational.updates import State, Updates
 
 
@@ -95,125 +71,64 @@ def fit_variational(
         Its ``diagnostics`` summarise their convergence, and its ``settings`` hold the first fit's
         ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
     """
-    alpha, eta = with_default_priors(alpha, eta, can_learn=online_steps is None)
-    require_model(corpus, topics, alpha, eta)
     require_draws(draws, seed, fits)
-    _require_schedule(tolerance, max_iterations, online_steps, batch_size)
-    if online_steps is not None and (is_learnt(alpha) or is_learnt(eta)):
+    require_fraction("tolerance", tolerance)
+    priors = with_default_priors(alpha, eta, can_learn=online_steps is None)
+    request = Request(corpus, topics, *priors, start, draws, seed)
+    require_count("max_iterations", max_iterations)
+    options: dict[str, Any] = {"method": "variational", "fits": int(fits)}
+    options |= {"tolerance": float(tolerance), "max_iterations": int(max_iterations)}
+    for name, number in ("online_steps", online_steps), ("batch_size", batch_size):
+        if number is not None:
+            require_count(name, number)
+        options[name] = number and int(number)
+    if online_steps is None and batch_size is not None:
+        raise InputError("batch_size applies only to online steps. Give online_steps too.")
+    if online_steps is not None and request.learns:
         raise InputError("Online steps cannot learn a prior. Leave them out, or state both priors.")
-    require_start(start, corpus, topics)
-    n_topics, count = int(topics), int(min(fits, draws))
-    _require_room(corpus, n_topics, count, worker_count(workers))
-    first = (
-        _expected_counts(start, corpus)
-        if isinstance(start, Factorization)
-        else named_start(start, alpha)
-    )
-    options = _Options(
-        n_topics,
-        as_setting(alpha),
-        as_setting(eta),
-        int(seed),
-        int(fits),
-        float(tolerance),
-        int(max_iterations),
-        None if online_steps is None else int(online_steps),
-        None if batch_size is None else int(batch_size),
-        start_setting(first),
-    )
-    runs = run_all(
-        _Job(corpus.counts, cut_into_blocks(corpus.counts, n_topics), options, first).fit,
-        count,
-        length=1,
-        stage="Fitting",
-        workers=workers,
-        executor=executor,
-        progress=progress,
-        finished=finished,
-    )
-    made = tuple(run[0] for run in runs)
-    learnt = learnt_settings(alpha, eta, made[0].diagnostics, n_topics)
-    settings, summary = {"method": "variational", **asdict(options), **learnt}, _summary(made)
-    warnings = (
-        *_warnings(options, summary),
-        *shared_start_warnings(start, count),
-        *repetition_warnings(corpus, n_topics),
-    )
-    return Posterior(made, corpus.labels, int(draws), int(seed), settings, summary, warnings)
+    count, execution = int(min(fits, draws)), Execution(workers, executor, progress)
+    _require_room(corpus, request.topics, count, execution.local_workers)
+    work = partial(_fit, request, options, cut_into_blocks(corpus.counts, request.topics))
+    made = [fit for (fit,) in run_all(work, count, 1, finished, execution, "Fitting")]
+    return request.posterior(corpus, made, options, *_judge(made, options))
 
 
-@dataclass(frozen=True)
-class _Options:
-    """Everything that affects the fits, as the JSON values of a posterior's settings."""
-
-    topics: int
-    alpha: Any
-    eta: Any
-    seed: int
-    fits: int
-    tolerance: float
-    max_iterations: int
-    online_steps: int | None
-    batch_size: int | None
-    start: str | None
-
-
-@dataclass(frozen=True, eq=False)
-class _Job:
-    counts: sparse.csr_array
-    blocks: list[Block]
-    options: _Options
-    start: Array | str | None  # expected counts (V x K), or "anchors"
-
-    def fit(self, index: int, threads: int, report: Report) -> Run:
-        """One fit, from its start to its Dirichlet parameters."""
-        options, rng = self.options, task_rng(self.options.seed, index, Stream.FIT)
-        priors = Priors.first(options.alpha, options.eta, options.topics)
-        learnt = is_learnt(options.alpha), is_learnt(options.eta)
-        updates = Updates(self.blocks, priors, threads, *learnt)
-        outcome = self._run(updates, self._first_state(updates, rng), rng, report)
-        diagnostics = {
-            "bound": outcome.bound,
-            "relative_change": outcome.change,
-            "iterations": float(outcome.iterations),
-            "converged": float(outcome.converged),
-            **(outcome.priors.as_diagnostics() if any(learnt) else {}),
-        }
-        documents, terms = outcome.state
-        return (DirichletFit(documents, np.ascontiguousarray(terms.T), index, diagnostics),)
-
-    def _first_state(self, updates: Updates, rng: np.random.Generator) -> State:
-        n_topics, (alpha, eta), start = self.options.topics, updates.priors, self.start
-        lengths = np.concatenate([block.lengths for block in self.blocks])
-        even = alpha + lengths[:, None] / n_topics
-        noise = rng.gamma(100, 0.01, (self.counts.shape[1], n_topics))
-        if start is None:
-            return State(even, noise)
-        expected = anchor_counts(self.counts, n_topics, rng) if isinstance(start, str) else start
-        state = State(even, eta + expected * noise)
+def _fit(
+    request: Request,
+    options: dict[str, Any],
+    blocks: list[Block],
+    index: int,
+    threads: int,
+    report: Report,
+) -> Run:
+    """One fit, from its start to its Dirichlet parameters."""
+    counts, n_topics, start = request.counts, request.topics, request.start
+    rng = task_rng(request.seed, index, Stream.FIT)
+    priors = Priors.first(request.alpha, request.eta, n_topics)
+    updates = Updates(blocks, priors, threads, is_learnt(request.alpha), is_learnt(request.eta))
+    even = priors.alpha + counts.sum(axis=1, dtype=np.float64)[:, None] / n_topics
+    state = State(even, terms := rng.gamma(100, 0.01, (counts.shape[1], n_topics)))
+    if start is not None:
+        terms *= (anchor_counts(counts, n_topics, rng) if isinstance(start, str) else start).T
+        terms += priors.eta
         updates.local_step(state)  # a sweep from even shares would blur the topics
-        return state
-
-    def _run(
-        self, updates: Updates, state: State, rng: np.random.Generator, report: Report
-    ) -> Outcome:
-        steps, limit = self.options.online_steps, self.options.max_iterations
-        if steps is not None:
-            size = self.options.batch_size or len(state.documents)
-            return step_online(updates, self.counts, state, steps, size, rng, report)
-        done = min(WARM_UP, limit // 2) if self.start is None else 0
-        state = warm_up(updates, state, done, report)
-        return ascend(updates, state, self.options.tolerance, done, limit, report)
+    if steps := options["online_steps"]:
+        size = options["batch_size"] or len(even)
+        diagnostics = step_online(updates, counts, state, steps, size, rng, report)
+    else:
+        tolerance, limit = options["tolerance"], options["max_iterations"]
+        soft = min(WARM_UP, limit // 2) if start is None else 0
+        state, priors, diagnostics = ascend(updates, state, tolerance, soft, limit, report)
+    diagnostics |= priors.as_diagnostics() if request.learns else {}
+    return (DirichletFit(state.documents, np.ascontiguousarray(state.terms.T), index, diagnostics),)
 
 
-def _expected_counts(start: Factorization, corpus: Corpus) -> Array:
-    """How often each term would come from each of the start's topics in a corpus of this size."""
-    return np.ascontiguousarray(start.topics.T * start.shares.mean(axis=0) * corpus.lengths.sum())
-
-
-def _summary(fits: tuple[DirichletFit, ...]) -> dict[str, float]:
+def _judge(
+    fits: Sequence[DirichletFit], options: dict[str, Any]
+) -> tuple[dict[str, float], tuple[str, ...]]:
+    """The diagnostics of them all, and a warning if any has not converged."""
     bounds = [fit.diagnostics["bound"] for fit in fits]
-    return {
+    summary = {
         "fits": float(len(fits)),
         "unconverged_fits": sum(1 - fit.diagnostics["converged"] for fit in fits),
         "relative_change": max(fit.diagnostics["relative_change"] for fit in fits),
@@ -221,39 +136,23 @@ def _summary(fits: tuple[DirichletFit, ...]) -> dict[str, float]:
         "best_bound": max(bounds),
         "worst_bound": min(bounds),
     }
-
-
-def _warnings(options: _Options, summary: dict[str, float]) -> Iterator[Caution]:
-    which = f"{summary['unconverged_fits']:.0f} of {summary['fits']:.0f} variational fits"
+    if not summary["unconverged_fits"]:
+        return summary, ()
+    which = f"{summary['unconverged_fits']:.0f} of {len(fits)} variational fits"
     figure = f"the bound by up to {summary['relative_change']:.1e} of itself"
     risk = "An unconverged fit tends to give too wide a range."
-    if options.online_steps is not None:
-        steps = f"{options.online_steps:,} online step{'s' * (options.online_steps > 1)}"
-        yield Caution(
-            f"{which} stopped after {steps}, not at convergence: one more iteration would change "
-            f"{figure}. {risk}",
-            "Leave out the online steps to converge.",
+    if steps := options["online_steps"]:
+        fact = (
+            f"{which} stopped after {steps:,} online step{'s' * (steps > 1)}, not at convergence: "
+            f"one more iteration would change {figure}. {risk}"
         )
-    elif summary["unconverged_fits"]:
-        yield Caution(
-            f"{which} had not converged after {options.max_iterations:,} iterations: the last "
-            f"round of iterations changed {figure}, and two in a row must change it by less than "
-            f"{options.tolerance:g}. {risk}",
-            "Allow more iterations.",
-        )
-
-
-def _require_schedule(
-    tolerance: float, max_iterations: int, online_steps: int | None, batch_size: int | None
-) -> None:
-    require_fraction("tolerance", tolerance)
-    require_count("max_iterations", max_iterations)
-    if online_steps is not None:
-        require_count("online_steps", online_steps)
-    if batch_size is not None:
-        require_count("batch_size", batch_size)
-        if online_steps is None:
-            raise InputError("batch_size applies only to online steps. Give online_steps too.")
+        return summary, (Caution(fact, "Leave out the online steps to converge."),)
+    fact = (
+        f"{which} had not converged after {options['max_iterations']:,} iterations: the last round "
+        f"of iterations changed {figure}, and two in a row must change it by less than "
+        f"{options['tolerance']:g}. {risk}"
+    )
+    return summary, (Caution(fact, "Allow more iterations."),)
 
 
 def _require_room(corpus: Corpus, n_topics: int, fits: int, workers: int) -> None:

@@ -6,13 +6,12 @@ allocation", Algorithm 2.
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from topicbounds.core.driver import Report
 from topicbounds.fit.hyperparameters import Priors
-from topicbounds.fit.runs import Report
 from topicbounds.fit.variational.blocks import cut_into_blocks
 from topicbounds.fit.variational.updates import State, Updates
 
@@ -23,46 +22,30 @@ QUIET_ROUNDS = 2  # one is not enough: with momentum, a rise and a fall can canc
 DELAY, FORGETTING = 1024, 0.7  # online step t has size (DELAY + t) ** -FORGETTING
 
 
-class Outcome(NamedTuple):
-    state: State
-    bound: float
-    change: float  # the bound's last relative change
-    iterations: int
-    converged: bool
-    priors: Priors
-
-
-def warm_up(updates: Updates, state: State, sweeps: int, report: Report) -> State:
-    """Let topics form from a random start under soft sweeps.
-
-    exp(digamma) all but zeroes a small count, so true sweeps would hand each rare term to some
-    topic for good before the topics mean anything, and end at a far lower bound.
-    """
-    current, previous = state, state.copy()
-    for step in range(sweeps):
-        updates.sweep(current, previous, _momentum(step), soft=True)
-        current, previous = previous, current
-        report(WARM_UP_SHARE * step / sweeps)
-    return current
-
-
 def ascend(
-    updates: Updates, state: State, tolerance: float, done: int, limit: int, report: Report
-) -> Outcome:
+    updates: Updates, state: State, tolerance: float, soft: int, limit: int, report: Report
+) -> tuple[State, Priors, dict[str, float]]:
     """Sweep with Nesterov's momentum until whole rounds leave the bound within the tolerance.
+
+    First, so many ``soft`` sweeps let topics form from a random start. exp(digamma) all but zeroes
+    a small count, so true sweeps would hand each rare term to some topic for good before the topics
+    mean anything, and end at a far lower bound.
 
     A round that lowers the bound is undone and the momentum starts again. If that fails too, a
     round of plain sweeps follows, which can fail only by rounding error. Priors that are learnt are
     updated after each round.
     """
-    bound, change = updates.bound(state), math.inf
-    current, previous = state.copy(), state.copy()
-    age = quiet = 0
-    plain = False
+    current, previous = state, state.copy()
+    for step in range(soft):
+        updates.sweep(current, previous, step / (step + 3), soft=True)
+        current, previous = previous, current
+        report(WARM_UP_SHARE * step / soft)
+    best, bound, change = current.copy(), updates.bound(current), math.inf
+    done, age, quiet, plain = soft, 0, 0, False
     while done < limit and quiet < QUIET_ROUNDS:
         sweeps = min(ROUND, limit - done)
         for step in range(age, age + sweeps):
-            updates.sweep(current, previous, 0.0 if plain else _momentum(step))
+            updates.sweep(current, previous, 0.0 if plain else step / (step + 3))
             current, previous = previous, current
         done += sweeps
         learnt = updates.learn(current, previous)
@@ -71,13 +54,11 @@ def ascend(
         settled = change < tolerance or (plain and reached < bound)
         quiet = quiet + 1 if settled and sweeps == ROUND else 0
         if reached >= bound:
-            _copy(current, state)
-            updates, bound, age, plain = learnt, reached, age + sweeps, False
+            best, updates, bound, age, plain = current.copy(), learnt, reached, age + sweeps, False
         else:
-            _copy(state, current)
-            age, plain = 0, age == 0
+            current, age, plain = best.copy(), 0, age == 0
         report(max(done / limit, _fraction_converged(change, tolerance)))
-    return Outcome(state, bound, change, done, quiet == QUIET_ROUNDS, updates.priors)
+    return best, updates.priors, _diagnostics(bound, change, done, quiet == QUIET_ROUNDS)
 
 
 def step_online(
@@ -88,8 +69,8 @@ def step_online(
     batch_size: int,
     rng: np.random.Generator,
     report: Report,
-) -> Outcome:
-    """Hoffman, Blei and Bach's algorithm, whose shares are those of the last local step.
+) -> dict[str, float]:
+    """Hoffman, Blei and Bach's algorithm, in place. The shares are those of the last local step.
 
     With batches, a local step for every document follows.
     """
@@ -110,12 +91,12 @@ def step_online(
     following = state.copy()
     updates.sweep(state, following, 0.0)
     bound = updates.bound(state)
-    change = _relative_change(bound, updates.bound(following))
-    return Outcome(state, bound, change, steps, False, updates.priors)
+    return _diagnostics(bound, _relative_change(bound, updates.bound(following)), steps, False)
 
 
-def _momentum(step: int) -> float:
-    return step / (step + 3)
+def _diagnostics(bound: float, change: float, iterations: int, converged: bool) -> dict[str, float]:
+    counted = {"iterations": float(iterations), "converged": float(converged)}
+    return {"bound": bound, "relative_change": change, **counted}
 
 
 def _relative_change(before: float, after: float) -> float:
@@ -126,8 +107,3 @@ def _fraction_converged(change: float, tolerance: float) -> float:
     """A guide to the time left: each further digit of the bound takes longer than the last."""
     digits = math.log(min(max(change, tolerance), 1.0)) / math.log(tolerance)
     return WARM_UP_SHARE + (0.9 - WARM_UP_SHARE) * digits**3
-
-
-def _copy(source: State, target: State) -> None:
-    np.copyto(target.documents, source.documents)
-    np.copyto(target.terms, source.terms)

@@ -4,8 +4,10 @@ They are those of Blei, Ng and Jordan (2003), "Latent Dirichlet allocation", sec
 ``documents`` is their gamma, and ``terms`` the transpose of their lambda.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +18,7 @@ from topicbounds.core.parallel import checkpoint, run_tasks
 from topicbounds.fit.hyperparameters import Priors, concentration
 from topicbounds.fit.variational.blocks import Block
 from topicbounds.kernels.minka import update_alpha, update_eta
-from topicbounds.kernels.simd import padded_zeros
+from topicbounds.kernels.simd import padded, padded_zeros
 from topicbounds.kernels.variational import extrapolate, fill_parameters, fill_weights
 
 Result = TypeVar("Result")
@@ -63,7 +65,7 @@ class Updates:
             fill_parameters(weights, document_sums, alpha, parameters)
             return term_sums
 
-        fill_parameters(term_weights, self._total(update), np.full_like(alpha, eta), previous.terms)
+        fill_parameters(term_weights, self._sum(update), np.full_like(alpha, eta), previous.terms)
 
     def learn(self, current: State, previous: State) -> "Updates":
         """The updates under better priors, which replace the old ones in both states.
@@ -91,11 +93,8 @@ class Updates:
             block.converge(parameters, term_weights, self.priors.alpha)
             return block.sums(_document_weights(parameters), term_weights)[1]
 
-        expected = np.empty_like(state.terms)
-        fill_parameters(
-            term_weights, self._total(update), np.zeros_like(self.priors.alpha), expected
-        )
-        return expected
+        n_topics = len(self.priors.alpha)
+        return term_weights[:, :n_topics].astype(np.float64) * self._sum(update)[:, :n_topics]
 
     def bound(self, state: State) -> float:
         """The evidence lower bound, in float64, with the words' topics at their optimum."""
@@ -110,46 +109,30 @@ class Updates:
             shifted = block.lengths @ shifts + block.frequencies @ term_shifts
             return float(block.log_likelihood(left, right) + shifted - divergence)
 
-        return float(sum(self._over_blocks(part)) - divergence)
+        return self._sum(part) - divergence
 
-    def _total(self, work: Callable[[Block], Array]) -> Array:
-        parts = self._over_blocks(work)
-        total = next(parts)
-        for part in parts:
-            total += part
-        return total
-
-    def _over_blocks(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        """Each block's result, in the blocks' order."""
-        count = len(self.blocks)
-        if min(self.threads, count) == 1:
-            return map(work, self.blocks)
-        results = run_tasks(
-            lambda blocks, index: work(blocks[index]),
-            self.blocks,
-            range(count),
-            workers=self.threads,
-            ordered=True,
+    def _sum(self, work: Callable[[Block], Result]) -> Result:
+        """Of each block's result, in the blocks' order."""
+        blocks, threads = self.blocks, min(self.threads, len(self.blocks))
+        if threads == 1:
+            return reduce(iadd, map(work, blocks))
+        indices = range(len(blocks))
+        made = run_tasks(
+            lambda _, at: work(blocks[at]), None, indices, workers=threads, ordered=True
         )
-        return (result for _, result in results)
+        return reduce(iadd, (result for _, result in made))
 
 
 def _document_weights(parameters: Array, *, soft: bool = False) -> Array:
-    return _scaled(parameters, 1.0) if soft else _weights(parameters, 1.0, 0.0)
+    return padded(parameters) if soft else _weights(parameters, 1.0, 0.0)
 
 
 def _term_weights(parameters: Array, *, soft: bool = False) -> Array:
     totals = np.ones(len(parameters)) @ parameters
     if soft:
-        return _scaled(parameters, 1 / totals)
+        return padded(parameters * (1 / totals))
     tame = totals + 3.5  # splits exp(-digamma(totals)), which can overflow, as the kernel does
     return _weights(parameters, 1 / tame, np.log(tame) - digamma(totals))
-
-
-def _scaled(parameters: Array, scales: Array | float) -> Array:
-    weights = padded_zeros(*parameters.shape)
-    np.multiply(parameters, scales, out=weights[:, : parameters.shape[1]])
-    return weights
 
 
 def _weights(parameters: Array, scales: Array | float, offsets: Array | float) -> Array:

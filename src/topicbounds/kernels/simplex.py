@@ -1,37 +1,11 @@
-"""Loops of the anchor estimator: products with the Gram matrix, and projection onto a hull."""
+"""Least squares on the simplex, for many points at once."""
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel
-from topicbounds.kernels.simd import Layout, load, prefetch, store, zeros
 
-MOST_MOVES = 100_000
-
-
-@kernel
-def add_pair_product(
-    indptr: Array,
-    indices: Array,
-    counts: Array,
-    weights: Array,
-    block: Array,
-    out: Array,
-    layout: Layout,
-) -> None:
-    """Add ``X.T @ (weights[:, None] * (X @ block))`` to ``out``, in one pass over CSR counts X."""
-    last = np.uint64(len(indices) - 1)
-    for document in range(len(weights)):
-        cells = range(np.uint64(indptr[document]), np.uint64(indptr[document + 1]))
-        row = zeros(layout)
-        for cell in cells:
-            prefetch(out, indices[cell], layout)
-            row = row + load(block, indices[cell], layout) * np.float32(counts[cell])
-        row = row * np.float32(weights[document])
-        for cell in cells:
-            term = indices[cell]
-            prefetch(block, indices[min(cell + np.uint64(len(cells)), last)], layout)
-            store(out, term, load(out, term, layout) + row * np.float32(counts[cell]))
+MOST_MOVES = 10_000
 
 
 @kernel
