@@ -55,9 +55,8 @@ def choose(typing: Any, sums: Any, uniforms: Any, lanes: Any, vectors: Any, n_to
         arrays = _vectors(context, builder, signature, values, size, 2 * GROUP, GROUP, size)
         sums, uniforms, lanes, vectors = arrays
         last = builder.zext(builder.udiv(top, top.type(WIDTH)), _index)
-        totals, draws = (
-            builder.load(each, align=4) for each in (builder.gep(sums, [last]), uniforms)
-        )
+        totals = builder.load(builder.gep(sums, [last]), align=4)
+        draws = builder.load(uniforms, align=4)
         chosen = _lanes(builder, totals, shuffle(builder, draws, draws, [*_LOW, *_LOW]))
         top = call(builder, "llvm.umin.i32", top, top.type(WIDTH - 1))  # rounding could pass it
         tops = builder.insert_element(chosen, top, _index(0))

@@ -24,6 +24,7 @@ from topicbounds.kernels.simd import (
     largest,
     load,
     prefetch,
+    rolled,
     store,
     view,
     zeros,
@@ -60,6 +61,7 @@ def resample(
                 fill_uniforms(generator, view(uniforms, start))
             most = zeros(ONE_VECTOR)
             for k in range(len(totals) // WIDTH):
+                rolled()
                 scale = ones / (load(totals, k, ONE_VECTOR) + smoothing)
                 store(scales, k, scale)
                 store(priors, k, scale * load(alpha, k, ONE_VECTOR))
@@ -76,6 +78,7 @@ def resample(
                 if uniforms[turn] < doubt:
                     others, added = range(first, first + size), f32(0)
                     for other in others:
+                        rolled()
                         added += f32((assigned[other] == new) & (other != token))
                     if uniforms[turn] * (f32(totals[new]) + smoothing + added) < added:
                         new = _draw((tokens, counts, model, generator), token, others, sums)
@@ -91,6 +94,7 @@ def _count(tokens: Any, counts: Any, first: np.uint64, end: np.uint64, change: i
         document_counts[document + topic] += change
         term_counts[term + topic] += change
         totals[topic] += change
+        rolled()
 
 
 @part
@@ -103,6 +107,7 @@ def _accumulate(
     in_documents, in_terms = (d[0], d[1], d[2], d[3]), (t[0], t[1], t[2], t[3])
     running = zeros(in_terms)
     for k in range(u64(len(scales) // WIDTH)):
+        rolled()
         prefetch(view(weights, t[_BATCH + k % _GROUP]), k, ONE_VECTOR)
         shares = load(document_counts, k, in_documents) * load(scales, k, ONE_VECTOR)
         shares = shares + load(priors, k, ONE_VECTOR)
@@ -122,11 +127,13 @@ def _draw(state: Any, token: np.uint64, batch: Any, work: Array) -> Any:
     for other in batch:
         work[assigned[other]] += other != token
     for k in range(u64(n_topics)):
+        rolled()
         share = f32(document_counts[documents[token] + k]) + alpha[k]
         running += share * (f32(weights[terms[token] + k]) + eta) / work[k]
         work[k] = running
     passed = 0
     for k in range(u64(n_topics - 1)):
+        rolled()
         passed += work[k] <= uniform * running
     return u64(passed)
 

@@ -29,7 +29,7 @@ def update_eta(counts: Array, totals: Array, eta: float) -> float:
 
 
 def _updated(tallied: Array, totals: Array, prior: Array, copies: int) -> Array:
-    sums = _tally(totals.astype(np.float64).reshape(-1, 1), 1, 1)
+    sums = _tally(totals.astype(np.float32).reshape(-1, 1), 1, 1)
     _fixed_point(tallied, sums, copies, prior, np.empty((2, len(prior))))
     return prior
 

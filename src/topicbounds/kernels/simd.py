@@ -117,6 +117,17 @@ def compile_small(typing: Any) -> Any:
 
 
 @intrinsic
+def rolled(typing: Any) -> Any:
+    """Keep the calling loop from being unrolled, which would leave it short of registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], True)
+        nothing.attributes.add("convergent")
+
+    return types.void(), emit
+
+
+@intrinsic
 def load(typing: Any, matrix: Any, index: Any, layout: Any) -> Any:
     """``matrix[index]``, of a C-ordered float32 or integer matrix.
 
