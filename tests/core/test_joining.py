@@ -119,3 +119,9 @@ def test_a_join_on_two_columns_agrees_with_pandas():
 def test_joins_that_cannot_be_made(metadata, join, message):
     with pytest.raises(InputError, match=message):
         count_texts(TURNS, metadata=metadata, join=join)
+
+
+def test_row_numbers_that_pandas_saved_are_no_ids_in_a_data_frame_either():
+    frame = pd.DataFrame({"Unnamed: 0": [0, 1, 2], "id": [2, 0, 1], "x": list("cab")})
+    corpus = Corpus([[1], [2], [3]], documents=list("012"), metadata=frame)
+    assert list(corpus.metadata["x"]) == list("abc")

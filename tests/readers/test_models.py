@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import rdata
 
-from topicbounds import Corpus, InputError, read_model
+from topicbounds import Corpus, Factorization, InputError, read_model
 from topicbounds.readers.models.alignment import align
 
 SHARES = pd.DataFrame([[0.25, 0.75], [1, 0], [0.5, 0.5]], list("abc"), ["t1", "t2"])
@@ -180,3 +180,12 @@ def test_other_documents_or_terms_are_refused(tmp_path, documents, terms, messag
     model = saved(tmp_path, documents=list("abc"), terms=list("wxyz"))
     with pytest.raises(InputError, match=message):
         align(Corpus(np.ones((3, 4)), list(documents), list(terms)), model)
+
+
+def test_a_path_from_the_home_folder_finds_the_model_and_its_labels(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    Factorization(SHARES, TOPICS).save(tmp_path / "model.npz")
+    (tmp_path / "model.labels.csv").write_text("topic,label\n1,oil\n")
+    assert read_model("~/model.npz").labels.topic_names == {1: "oil"}
+    assert_same(read_model("~"))

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import topicbounds as tb
 from topicbounds.cli.main import main
-from topicbounds.readers.models.raw_texts import align_counted
+from topicbounds.readers.models.alignment import align_counted
 
 THEMES = (
     "the tenants rents rent don't landlords' Housing rent-free evictions, other others flats",

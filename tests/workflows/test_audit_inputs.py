@@ -8,8 +8,8 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import topicbounds as tb
-from topicbounds.readers.models.folders import stored_corpus
-from topicbounds.workflows.audit_inputs import gathered_inputs
+from topicbounds.readers.models.files import stored_corpus
+from topicbounds.workflows.audit import gathered_inputs
 
 WORDS = [["oil", "gas", "fuel"], ["tax", "debt", "bond"]]
 QUICK = {"refits": 3, "nearby": [], "exact": False, "workers": 1}

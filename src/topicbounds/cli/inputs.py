@@ -83,8 +83,8 @@ def add_text_options(parser: argparse.ArgumentParser) -> None:
 
 def read_inputs(arguments: argparse.Namespace) -> Inputs:
     from topicbounds.readers.files import reading
-    from topicbounds.readers.models.folders import stored_corpus
-    from topicbounds.readers.models.raw_texts import align_counted
+    from topicbounds.readers.models.alignment import align_counted
+    from topicbounds.readers.models.files import stored_corpus
 
     path, shares = getattr(arguments, "model", None), getattr(arguments, "shares", None)
     if path is None and shares is not None:
@@ -123,7 +123,22 @@ def read_fitted(arguments: argparse.Namespace) -> Model:
     return tb.read_model(arguments.model, vocabulary=arguments.vocabulary, **options)
 
 
+def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> tb.Corpus:
+    from topicbounds.readers.files import decoding
+    from topicbounds.readers.texts import holds_texts
+
+    with decoding(arguments.encoding):
+        texts = arguments.text or (arguments.format is None and holds_texts(Path(arguments.input)))
+    if texts:
+        _refuse(["format", "transpose"], arguments, "texts")
+        return read_texts(arguments, model)
+    _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS], arguments, "counts")
+    options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
+    return tb.read_counts(arguments.input, **options, **_table_options(arguments))
+
+
 def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> CountedTexts:
+    """They are counted as those of the ``model`` were, unless options say otherwise."""
     from topicbounds.readers.files import decoding
 
     pairs = [each.split("=", 1) for each in arguments.select or ()]
@@ -134,21 +149,6 @@ def read_texts(arguments: argparse.Namespace, model: Model | None = None) -> Cou
     rows = {"select": dict(pairs), "merge": arguments.merge or (), "split": arguments.split}
     options = _table_options(arguments) | rows
     return tb.count_texts(Path(arguments.input), preparation, text_column=arguments.text, **options)
-
-
-def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> tb.Corpus:
-    """Texts are counted as those of the ``model`` were, unless options say otherwise."""
-    from topicbounds.readers.documents import holds_texts
-    from topicbounds.readers.files import decoding
-
-    with decoding(arguments.encoding):
-        texts = arguments.text or (arguments.format is None and holds_texts(Path(arguments.input)))
-    if texts:
-        _refuse(["format", "transpose"], arguments, "texts")
-        return read_texts(arguments, model)
-    _refuse([*_ROW_OPTIONS, *_PREPARATION_OPTIONS], arguments, "counts")
-    options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
-    return tb.read_counts(arguments.input, **options, **_table_options(arguments))
 
 
 def _table_options(arguments: argparse.Namespace) -> dict[str, Any]:

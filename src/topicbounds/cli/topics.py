@@ -32,14 +32,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from topicbounds.core.posterior import point_of
     from topicbounds.fit.usage import dead_topic_warnings
     from topicbounds.store.stored_audit import recurrence_in
     from topicbounds.store.topic_labels import labels_file, save_topic_names
 
-    path, model = arguments.model, _read(arguments)
+    path, options = (
+        arguments.model.expanduser(),
+        given(arguments, "shares", "vocabulary", "metadata"),
+    )
+    model = point_of(tb.read_model(path, **options))
     if arguments.label:
         save_topic_names(labels_file(path), model, _changes(arguments.label))
-        model = _read(arguments)
+        model = point_of(tb.read_model(path, **options))
     if (arguments.to_code, arguments.out, arguments.texts) != (None,) * 3:
         _to_code(model, arguments)
         return
@@ -73,13 +78,6 @@ def _to_code(model: tb.Factorization, arguments: argparse.Namespace) -> None:
     )
 
 
-def _read(arguments: argparse.Namespace) -> tb.Factorization:
-    from topicbounds.core.posterior import point_of
-
-    options = given(arguments, "shares", "vocabulary", "metadata")
-    return point_of(tb.read_model(arguments.model, **options))
-
-
 def _changes(texts: Sequence[str]) -> dict[int, str]:
     from topicbounds.core.metadata.parsing import as_text
 
@@ -92,7 +90,7 @@ def _changes(texts: Sequence[str]) -> dict[int, str]:
 
 def _drop_dead(model: tb.Factorization, source: Path, out: Path) -> tb.Factorization:
     from topicbounds.fit.usage import without_dead_topics
-    from topicbounds.readers.models.folders import stored_corpus
+    from topicbounds.readers.models.files import stored_corpus
     from topicbounds.workflows.fit import save_model
 
     live = without_dead_topics(model)

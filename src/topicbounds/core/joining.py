@@ -1,7 +1,7 @@
 """Join a table of metadata to documents: by id, by position, or many documents to one row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -12,16 +12,19 @@ from topicbounds.core.errors import InputError, listing, not_transposed, suggest
 from topicbounds.core.labels import Labels, holds_names, index_ids, require_distinct, with_ids
 from topicbounds.core.metadata.columns import ALIASES
 from topicbounds.core.metadata.parsing import as_texts
-from topicbounds.core.pairing import find_ids, is_id_name, share_found
+from topicbounds.core.pairing import (
+    find_ids,
+    is_id_name,
+    is_numbering,
+    is_row_number_name,
+    share_found,
+)
 
 BY_POSITION = "The documents have no ids: metadata was joined by position."
 
 
 def join_metadata(labels: Labels, table: pd.DataFrame | None, id_column: str | None) -> Labels:
-    """Attach a table with a row for each document: by id, or by position where they have none.
-
-    Documents without ids take theirs from ``id_column``.
-    """
+    """Attach a table with a row for each document. Those without ids take ``id_column``'s."""
     if table is None:
         return labels
     return join_rows(labels, indexed(table, id_column, labels), stated=id_column is not None)
@@ -34,30 +37,46 @@ def indexed(table: pd.DataFrame, id_column: str | None, labels: Labels) -> pd.Da
     if not len(table):
         raise InputError("The metadata has no rows. Give a row for each document.")
     require_distinct("metadata column", map(str, table.columns))
-    ids = _ids(table, id_column, labels)
+    if id_column not in (None, table.index.name):
+        if id_column not in table.columns:
+            hint = suggestion(str(id_column), table.columns)
+            raise InputError(f"The metadata has no column {id_column!r}. {hint}")
+        ids: Any = table[id_column]
+    elif holds_names(table.index) or table.columns.empty:
+        ids = table.index
+    else:
+        header, wanted = list(table.columns), labels.documents
+        searched = header[:1] if labels.positional else header  # the counts often follow the frame
+        ids = table[header[place_of_ids(labels, searched, lambda at: as_texts(table[header[at]]))]]
+        # Sorting or filtering leaves old row numbers in the index, so it is the last resort.
+        in_index = index_ids(table) is not None and set(wanted) <= set(as_texts(table.index))
+        if in_index and share_found(wanted, as_texts(ids)) <= 1 / 2:
+            ids = table.index.rename(ids.name)
     if names := [x for x in table.index.names if x is not None and x not in table.columns]:
         table = table.reset_index(names)
     return table.set_axis(pd.Index(as_texts(ids), dtype=object, name=ids.name))
 
 
-def _ids(table: pd.DataFrame, id_column: str | None, labels: Labels) -> Any:
-    """The stated column; an index of names; or the first column, unless one called id has them."""
-    if id_column not in (None, table.index.name):
-        if id_column not in table.columns:
-            hint = suggestion(str(id_column), table.columns)
-            raise InputError(f"The metadata has no column {id_column!r}. {hint}")
-        return table[id_column]
-    if holds_names(table.index) or table.columns.empty:
-        return table.index
-    first, wanted = table.iloc[:, 0], labels.documents
-    named = [] if labels.positional else [table[x] for x in table.columns[1:] if is_id_name(x)]
-    found = share_found(wanted, as_texts(first))
-    for column in named if found < 1 else ():
-        if share_found(wanted, as_texts(column)) == 1:
-            return column
-    # Sorting or filtering leaves old row numbers in the index, so it is the last resort.
-    in_index = index_ids(table) is not None and set(wanted) <= set(as_texts(table.index))
-    return table.index.rename(first.name) if in_index and found <= 1 / 2 else first
+def place_of_ids(
+    labels: Labels, header: list[str], cells: Callable[[int], list[str]], likely: Sequence[int] = ()
+) -> int:
+    """The first column, unless it has only row numbers or lacks ids, and another has them."""
+
+    def found(at: int) -> float:
+        return share_found(labels.documents, cells(at))
+
+    first = cells(0)
+    numbers = is_row_number_name(header[0]) and all(each.isdecimal() for each in first)
+    numbers = numbers and (labels.positional or is_numbering(first) or found(0) < 1)
+    if numbers and header[1:] and (found(1) > 1 / 2 or header[1] in labels.metadata):
+        return 1
+    named = [*likely, *(at for at, name in enumerate(header) if at and is_id_name(name))]
+    if labels.positional:  # only a column called id can mean the documents' row numbers
+        whole = len(first) == len(labels.with_dropped)
+        named = [at for at in named if whole and header[at] == "id"]
+    if not named or (found(0) == 1 and not (numbers or labels.positional)):
+        return 0
+    return next((at for at in named if found(at) == 1), 0)
 
 
 def join_rows(labels: Labels, table: pd.DataFrame, *, stated: bool) -> Labels:
@@ -67,9 +86,7 @@ def join_rows(labels: Labels, table: pd.DataFrame, *, stated: bool) -> Labels:
         labels = with_ids(labels, table.index) if stated else labels
     else:
         rows, notes = _rows_by_id(labels, table, stated)
-    metadata = table.iloc[rows].set_axis(list(labels.documents))
-    joined_on = {name: keys for name, keys in labels.joined_on.items() if name not in table}
-    return replace(labels, metadata=metadata, joined_on=joined_on).noting(*notes)
+    return with_columns(labels.noting(*notes), table.iloc[rows], {})
 
 
 def _rows_by_position(labels: Labels, table: pd.DataFrame) -> list[int]:
@@ -94,7 +111,14 @@ def _rows_by_id(labels: Labels, table: pd.DataFrame, stated: bool) -> tuple[list
     ids, name = list(table.index), table.index.name or next(iter(table.columns), "")
     rows = find_ids(labels.documents, ids)
     if max(rows) < 0:
-        _explain_no_match(labels, table)
+        for each, column in table.items():
+            if share_found(labels.documents, as_texts(column)) == 1:
+                advice = "Name it, or put it first."
+                raise InputError(f"The ids seem to be in column {each!r}. {advice}", see="--id")
+        if labels.terms and share_found(labels.terms, ids) > 1 / 2:
+            some = listing(ids, 3)
+            raise not_transposed(f"The metadata's ids ({some}) name the columns of the counts.")
+        _suggest_groups(labels, table)
     other = f" If {name!r} holds no ids, name the column that does, or put it first."
     require_distinct("metadata id", filter(None, ids), other, see="--id")
     pairs = list(zip(labels.documents, rows, strict=True))
@@ -139,9 +163,8 @@ def join_groups(labels: Labels, table: pd.DataFrame, keys: Sequence[str]) -> Lab
     notes = [f"Each document took the metadata row with its {listing(keys)}."]
     if blank := listing(name for name, row in zip(labels.documents, rows, strict=True) if row < 0):
         notes.append(f"These have no {listing(keys)}, so their values are missing: {blank}.")
-    joined_on = {**labels.joined_on, **{str(name): list(keys) for name in columns}}
-    labels = replace(labels, metadata=columns.set_axis(list(labels.documents)), joined_on=joined_on)
-    return labels.noting(*notes, *_extra_notes(names, set(rows)))
+    labels = labels.noting(*notes, *_extra_notes(names, set(rows)))
+    return with_columns(labels, columns, {str(name): list(keys) for name in columns})
 
 
 def shared_key(labels: Labels, table: pd.DataFrame) -> list[str]:
@@ -157,29 +180,19 @@ def shared_key(labels: Labels, table: pd.DataFrame) -> list[str]:
     return [str(key)] * (share_found(groups, ids) > 0)
 
 
-def beside(own: pd.DataFrame, joined: Labels) -> Labels:
-    """Put back the columns that the documents had before a join. Those of the join win."""
-    if own.columns.empty:
-        return joined
-    own, new = own.set_axis(list(joined.documents)), joined.metadata
+def with_columns(labels: Labels, new: pd.DataFrame, keys: Mapping[str, Sequence[str]]) -> Labels:
+    """Add columns, a row a document, over any so named. ``keys`` join those of a group table."""
+    own, new = labels.metadata, new.set_axis(list(labels.documents))
     shared = [name for name in own.columns if name in new.columns]
-    joined = replace(joined, metadata=pd.concat([own.drop(columns=shared), new], axis=1))
-    if aliases := own.attrs.get(ALIASES, {}) | new.attrs.get(ALIASES, {}):
-        joined.metadata.attrs[ALIASES] = aliases
     if differing := [name for name in shared if as_texts(own[name]) != as_texts(new[name])]:
-        return joined.noting(f"The metadata's columns replace earlier ones: {listing(differing)}.")
-    return joined
-
-
-def _explain_no_match(labels: Labels, table: pd.DataFrame) -> None:
-    for name, column in table.items():
-        if share_found(labels.documents, as_texts(column)) == 1:
-            advice = "Name it, or put it first."
-            raise InputError(f"The ids seem to be in column {name!r}. {advice}", see="--id")
-    if labels.terms and share_found(labels.terms, list(table.index)) > 1 / 2:
-        ids = listing(table.index, 3)
-        raise not_transposed(f"The metadata's ids ({ids}) name the columns of the counts.")
-    _suggest_groups(labels, table)
+        note = f"The metadata's columns replace earlier ones: {listing(differing)}."
+        labels = labels.noting(note)
+    if not own.columns.empty:
+        aliases = own.attrs.get(ALIASES, {}) | new.attrs.get(ALIASES, {})
+        new = pd.concat([own.drop(columns=shared).set_axis(new.index), new], axis=1)
+        new.attrs |= {ALIASES: aliases} if aliases else {}
+    kept = {name: each for name, each in labels.joined_on.items() if name not in shared}
+    return replace(labels, metadata=new, joined_on={**kept, **keys})
 
 
 def _suggest_groups(labels: Labels, table: pd.DataFrame) -> None:

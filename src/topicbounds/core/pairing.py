@@ -13,7 +13,7 @@ from typing import NamedTuple
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.dates import date_readings, from_serial
 
-_NUMBERED = re.compile(r"[VX]?(0|[1-9]\d{0,17})")  # R makes V1 or X1 of a nameless column
+_NUMBERED = re.compile(r"[VX]?(?:0|[1-9]\d{0,17})")  # R makes V1 or X1 of a nameless column
 
 
 def is_row_number_name(name: object) -> bool:
@@ -28,12 +28,9 @@ def is_id_name(name: object) -> bool:
 
 def numbering(names: Sequence[str]) -> list[int] | None:
     """Each name's place from 0, if the names only count from 0 or from 1, in any order."""
-    numbers = []
-    for name in names:
-        if (found := _NUMBERED.fullmatch(name)) is None:
-            return None
-        numbers.append(int(found[1]))
-    return _places(numbers)
+    if not all(map(_NUMBERED.fullmatch, names)):
+        return None
+    return _places([int(name.lstrip("VX")) for name in names])
 
 
 def is_numbering(names: Sequence[str]) -> bool:

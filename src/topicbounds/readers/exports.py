@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import regex
@@ -111,9 +111,10 @@ MARKUP = (
 )
 
 
-def recognise(rows: Sequence[Sequence[str]]) -> tuple[Export, int] | None:
-    """The export whose header is the first of these equally long rows, and its further rows."""
-    for export in EXPORTS:
+def find_export(top: Sequence[Sequence[str]], titles: int) -> tuple[int, Export | None, int]:
+    """Where an export's header is, under at most so many titles; the export; its further rows."""
+    for start, export in product(range(min(titles + 1, len(top))), EXPORTS):
+        rows = top[start:]
         for at in (at for at, name in enumerate(rows[0]) if re.fullmatch(export.column, name)):
             cells, is_heading = [row[at] for row in rows[1:]], re.compile(export.heading).fullmatch
             further = len(list(takewhile(is_heading, cells[: 1 if export.options else 2])))
@@ -123,8 +124,8 @@ def recognise(rows: Sequence[Sequence[str]]) -> tuple[Export, int] | None:
                 continue
             records = [bool(re.fullmatch(export.record, x)) for x in cells[further:] if x]
             if sum(records) > 2 / 3 * len(records):
-                return export, further
-    return None
+                return start, export, further
+    return 0, None, 0
 
 
 def records_in(text: str, *, but: str = "") -> str | None:

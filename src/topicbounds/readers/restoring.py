@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.joining import BY_POSITION, beside
+from topicbounds.core.joining import BY_POSITION, with_columns
 from topicbounds.core.labels import FOLDER, TABLE, Labels, Source
 from topicbounds.core.metadata.columns import LEFT_OUT, column
 from topicbounds.readers.files import decoding
@@ -108,5 +108,4 @@ def _with_rows(labels: Labels, other: Labels) -> Labels:
     if absent := set(labels.documents) - set(other.documents):
         raise InputError(f"There is no row for {listing(sorted(absent))}.")
     rows = other.metadata.set_axis(list(other.documents)).loc[list(labels.documents)]
-    joined_on = {**labels.joined_on, **other.joined_on}
-    return beside(labels.metadata, replace(labels, metadata=rows, joined_on=joined_on))
+    return with_columns(labels, rows, other.joined_on)

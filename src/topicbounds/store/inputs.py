@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -106,26 +106,16 @@ class StoredInputs:
     def labels(self, notes: Sequence[str] = ()) -> Labels:
         """``notes`` stand in for those of the inputs, in a folder that did not keep them."""
         documents, terms = (tuple(self.arrays[name].tolist()) for name in ("documents", "terms"))
-        details = self._details or format1.input_details(documents)
-        metadata, partial = self._metadata(documents), details.get("partial", False)
-        sources = [Source(**each | {"path": None}) for each in details.get("sources", ())]
-        if len(metadata.columns) and not partial:  # so this folder can give them to later results
+        stored = self._details or format1.input_details(documents)
+        details = {name: stored[name] for name in _DETAILS if name in stored}
+        details["notes"] = tuple(stored.get("notes", notes))
+        details["dropped"] = tuple(stored.get("dropped", ()))
+        details |= {"topic_names": self.topic_names, "folder": self.path.absolute()}
+        labels = Labels(documents, terms, self._metadata(documents), **details)
+        sources = [Source(**each | {"path": None}) for each in stored.get("sources", ())]
+        if len(labels.metadata.columns) and not labels.partial:  # later results can get them here
             sources.append(source_of(FOLDER, self.path))
-        return Labels(
-            documents,
-            terms,
-            metadata,
-            tuple(details.get("notes", notes)),
-            details["positional"],
-            tuple(details.get("dropped", ())),
-            details.get("language"),
-            details.get("counting"),
-            self.topic_names,
-            details.get("joined_on", {}),
-            tuple(sources),
-            partial,
-            self.path.absolute(),
-        )
+        return replace(labels, sources=tuple(sources))
 
     @cached_property
     def _details(self) -> dict[str, Any]:

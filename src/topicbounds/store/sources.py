@@ -1,35 +1,16 @@
 """The files that documents and columns came from: known by name and checksum, never by path."""
 
 import hashlib
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.labels import FOLDER, TABLE, TEXTS, Labels, Source
-from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.labels import FOLDER, TEXTS, Labels, Source
 from topicbounds.store.files import checksum, is_unchanged
 
 METADATA = "metadata.json"
-
-
-def with_table(before: Labels, after: Labels, table: object, **options: Any) -> Labels:
-    """Record that ``attach`` made one of these labels from the other, with these options."""
-    changed = changed_columns(before, after)
-    keys = (after.joined_on[name] for name in changed if name in after.joined_on)
-    source = source_of(TABLE, table, **options | {"join": next(keys, options["join"])})
-    replaces = any(name in before.metadata for name in changed)
-    return replace(after, sources=(*after.sources, replace(source, replaces=replaces)))
-
-
-def with_texts(labels: Labels, wholes: Labels, texts: object, **options: Any) -> Labels:
-    """Record how ``count_texts`` read these texts, and the tables that it joined to the wholes."""
-    options["select"] = {name: as_text(x) for name, x in (options["select"] or {}).items()}
-    source = replace(source_of(TEXTS, texts, **options), numbered=wholes.positional)
-    tables = (replace(each, of_wholes=True) for each in wholes.sources)
-    return replace(labels, sources=(source, *tables))
 
 
 def source_of(kind: str, given: object, **options: Any) -> Source:
@@ -42,15 +23,17 @@ def source_of(kind: str, given: object, **options: Any) -> Source:
     return Source(kind, name, digest, options, path=path)
 
 
-def changed_columns(before: Labels, after: Labels) -> list[str]:
-    """Those that are new, or have other values. Both have the same documents in one order."""
-    old, new = (each.metadata.reset_index(drop=True) for each in (before, after))
-    return [name for name in new.columns if name not in old or not old[name].equals(new[name])]
-
-
 def locate(source: Source, folder: Path | None) -> Path | None:
     """Where the source is, unchanged: in the working folder, or beside the result in ``folder``."""
-    for path in _places(source, folder):
+    places = [source.path]
+    if source.name and Path(source.name).name == source.name != "..":
+        places.append(Path(source.name))
+        if folder:
+            inner = (folder := folder.resolve()).parent.name == "comparisons"
+            places.append(
+                folder.parents[2 if inner and len(folder.parents) > 2 else 0] / source.name
+            )
+    for path in filter(None, places):
         with suppress(OSError):
             file = path / METADATA if source.kind == FOLDER else path
             if file.is_file() and is_unchanged(file, source.checksum):
@@ -58,16 +41,6 @@ def locate(source: Source, folder: Path | None) -> Path | None:
             if source.kind == TEXTS and path.is_dir() and _folder_checksum(path) == source.checksum:
                 return path
     return None
-
-
-def _places(source: Source, folder: Path | None) -> Iterator[Path]:
-    if source.path:
-        yield source.path
-    if source.name and Path(source.name).name == source.name != "..":
-        yield Path(source.name)
-        if folder:
-            inner = (folder := folder.resolve()).parent.name == "comparisons"
-            yield folder.parents[2 if inner and len(folder.parents) > 2 else 0] / source.name
 
 
 def _folder_checksum(folder: Path) -> str:
@@ -94,24 +67,19 @@ def missing_sources(labels: Labels) -> str:
     )
 
 
-@dataclass(frozen=True)
-class TextSource:
-    path: Path
-    options: dict[str, Any]  # text_column, id_column, select, merge, split and encoding
+def locate_texts(labels: Labels, given: Any = None, see: str = "") -> Source:
+    """The documents' texts, as a ``path`` and ``options`` for `texts_of`.
 
-
-def locate_texts(labels: Labels, given: str | Path | None = None) -> TextSource:
-    """The texts that these documents were counted from. ``given`` is the user's word on where."""
-    if (source := labels.text_source) is None:
-        raise InputError("This was not counted from texts by this release, so it knows of none.")
+    ``given`` is the user's word on where they are. It is checked if a file was counted; otherwise
+    it is the ``path`` as it stands, be it None or texts in memory.
+    """
+    source = labels.text_source or source_of(TEXTS, None)
+    if not (source.name and isinstance(given, str | Path | None)):
+        return replace(source, path=given)
+    place = "is neither in the working folder nor beside the result, or has changed"
     if given is not None:
-        source = replace(source, path=Path(given).expanduser())
-    if not source.name:
-        raise InputError("These texts were given from Python, and not as a file.")
+        source, place = replace(source, path=Path(given).expanduser()), f"{given} is not, unchanged"
     if (path := locate(source, labels.folder)) is None:
-        place = "neither in the working folder nor beside the result"
-        raise InputError(
-            f"The texts were read from {source.name!r}, which "
-            + (f"is {place}, or has changed." if given is None else f"{given} is not, unchanged.")
-        )
-    return TextSource(path, dict(source.options))
+        said = f"The texts were read from {source.name!r}, which {place}."
+        raise InputError(f"{said} Say where the file is, as it was.", see=see)
+    return replace(source, path=path)

@@ -35,7 +35,8 @@ def draw_to_code(
         earlier = _listed_in(table, labels) if table else set()
     left = (each for each in labels.documents if each not in earlier)
     drawn = sorted(left, key=lambda x: hashlib.sha256(x.encode(errors="replace")).digest())[:count]
-    found = _texts(labels, drawn, texts)
+    place = locate_texts(labels, texts, see="--texts")
+    found = texts_of(place.path, drawn, **place.options) if place.path else dict.fromkeys(drawn, "")
     _add_batch(out, table, found)
     return len(drawn), len(earlier), any(found.values())
 
@@ -45,23 +46,10 @@ def _listed_in(table: Table, labels: Labels) -> set[str]:
         raise InputError("A batch can only be added to a CSV file. Save the codes as one.")
     if not (column := ids_of_codes(table)):
         raise InputError("This file exists, and has no column of ids. Choose another name.")
-    if len(ids := table.names((cells for _, cells in table.rows()), column)) >= len(
-        labels.documents
-    ):
+    ids = table.names((cells for _, cells in table.rows()), column)
+    if len(ids) >= len(labels.documents):
         raise InputError("This file has a row for every document, so none is left to draw.")
     return set(coded_documents(ids, labels))
-
-
-def _texts(labels: Labels, drawn: list[str], given: Path | None) -> dict[str, str]:
-    source = labels.text_source
-    if not (source and source.name):  # the model was fitted to counts, or to texts in memory
-        options = source.options if source else {}
-        return texts_of(given, drawn, **options) if given else dict.fromkeys(drawn, "")
-    try:
-        place = locate_texts(labels, given)
-    except InputError as error:
-        raise InputError(f"{error} Say where the file is, as it was.", see="--texts") from None
-    return texts_of(place.path, drawn, **place.options)
 
 
 def _add_batch(path: Path, table: Table | None, texts: dict[str, str]) -> None:

@@ -30,7 +30,7 @@ def test_counts_match_scikit_learn_whatever_the_block_size(documents):
     )
     expected = peer.fit_transform(texts).toarray()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counting, "_BLOCK_TOKENS", 4)
+        patch.setattr(counting, "_BLOCK_CHARACTERS", 24)
         patch.setattr(tokens, "_MOST_CACHED", 3)
         corpus = count_texts(texts)
     assert corpus.terms == tuple(peer.get_feature_names_out())
@@ -112,7 +112,7 @@ def plain_join(words, phrases):
 def test_phrases_match_a_plain_count(texts, bigrams, trigrams):
     phrases = {2: plain_phrases(texts, 2, bigrams), 3: plain_phrases(texts, 3, trigrams)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counting, "_BLOCK_TOKENS", 16)
+        patch.setattr(counting, "_BLOCK_CHARACTERS", 96)
         ours = totals(texts, bigrams=bigrams, trigrams=trigrams)
     assert ours == Counter(word for text in texts for word in plain_join(text, phrases))
 
@@ -145,7 +145,7 @@ def test_bad_settings(settings):
 
 @pytest.mark.parametrize("bigrams", [0, 2])
 def test_memory_does_not_follow_the_text(monkeypatch, bigrams):
-    monkeypatch.setattr(counting, "_BLOCK_TOKENS", 1000)
+    monkeypatch.setattr(counting, "_BLOCK_CHARACTERS", 6000)
     peaks = []
     for copies in (1, 10, 40):
         stream = ((0, "rates rise and jobs fall " * 200) for _ in range(copies))

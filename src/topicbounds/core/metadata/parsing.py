@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -97,14 +97,9 @@ def is_number(cell: object) -> bool:
     return as_number(cell) is not None or as_number(cell, ",") is not None
 
 
-def decimal_marks(cells: Iterable[object]) -> set[str]:
+def decimal_marks(cells: Collection[object]) -> set[str]:
     """The decimal marks under which every one of these cells is a number."""
-    marks = {".", ","}
-    for cell in cells:
-        marks = {mark for mark in marks if as_number(cell, mark) is not None}
-        if not marks:
-            break
-    return marks
+    return {mark for mark in ".," if all(as_number(cell, mark) is not None for cell in cells)}
 
 
 def are_lists(cells: Iterable[Any], *, ascending: bool = False) -> bool:

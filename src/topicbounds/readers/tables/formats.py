@@ -231,12 +231,9 @@ def _stata_rows(path: Path) -> Rows:
             file, chunksize=1024, convert_categoricals=False, convert_dates=False
         ) as reader,
     ):
-        yield from _chunked_rows(_with_dates(chunk, reader._fmtlist) for chunk in reader)
-
-
-def _with_dates(frame: pd.DataFrame, formats: list[str]) -> pd.DataFrame:
-    pairs = zip(frame.items(), formats, strict=True)
-    return pd.DataFrame({name: from_stata(values, format) for (name, values), format in pairs})
+        columns = (zip(chunk.items(), reader._fmtlist, strict=True) for chunk in reader)
+        dated = ({name: from_stata(x, format) for (name, x), format in each} for each in columns)
+        yield from _chunked_rows(map(pd.DataFrame, dated))
 
 
 def _record_rows(records: Callable[[], Iterable[tuple[int, dict[str, Any]]]]) -> Rows:

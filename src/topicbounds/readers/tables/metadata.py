@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from topicbounds.core import joining
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.labels import Labels, holds_names, require_distinct
+from topicbounds.core.labels import TABLE, Labels, holds_names, require_distinct
 from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank
 from topicbounds.core.pairing import (
     find_ids,
@@ -22,7 +23,7 @@ from topicbounds.core.pairing import (
 from topicbounds.readers.files import STATED_ENCODING, reading
 from topicbounds.readers.tables.column_types import plain_ids, typed_frame
 from topicbounds.readers.tables.table import Column, Table
-from topicbounds.store.sources import changed_columns, with_table
+from topicbounds.store.sources import source_of
 
 _Source: TypeAlias = str | Path | pd.DataFrame
 Metadata: TypeAlias = _Source | Sequence[_Source] | None
@@ -69,7 +70,7 @@ def set_apart(metadata: Any) -> tuple[list[Any], list[Codes]]:
 def _attach(
     labels: Labels, source: Any, id_column: str | None, keys: list[str], required: bool = True
 ) -> Labels:
-    """Pieces of split texts may have a row each, or else one for each whole text."""
+    """Join it and record it as a source. Pieces of texts have a row each, or one a whole text."""
     if not isinstance(source, _Source):
         raise InputError(f"Metadata is a path or a DataFrame, not a {type(source).__name__}.")
     try:
@@ -79,8 +80,18 @@ def _attach(
         if not labels.is_split:
             raise
         return by_wholes(labels, lambda wholes: _attach(wholes, source, id_column, keys, required))
+    changed = _changed_columns(labels, joined)
+    keys = next((list(joined.joined_on[x]) for x in changed if x in joined.joined_on), keys)
     encoding = STATED_ENCODING.get()
-    return with_table(labels, joined, source, id_column=id_column, join=keys, encoding=encoding)
+    record = source_of(TABLE, source, id_column=id_column, join=keys, encoding=encoding)
+    record = replace(record, replaces=any(name in labels.metadata for name in changed))
+    return replace(joined, sources=(*joined.sources, record))
+
+
+def _changed_columns(before: Labels, after: Labels) -> list[str]:
+    """Those that are new, or have other values. Both have the same documents in one order."""
+    old, new = (each.metadata.reset_index(drop=True) for each in (before, after))
+    return [name for name in new.columns if name not in old or not old[name].equals(new[name])]
 
 
 def _joined(
@@ -95,7 +106,7 @@ def _joined(
         frame = joining.indexed(_with_ids(table, id_column, labels), None, labels)
         labels = labels.noting(*table.notes)
     if keys := keys or joining.shared_key(labels, frame):
-        return joining.beside(labels.metadata, joining.join_groups(labels, frame, keys))
+        return joining.join_groups(labels, frame, keys)
     positional = _by_position(labels, frame.index, stated, in_memory)
     if positional and not in_memory and is_row_number_name(table.header[0]):
         _require_order(as_texts(frame.iloc[:, 0]))
@@ -109,7 +120,7 @@ def _joined(
                 "another column of ids.",
                 see="--id",
             )
-    return joining.beside(labels.metadata, joined)
+    return joined
 
 
 def _by_position(labels: Labels, index: pd.Index, stated: bool, in_memory: bool) -> bool:
@@ -145,30 +156,15 @@ def _require_order(row_numbers: list[str]) -> None:
 
 
 def _with_ids(table: Table, id_column: str | None, labels: Labels) -> pd.DataFrame:
-    rows = [cells for _, cells in table.rows()]
-    column = _ids_in(table, rows, labels) if id_column is None else table.column(id_column, "--id")
+    rows, columns = [cells for _, cells in table.rows()], table.columns
+    if id_column is None:
+        likely, names = [each.at for each in table.export_ids], partial(table.names, rows)
+        at = joining.place_of_ids(labels, table.header, lambda at: names(columns[at]), likely)
+        column = columns[at]
+    else:
+        column = table.column(id_column, "--id")
     ids = pd.Index(plain_ids(table.names(rows, column)), dtype=object, name=column.name or None)
-    return typed_frame(table, rows, table.columns, column).set_axis(ids)
-
-
-def _ids_in(table: Table, rows: list[list[Any]], labels: Labels) -> Column:
-    """The first column, unless it has only row numbers or lacks ids, and another has them."""
-
-    def found(column: Column) -> float:
-        return share_found(labels.documents, table.names(rows, column))
-
-    first, *others = table.columns
-    ids = table.names(rows, first)
-    numbers = is_row_number_name(first.name) and all(each.isdecimal() for each in ids)
-    numbers = numbers and (labels.positional or is_numbering(ids) or found(first) < 1)
-    if numbers and others and (found(others[0]) > 1 / 2 or others[0].name in labels.metadata):
-        return others[0]
-    named = table.export_ids + [each for each in others if is_id_name(each.name)]
-    if labels.positional:  # only a column called id can mean the documents' row numbers
-        named = [x for x in named if x.name == ID and len(rows) == len(labels.with_dropped)]
-    if not named or (found(first) == 1 and not (numbers or labels.positional)):
-        return first
-    return next((each for each in named if found(each) == 1), first)
+    return typed_frame(table, rows, columns, column).set_axis(ids)
 
 
 def by_wholes(labels: Labels, change: Callable[[Labels], Labels]) -> Labels:
@@ -186,7 +182,7 @@ def by_wholes(labels: Labels, change: Callable[[Labels], Labels]) -> Labels:
         sources=(),
     )
     after = change(before)
-    new = after.metadata[changed_columns(before, after)].iloc[rows].set_axis(metadata.index)
+    new = after.metadata[_changed_columns(before, after)].iloc[rows].set_axis(metadata.index)
     sources = (*labels.sources, *(replace(each, of_wholes=True) for each in after.sources))
     labels = replace(labels, notes=after.notes, joined_on=after.joined_on, sources=sources)
     return replace(labels, metadata=metadata.drop(columns=new.columns, errors="ignore").join(new))

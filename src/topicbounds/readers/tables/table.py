@@ -21,7 +21,7 @@ from topicbounds.core.metadata.parsing import (
 )
 from topicbounds.core.pairing import is_id_name, is_row_number_name
 from topicbounds.core.spreadsheet import unescape
-from topicbounds.readers.exports import PLAIN_ANSWERS, Export, recognise
+from topicbounds.readers.exports import PLAIN_ANSWERS, Export, find_export
 from topicbounds.readers.tables.formats import Row, open_source
 
 _SAMPLED_ROWS = 50
@@ -71,7 +71,8 @@ class Table:
             sample = list(islice((row for row in rows if _extent(row[1])), _SAMPLED_ROWS))
         if not sample:
             raise InputError("The table is empty. Check that this is the right file.")
-        at, self.export, further = _find_export(sample, titles=0 if typed else 6)
+        top = _as_texts([cells[:_WIDEST_EXPORT] for _, cells in sample[:20]])
+        at, self.export, further = find_export(top, titles=0 if typed else 6)
         at, unnamed = (at, 0) if further or typed else _find_header(sample)
         self.header_rows = [cells for _, cells in sample[at : at + further + 1]]
         header = self._joined_header(self.export) if self.export and further else sample[at][1]
@@ -217,15 +218,6 @@ class Table:
 
     def _cut(self, cells: list[Any]) -> list[Any]:
         return (cells + [None] * self._end)[self._margin : self._end]
-
-
-def _find_export(sample: list[Row], titles: int) -> tuple[int, Export | None, int]:
-    """Where an export's header is, under at most so many titles; the export; its further rows."""
-    rows = _as_texts([cells[:_WIDEST_EXPORT] for _, cells in sample[:20]])
-    for at in range(min(titles + 1, len(rows))):
-        if found := recognise(rows[at:]):
-            return at, *found
-    return 0, None, 0
 
 
 def _as_texts(rows: list[list[Any]]) -> list[list[str]]:

@@ -86,7 +86,7 @@ class Tokenizer(dict[str, bytes]):
         as_bytes = [str(text).encode(errors="replace") for text in texts]
         encoded = pa.array(as_bytes, pa.binary()).view(pa.string())
         if not self._settings.keep_markup:
-            encoded = without_markup(encoded, self.dropped)
+            encoded = _without_markup(encoded, self.dropped)
         return pc.ascii_split_whitespace(encoded)
 
     def number(self, term: str) -> int:
@@ -96,6 +96,25 @@ class Tokenizer(dict[str, bytes]):
         """A word as it would be counted."""
         word = self._folded(word)
         return self._stemmer.stemWord(word) if self._stemmer else word
+
+    def notes(self) -> list[str]:
+        """On the markup that was dropped, and on languages that need the user's help."""
+        notes, settings = [], self._settings
+        times = {name: self.dropped[name] for name in (*(each.name for each in MARKUP), ENTITIES)}
+        if found := [f"{n:,} {name[: -1 if n == 1 else None]}" for name, n in times.items() if n]:
+            notes.append(
+                f"Not counted as words: {', '.join(found)}. To keep them, use --keep-markup."
+            )
+        if settings.tokenized:
+            return notes
+        if settings.language and not self._english and settings.stop_words is None:
+            notes.append(f"No stop words are built in for {settings.language}; give a list.")
+        if clause := next((x for x in self.numbers if not x.isascii() and _UNSPACED.search(x)), ""):
+            notes.append(
+                f"Text without spaces, such as {clause[:20]!r}, was counted clause by clause. Put "
+                "spaces between its words first."
+            )
+        return notes
 
     def __missing__(self, run: str) -> bytes:
         if len(self) >= _MOST_CACHED:
@@ -107,7 +126,7 @@ class Tokenizer(dict[str, bytes]):
             numbers = [_STOP if text in self._stop else self.number(text)] if text else []
         else:
             coded = "&" in run and not self._settings.keep_markup
-            text, codes = decoded(run) if coded else (run, 0)
+            text, codes = _decoded(run) if coded else (run, 0)
             numbers = [*map(self._classify, self._words(self._folded(text))), *[_ENTITY] * codes]
         packed = self[run] = array("i", numbers).tobytes()
         return packed
@@ -144,12 +163,7 @@ class Tokenizer(dict[str, bytes]):
         return self.number((self._stemmer and self._stemmer.stemWord(plain)) or plain)
 
 
-def looks_unsegmented(term: str) -> bool:
-    """Whether a term is a whole clause of a script that puts no spaces between words."""
-    return not term.isascii() and _UNSPACED.search(term) is not None
-
-
-def without_markup(texts: pa.Array, dropped: Counter[str]) -> pa.Array:
+def _without_markup(texts: pa.Array, dropped: Counter[str]) -> pa.Array:
     """One quick pass finds the texts that may have any, and the patterns see only those."""
     marked = pc.match_substring_regex(texts, _ANY_SIGN)
     if not len(some := texts.filter(marked)):
@@ -167,7 +181,7 @@ def without_markup(texts: pa.Array, dropped: Counter[str]) -> pa.Array:
     return pc.replace_with_mask(texts, marked, some)
 
 
-def decoded(text: str) -> tuple[str, int]:
+def _decoded(text: str) -> tuple[str, int]:
     """With a character for each code such as &amp;, and how many there were."""
 
     def character(entity: Match[str]) -> str:
@@ -176,10 +190,3 @@ def decoded(text: str) -> tuple[str, int]:
 
     plain, count = ENTITY.subn(character, text)
     return plain, count * (plain != text)
-
-
-def markup_notes(dropped: Counter[str]) -> list[str]:
-    names = (*(each.name for each in MARKUP), ENTITIES)
-    found = [f"{n:,} {name[: -1 if n == 1 else None]}" for name in names if (n := dropped[name])]
-    note = f"Not counted as words: {', '.join(found)}. To keep them, use --keep-markup."
-    return [note] * bool(found)
