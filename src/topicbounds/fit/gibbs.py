@@ -34,6 +34,7 @@ from topicbounds.kernels.simd import WIDTH, padded, padded_width, padded_zeros
 
 LEAST_EFFECTIVE_SHARE = 0.25  # of the draws
 LEARNING_INTERVAL = 10  # sweeps
+QUICK_SWEEP = 2**22  # cells times topics, below which several sweeps share a call and a report
 RANDOM_START_SWEEPS = 50  # before any learning: until topics form, the best priors are huge
 START_SWEEPS = 4  # under the starting topics, in which the documents' shares settle
 
@@ -134,7 +135,8 @@ def sample_chain(
     chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng, topics)
     first_update = min(RANDOM_START_SWEEPS, burn_in // 2) if start is None else 0
     sweeps, interval = burn_in + states * thin, LEARNING_INTERVAL
-    stops = {*range(0, sweeps, interval), *range(burn_in, sweeps + 1, thin)}
+    stride = interval if counts.nnz * n_topics < QUICK_SWEEP else 1
+    stops = {*range(0, sweeps, stride), *range(burn_in, sweeps + 1, thin)}
     for done, sweep in pairwise(sorted(stops)):
         chain.sweep(sweep - done)
         if sweep >= first_update and sweep % interval == 0:
@@ -228,14 +230,10 @@ def _run_chain(
     request: Request, schedule: dict[str, int], index: int, threads: int, report: Report
 ) -> Run:
     """Its states with their diagnostics, in float32 because many are kept."""
-    options: dict[str, Any] = {
-        "alpha": request.alpha,
-        "eta": request.eta,
-        "start": request.start,
-        **schedule,
-    }
     rng, kept = task_rng(request.seed, index, Stream.FIT), []
-    for state in sample_chain(request.counts, request.topics, rng, report=report, **options):
+    model: dict[str, Any] = {"alpha": request.alpha, "eta": request.eta, "start": request.start}
+    chain = sample_chain(request.counts, request.topics, rng, report=report, **model | schedule)
+    for state in chain:
         sides = state.share_parameters, state.topic_parameters
         herfindahls = (float(np.square(normalize_rows(x)).sum(axis=1).mean()) for x in sides)
         diagnostics = dict(zip(MONITORED, (log_joint(state), *herfindahls), strict=True))

@@ -116,10 +116,8 @@ class Updates:
         blocks, threads = self.blocks, min(self.threads, len(self.blocks))
         if threads == 1:
             return reduce(iadd, map(work, blocks))
-        indices = range(len(blocks))
-        made = run_tasks(
-            lambda _, at: work(blocks[at]), None, indices, workers=threads, ordered=True
-        )
+        places = range(len(blocks))
+        made = run_tasks(lambda x, at: work(x[at]), blocks, places, workers=threads, ordered=True)
         return reduce(iadd, (result for _, result in made))
 
 
