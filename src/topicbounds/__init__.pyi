@@ -23,7 +23,7 @@ from .readers.models.libraries import import_model as import_model
 from .readers.text.preparation import Preparation as Preparation
 from .readers.texts import count_texts as count_texts
 from .report.audit_figures import plot_predictions as plot_predictions
-from .report.band import plot_band as plot_band
+from .report.curves import plot_band as plot_band
 from .report.journal import regression_table as regression_table
 from .report.plots import plot_profile as plot_profile
 from .report.plots import plot_ranges as plot_ranges

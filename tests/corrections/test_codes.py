@@ -13,7 +13,7 @@ import topicbounds as tb
 from topicbounds.corrections import prediction_powered
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.coding import Coding, not_random
-from topicbounds.corrections.predicting import _ridge
+from topicbounds.corrections.prediction_powered import _ridge
 from topicbounds.statistics.coded import as_codes
 from topicbounds.statistics.regression.groupings import Known
 
@@ -88,7 +88,7 @@ def test_it_agrees_with_ppi_python_given_the_same_predictions(signal, monkeypatc
 
 
 def test_a_coded_document_is_predicted_without_its_own_code(monkeypatch):
-    monkeypatch.setattr("topicbounds.corrections.predicting.ROUNDS", 0)
+    monkeypatch.setattr("topicbounds.corrections.prediction_powered.ROUNDS", 0)
     rng = np.random.default_rng(0)
     features, codes = rng.standard_normal((40, 5)), rng.standard_normal(30)
     penalty, expected = features[:30].var(axis=0).sum(), []

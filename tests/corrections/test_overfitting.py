@@ -7,10 +7,9 @@ import statsmodels.api as sm
 
 import topicbounds as tb
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
-from topicbounds.corrections.correction import Case
+from topicbounds.corrections.correction import AuditedRegression, Case
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
-from topicbounds.corrections.overfitting import Overfitting
-from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.corrections.overfitting import overfitting, side_by_side
 from topicbounds.statistics.regression.groupings import Known
 
 QUICK = {"topics": 3, "refits": 1, "nearby": (), "exact": False}
@@ -41,7 +40,8 @@ def test_the_correction_matches_plain_numpy(simulate, monkeypatch):
     expected = gap - slope * mean - np.average(gap - slope * mean, weights=data["w"])
     spec = AuditSpec([tb.Regression("herfindahl ~ x", weights="w")])
     (bound,) = bind_regressions(spec, Known(truth, None), corpus.lengths)
-    found = Overfitting(WordCounts(corpus.counts), halves, 0).of(Case(bound, truth.topics))
+    doubled = list(side_by_side(WordCounts(corpus.counts), halves, 0))
+    found = overfitting(Case(bound, truth.topics), doubled)
     assert found / bound.design.root == pytest.approx(expected)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.multitest import multipletests
 
-from topicbounds.corrections.findings import NO_COUNTS, Span, Step
+from topicbounds.corrections.findings import NO_COUNTS, AuditedCoefficient, Span, Step
 from topicbounds.corrections.pooling import FitEstimates
 from topicbounds.corrections.verdicts import Figures, holm, judge
 
@@ -22,20 +22,18 @@ def at_fits(*estimates, error=0.1):
 
 
 def figures(refits=(1.0, 1.1, 0.9), nearby=(1.0, 0.8), as_good=False, topic=None, **changes):
-    identity = {"regression": 0, "column": 0, "statistic": "coefficient", "item": "x"}
-    identity |= {"role": "focus", "topic": topic, "usual_error": 0.1, "outer": Span()}
+    own = {"regression": 0, "column": 0, "statistic": "coefficient", "item": "x", "role": "focus"}
+    own |= {"topic": topic, "level": 0.95, "usual": Span(0.8, 0.6, 1.0), "usual_error": 0.1}
+    own |= {x: changes.pop(x) for x in ("usual", "equivalent", "obstacle") if x in changes}
     content = {
-        "level": 0.95,
         "degrees": 1e9,
         "rounding": 1e-12,
-        "usual": Span(0.8, 0.6, 1.0),
-        "equivalent": Span(0.8, 0.8, 0.8),
         "widening": Span(0, 0, 0),
         "reference": at_fits(1.0),
         "refits": at_fits(*refits),
         "nearby": [(at_fits(*nearby), as_good)] * bool(nearby),
     }
-    return Figures(identity=identity, **content | changes)
+    return Figures(found=AuditedCoefficient(**own), **content | changes)
 
 
 def finding(*arguments, **changes):
@@ -49,12 +47,12 @@ def finding(*arguments, **changes):
         ({"equivalent": Span(0.8, -0.1, 1)}, "not identified", None, ""),
         ({"equivalent": Span(0.8, -1e-13, 1)}, "holds", None, ""),
         (
-            {"equivalent": Span(0, -1, 1), "known_obstacle": NO_COUNTS},
+            {"equivalent": Span(0, -1, 1), "obstacle": NO_COUNTS},
             "not identified",
             None,
             "no counts",
         ),
-        ({"known_obstacle": NO_COUNTS, "refits": ()}, "cannot tell", None, "no counts"),
+        ({"obstacle": NO_COUNTS, "refits": ()}, "cannot tell", None, "no counts"),
         ({"refits": (1, None, None)}, "cannot tell", None, "topic not found"),
         ({"refits": (1, None, 1)}, "holds", None, ""),
         ({"refits": (1, np.nan, 1)}, "cannot tell", None, "too noisy"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from topicbounds.report.methods import methods_paragraph
-from topicbounds.report.topics import comparisons
+from topicbounds.report.page import comparisons
 
 
 def test_only_exact_witnesses_of_both_signs_are_called_unidentified(run_of, kind):

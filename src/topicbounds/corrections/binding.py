@@ -1,51 +1,40 @@
 """From the user's formulas to audited regressions: targets, correction, sample and errors."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.columns import column
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.coding import (
-    coded_sources,
-    coding_of,
-    leaks,
-    not_random,
-    on_coded,
-    too_few,
-)
-from topicbounds.corrections.correction import Correction, OfNoisyShares, correction_for
-from topicbounds.corrections.regressions import (
+from topicbounds.corrections.coding import coded_sources, coding_of, require_plain_codes, with_codes
+from topicbounds.corrections.correction import (
     CONTRAST,
     CONTROL,
     FOCUS,
     JUDGED,
     PREDICTION,
     AuditedRegression,
+    Correction,
+    OfNoisyShares,
     Target,
+    corrections,
     target_weights,
 )
 from topicbounds.statistics.binding import as_statistic, bind
 from topicbounds.statistics.coded import Predictor
 from topicbounds.statistics.registry import recast
-from topicbounds.statistics.regression.adjusted import Adjusted
 from topicbounds.statistics.regression.choosing import Errors, choose_errors
-from topicbounds.statistics.regression.combinations import contrast_weights
+from topicbounds.statistics.regression.combinations import contrast_weights, predictions
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
-from topicbounds.statistics.regression.formula import CODED, Terms, coded_in
+from topicbounds.statistics.regression.formula import coded_in
 from topicbounds.statistics.regression.groupings import Known
-from topicbounds.statistics.regression.least_squares import Solution
-from topicbounds.statistics.regression.predictions import predictions
 from topicbounds.statistics.regression.specification import MEASUREMENT_NOTE, Regression
+from topicbounds.statistics.regression.standard_errors import parse_errors
 
 MOST_LEVELS = 12  # a control with more dummies than this is only said to be included
 _LONG_ENOUGH = "has_words_enough"  # a column added for a filter
@@ -90,7 +79,7 @@ def check_spec(spec: AuditSpec, model: Factorization) -> list[tuple[Regression, 
     judge, as yet with no correction and no choice of errors."""
     model = Predictor.trusted(model.shares, model.topics, model.labels)
     for regression in (each for each in spec.regressions if coded_in(each.formula)):
-        _require_plain_codes(regression, model)
+        require_plain_codes(regression, model)
     measures = bind(map(_stating_errors, spec.regressions), model, spec.focus)
     inference = {each.design: each for each in measures if isinstance(each, Inference)}
     slopes = [each for each in measures if isinstance(each, Coefficients)]
@@ -154,27 +143,12 @@ def bind_regressions(
     """Without the documents' ``lengths`` none is corrected."""
     bound = []
     for regression, family in check_spec(spec, known.model):
+        kind = parse_errors(regression.errors or "hc1", regression.time_column)
         family = _with_correction(family, regression, known, lengths)
         for each in _with_errors(family, regression, known):
             each = replace(each, lengths=lengths if known.counts is None else None)
-            bound.append(_with_codes(each, regression, known, lengths) if each.coding else each)
+            bound.append(with_codes(each, kind, known.model, lengths) if each.coding else each)
     return bound
-
-
-def _require_plain_codes(regression: Regression, model: Factorization) -> None:
-    terms = Terms(regression.formula, model.metadata, timed=True)
-    if terms.all_shares or not all(re.fullmatch(CODED, x) for x in terms.statistics):
-        raise InputError(
-            f"In {regression.formula!r}, coded() may only be multiplied by columns. It cannot be "
-            "lagged or transformed, nor stand beside a share or another statistic. Transform the "
-            "column itself, or ask in two regressions."
-        )
-    if regression.aggregate:
-        raise InputError(
-            "coded() cannot be aggregated, since codes are drawn document by document. Regress on "
-            "the documents, and cluster the errors by the groups.",
-            see="--errors",
-        )
 
 
 def _stating_errors(regression: Regression) -> Regression:
@@ -201,7 +175,7 @@ def _with_correction(
 ) -> _Family:
     """With the words that it needs, and the regression on the documents that have so many."""
     model, design, size = known.model, family[0].design, len(known.model.documents)
-    correction = correction_for(design)
+    correction = next((each for each in corrections().values() if each.applies(design)), None)
     if correction and family[0].coding:
         return [replace(each, correction=correction.name) for each in family]
     possible = Correction if known.counts is not None else OfNoisyShares
@@ -276,45 +250,3 @@ def _with_errors(
             errors_reason=later.reason,
             columns=tuple(dict.fromkeys((*later.columns, *each.columns))),
         )
-
-
-def _with_codes(
-    bound: AuditedRegression, regression: Regression, known: Known, lengths: Array | None
-) -> AuditedRegression:
-    """With the regression on the codes alone, and what makes a coefficient untestable."""
-    model, design, coding = known.model, bound.design, bound.coding
-    assert coding
-    with suppress(InputError):  # the coded documents are too few for these errors
-        if slopes := on_coded(bound, coding):
-            alone = _errors_alone(slopes, bound, regression, model)
-            bound = replace(bound, coding=replace(coding, regression=alone))
-    unlike, targets = not_random(bound, coding, model, lengths), []
-    solution, sources = Solution(design, model.shares, model.topics), coded_sources(design)
-    for target, weights in zip(bound.targets, bound.weights(), strict=True):
-        few = None if bound.codes_alone(target) else too_few(coding, solution.combined(weights))
-        targets.append(replace(target, untestable=tuple(unlike or target.untestable or few or ())))
-    counts = {np.isfinite(x.codes[design.rows]).sum() for x in sources} - {len(coding.coded)}
-    notes = [f"Only the {len(coding.coded):,} documents with all the codes count as coded."]
-    return replace(
-        bound,
-        targets=tuple(targets),
-        notes=(*bound.notes, *notes * bool(counts)),
-        warnings=(*bound.warnings, *leaks(design, coding)),
-        columns=(*bound.columns, *(name for each in sources for name in each.columns)),
-    )
-
-
-def _errors_alone(
-    slopes: Coefficients, bound: AuditedRegression, regression: Regression, model: Factorization
-) -> Inference:
-    """Of the same kind as the whole sample's, so that the two intervals can be compared."""
-    kind, whole = _stating_errors(regression).error_kind, bound.corrected.variance
-    assert kind
-    design = slopes.design
-    columns = {name: column(model.metadata, name).iloc[design.rows] for name in kind.columns}
-    t = kind.inference(slopes, pd.DataFrame(columns or {"": design.rows}), regression.level)
-    if not isinstance(whole, Adjusted):
-        return replace(t, variance=kind.for_corrected(t)[0])
-    dependences = tuple(x.among(np.isin(bound.design.rows, design.rows)) for x in whole.dependences)
-    own = replace(whole, regressors=design.fixed_part, freedom=t.variance.freedom)
-    return replace(t, variance=replace(own, dependences=dependences))

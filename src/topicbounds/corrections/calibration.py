@@ -18,11 +18,10 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.driver import Report
 from topicbounds.core.parallel import Stream, task_rng
-from topicbounds.corrections.correction import Scoring
+from topicbounds.corrections.correction import AuditedRegression, Scoring
 from topicbounds.corrections.estimation import Estimation
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.overfitting import fit_half
-from topicbounds.corrections.regressions import AuditedRegression
 from topicbounds.fit.ensemble import LEAST_SWEEPS, EnsemblePlan, JointDraw, Member
 from topicbounds.fit.generative import draw_bursts
 
@@ -86,17 +85,13 @@ class Calibration:
         step = len(words.lengths) // (self.plan.sample or len(words.lengths)) or 1
         some = WordCounts(words.counts[::step]) if step > 1 else words
         lengths, first = np.unique(some.lengths, return_index=True)
-        return np.interp(
-            words.lengths, lengths, NoisyShares(some, self.draw.member.draws[0]).burstiness[first]
-        )
+        burstiness = NoisyShares(some, self.draw.member.draws[0]).burstiness
+        return np.interp(words.lengths, lengths, burstiness[first])
 
     def _regressions(self, shares: Array) -> list[AuditedRegression]:
         """A correction that is itself simulated has allowed for its own bias."""
-        estimation = self.estimation
-        real, cases = (
-            Scoring(estimation.words, self.draw.member, 0),
-            estimation.cases(self.draw.member.topics)[0],
-        )
+        estimation, member = self.estimation, self.draw.member
+        real, cases = Scoring(estimation.words, member, 0), estimation.cases(member.topics)[0]
         return [
             each.method.for_simulation(cases[at], real, shares)
             if at in cases and each.method and each.method.repeatable

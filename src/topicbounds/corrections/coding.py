@@ -1,7 +1,9 @@
 """The coded documents in a regression: whether they are enough and random, and their own fit."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,13 +13,23 @@ from scipy.special import ndtri, stdtrit
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
+from topicbounds.core.metadata.columns import column
 from topicbounds.core.model import Factorization
+from topicbounds.corrections.correction import (
+    PREDICTION,
+    AuditedRegression,
+    Target,
+)
 from topicbounds.corrections.findings import Obstacle, Span
 from topicbounds.statistics.coded import CodedMeasure
 from topicbounds.statistics.registry import recast, stored
+from topicbounds.statistics.regression.adjusted import Adjusted
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.fixed_effects import overlap, singletons
-from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
+from topicbounds.statistics.regression.formula import CODED, Terms
+from topicbounds.statistics.regression.least_squares import COLLINEAR, Design, Solution
+from topicbounds.statistics.regression.specification import Regression
+from topicbounds.statistics.regression.standard_errors import ErrorKind
 from topicbounds.statistics.regression.variance import effective_count
 
 LEAST_CODED, LEAST_RARE = 50, 10  # documents, and those of them without the commonest code
@@ -52,12 +64,13 @@ class Coding:
         own = 1 - 1 / np.maximum(self.weights, 1)
         return np.where(self.weights > 0, own, np.mean(self.weights == 0))
 
-    def alone(self, weights: Mapping[str, float], rows: Array) -> Alone | None:
-        """For these ``weights`` on the coefficients. ``rows`` are the whole sample's documents."""
-        if not self.regression or weights.keys() - set(self.regression.items):
+    def alone(self, target: Target, rows: Array) -> Alone | None:
+        """``rows`` are the whole sample's documents."""
+        weights, own = dict(target.weights), self.regression
+        if not own or target.role == PREDICTION or weights.keys() - set(own.items):
             return None
-        design, variance = self.regression.design, self.regression.variance
-        influence = np.array([weights.get(x, 0) for x in self.regression.items]) @ design.influence
+        design, variance = own.design, own.variance
+        influence = np.array([weights.get(x, 0) for x in own.items]) @ design.influence
         if effective_count(influence) < self.needed:
             return None
         outcome, scores, count = design.variable(0, []), np.zeros(len(rows)), len(design.rows)
@@ -77,6 +90,22 @@ def coded_sources(design: Design) -> list[CodedMeasure]:
     return [each for each in design.sources if isinstance(each, CodedMeasure)]
 
 
+def require_plain_codes(regression: Regression, model: Factorization) -> None:
+    terms = Terms(regression.formula, model.metadata, timed=True)
+    if terms.all_shares or not all(re.fullmatch(CODED, x) for x in terms.statistics):
+        raise InputError(
+            f"In {regression.formula!r}, coded() may only be multiplied by columns. It cannot be "
+            "lagged or transformed, nor stand beside a share or another statistic. Transform the "
+            "column itself, or ask in two regressions."
+        )
+    if regression.aggregate:
+        raise InputError(
+            "coded() cannot be aggregated, since codes are drawn document by document. Regress on "
+            "the documents, and cluster the errors by the groups.",
+            see="--errors",
+        )
+
+
 def coding_of(design: Design, documents: Sequence[str]) -> Coding:
     """Refuse too few codes, and chances or predictions that some documents lack."""
     sources, rows = coded_sources(design), design.rows
@@ -94,7 +123,7 @@ def coding_of(design: Design, documents: Sequence[str]) -> Coding:
         )
     for source in sources:
         _require_enough(source.columns[0], source.codes[rows][coded], len(rows))
-        for name, values in zip(source.columns[1:], source.predictions, strict=False):
+        for name, values in source.predicted.items():
             if lacking := [documents[at] for at in rows[np.isnan(values[rows])]]:
                 raise InputError(
                     f"The predictions in {name!r} are missing for {listing(lacking)}. They are "
@@ -124,7 +153,47 @@ def _require_enough(name: str, codes: Array, size: int) -> None:
         )
 
 
-def on_coded(slopes: Coefficients, coding: Coding) -> Coefficients | None:
+def with_codes(
+    bound: AuditedRegression, kind: ErrorKind, model: Factorization, lengths: Array | None
+) -> AuditedRegression:
+    """With the regression on the codes alone, and what makes a coefficient untestable."""
+    design, coding, sources = bound.design, bound.coding, coded_sources(bound.design)
+    assert coding
+    with suppress(InputError):  # the coded documents are too few for these errors
+        if slopes := _on_coded(bound, coding):
+            coding = replace(coding, regression=_errors_alone(slopes, bound, kind, model))
+    unlike, targets = not_random(bound, coding, model, lengths), []
+    solution = Solution(design, model.shares, model.topics)
+    for target, weights in zip(bound.targets, bound.weights(), strict=True):
+        few = not coding.alone(target, design.rows) and _too_few(coding, solution.combined(weights))
+        targets.append(replace(target, untestable=tuple(unlike or target.untestable or few or ())))
+    counts = {np.isfinite(x.codes[design.rows]).sum() for x in sources} - {len(coding.coded)}
+    notes = [f"Only the {len(coding.coded):,} documents with all the codes count as coded."]
+    return replace(
+        bound,
+        coding=coding,
+        targets=tuple(targets),
+        notes=(*bound.notes, *notes * bool(counts)),
+        warnings=(*bound.warnings, *_leaks(design, coding)),
+        columns=(*bound.columns, *(name for each in sources for name in each.columns)),
+    )
+
+
+def _errors_alone(
+    slopes: Coefficients, bound: AuditedRegression, kind: ErrorKind, model: Factorization
+) -> Inference:
+    """Of the same kind as the whole sample's, so that the two intervals can be compared."""
+    design, whole = slopes.design, bound.corrected.variance
+    columns = {name: column(model.metadata, name).iloc[design.rows] for name in kind.columns}
+    t = kind.inference(slopes, pd.DataFrame(columns or {"": design.rows}), whole.level)
+    if not isinstance(whole, Adjusted):
+        return replace(t, variance=kind.for_corrected(t)[0])
+    dependences = tuple(x.among(np.isin(bound.design.rows, design.rows)) for x in whole.dependences)
+    own = replace(whole, regressors=design.fixed_part, freedom=t.variance.freedom)
+    return replace(t, variance=replace(own, dependences=dependences))
+
+
+def _on_coded(slopes: Coefficients, coding: Coding) -> Coefficients | None:
     """From the codes alone, less the regressors that they cannot tell apart. None if all go."""
     design, rows = slopes.design, coding.coded
     if np.any(design.effects):
@@ -152,7 +221,7 @@ def on_coded(slopes: Coefficients, coding: Coding) -> Coefficients | None:
     return recast(slopes, Coefficients, design=alone, items=items, focus=()) if kept else None
 
 
-def too_few(coding: Coding, influence: Array) -> Obstacle | None:
+def _too_few(coding: Coding, influence: Array) -> Obstacle | None:
     """Whether a coefficient with this influence rests on too few codes, as a small group's may."""
     count, size = len(coding.coded), len(influence)
     # Where a group has no coded document at all, the coded ones hold little of the influence.
@@ -199,11 +268,11 @@ def not_random(
     )
 
 
-def leaks(design: Design, coding: Coding) -> Iterator[tuple[str, str]]:
+def _leaks(design: Design, coding: Coding) -> Iterator[tuple[str, str]]:
     """Warnings of predictions that seem to have been made from the codes."""
     rows = design.rows[coding.coded]
     for source in coded_sources(design) if coding.needed else ():
-        for name, values in zip(source.columns[1:], source.predictions, strict=False):
+        for name, values in source.predicted.items():
             pairs = np.unique(np.c_[values[rows], source.codes[rows]], axis=0)
             if len(pairs) == len(set(pairs[:, 0])) == len(set(pairs[:, 1])):
                 yield (
@@ -225,8 +294,7 @@ def _traits(
     ranked |= {"weight": design.weights}
     ranked |= zip((labels.outcome, *coefficients.items), design.data, strict=True)
     for source in coded_sources(design):
-        own = zip(source.columns[1:], source.predictions, strict=False)
-        ranked |= {name: values[rows] for name, values in own}
+        ranked |= {name: values[rows] for name, values in source.predicted.items()}
     for name, levels in zip(labels.effects, design.effects, strict=False):
         ranked[name] = levels
         for level in range(levels.max() + 1 if levels.max() < MOST_GROUPS else 0):

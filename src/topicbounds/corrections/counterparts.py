@@ -10,7 +10,7 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
-from topicbounds.corrections.regressions import CONTRAST, FOCUS, AuditedRegression
+from topicbounds.corrections.correction import CONTRAST, FOCUS, AuditedRegression
 from topicbounds.fit.matching import LEAST_RECURRENCE, SAME_TOPIC, Matching, blend, match_topics
 from topicbounds.statistics.measure import NamedTopic
 from topicbounds.statistics.regression.groupings import Known
@@ -33,19 +33,16 @@ class Recurring:
     def is_own(self) -> bool:
         return self.reference is self.consensus
 
-    def weakest(self, regression: AuditedRegression) -> int | None:
-        """The place in the reference of the named topic that recurs least."""
-        places = (topic.locate(self.reference) for topic in regression.named_topics)
-        return min(places, key=self.recurrence.__getitem__, default=None)
+    def weakest(self, named: Sequence[NamedTopic]) -> int:
+        """The place in the reference of the one that recurs least."""
+        return min((x.locate(self.reference) for x in named), key=self.recurrence.__getitem__)
 
     def parts(self, topic: int) -> list[tuple[int, float]]:
         """The recurring topics that make up a reference topic, the largest first."""
         others = self._recurring[(self._recurring != topic) | (not self.is_own)]
         weights = blend(self.reference[topic], self.consensus[others]) if len(others) else others
         ranked = np.argsort(-weights, kind="stable")[:MOST_COUNTERPARTS]
-        return [
-            (int(others[at]), float(weights[at])) for at in ranked if weights[at] >= LEAST_WEIGHT
-        ]
+        return [(int(others[x]), float(weights[x])) for x in ranked if weights[x] >= LEAST_WEIGHT]
 
     def followed(self, topic: NamedTopic) -> int | None:
         """The recurring topic that keywords lead to, unless that is their topic's own partner."""
@@ -105,7 +102,6 @@ def _namings(family: Sequence[AuditedRegression], recurring: Recurring) -> list[
     at_risk = not recurring.is_own and any(recurring.recurrence[x] < AT_RISK for x in outcomes)
     namings = [partners] * (at_risk or any(recurring.followed(x) is not None for x in named))
     names = {topic.locate(recurring.reference): topic.name for topic in named}
-    weakest = min(names, key=recurring.recurrence.__getitem__, default=None)
-    if weakest is not None and recurring.recurrence[weakest] < AT_RISK:
+    if named and recurring.recurrence[weakest := recurring.weakest(named)] < AT_RISK:
         namings += [partners | {names[weakest]: part} for part, _ in recurring.parts(weakest)]
     return [each for at, each in enumerate(namings) if each not in namings[:at]]

@@ -6,7 +6,6 @@ on the topic. Both are sized on documents simulated from the fit, whose true val
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -17,8 +16,7 @@ from topicbounds.core.parallel import Stream, checkpoint, task_rng
 from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.corrections.coding import coded_sources
 from topicbounds.corrections.correction import Case, Correction, Scoring, correcting
-from topicbounds.corrections.noisy_shares import WordCounts
-from topicbounds.fit.ensemble import Member, mean_shares
+from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.generative import draw_counts
 from topicbounds.statistics.regression.least_squares import Design
 
@@ -50,19 +48,17 @@ class EqualLengths(Correction):
 
     def estimate(self, cases: Sequence[Case], scoring: Scoring) -> list[Array]:
         """They are NaN where scores of so few words say next to nothing about the statistic."""
-        found, member = list[Array](), scoring.member
-        scored = partial(_subsampled, scoring.words, alpha=member.alpha, seed=scoring.seed)
+        found = list[Array]()
         for length, group in groupby(cases, lambda each: each.regression.length):
             own = list(group)
-            subsampled = _outcomes(own, scored([member.topics], length=length))
-            draws = _outcomes(own, scored([member.topics, *member.draws], length=length, count=1))
+            subsampled = _outcomes(own, _subsampled(scoring, length, SUBSAMPLES))
+            draws = _outcomes(own, _subsampled(scoring, length, 1, *scoring.member.draws))
             simulated = _outcomes(own, _simulated(scoring, length))
             found += map(_calibrated, own, subsampled, draws, simulated)
         return found
 
-    def outcome(self, case: Case, words: WordCounts, halves: Sequence[Member], seed: int) -> Array:
-        topics = np.hstack([each.topics for each in halves])
-        scores = _subsampled(words, [topics], halves[0].alpha, case.regression.length, seed)
+    def outcome(self, case: Case, doubled: Scoring) -> Array:
+        scores = _subsampled(doubled, case.regression.length, SUBSAMPLES)
         return _outcomes([case], scores)[0].mean(axis=0)
 
 
@@ -73,18 +69,12 @@ def _outcomes(cases: Sequence[Case], scores: Iterator[Array]) -> list[Array]:
     return [np.array(own) for own in zip(*rows, strict=True)]
 
 
-def _subsampled(
-    words: WordCounts,
-    topics: Sequence[Array],
-    alpha: Array,
-    length: int,
-    seed: int,
-    count: int = SUBSAMPLES,
-) -> Iterator[Array]:
-    rng = task_rng(seed, _SUBSAMPLING, Stream.DRAW)
+def _subsampled(scoring: Scoring, length: int, count: int, *draws: Array) -> Iterator[Array]:
+    """Of ``count`` subsamples, the scores under the fit's topics and then under any ``draws``."""
+    member, rng = scoring.member, task_rng(scoring.seed, _SUBSAMPLING, Stream.DRAW)
     for _ in range(count):
-        taken = subsample(words.counts, length, rng)
-        yield from (mean_shares(taken, each, alpha) for each in topics)
+        taken = subsample(scoring.words.counts, length, rng)
+        yield from (mean_shares(taken, each, member.alpha) for each in (member.topics, *draws))
 
 
 def _simulated(scoring: Scoring, length: int) -> Iterator[Array]:

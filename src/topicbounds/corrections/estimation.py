@@ -1,6 +1,6 @@
 """Every row's corrected estimate at one fit. It takes any counts and fit, and needs no folder."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -9,11 +9,10 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.correction import Case, Scoring
+from topicbounds.corrections.correction import AuditedRegression, Case, Scoring
 from topicbounds.corrections.noisy_shares import WordCounts
-from topicbounds.corrections.overfitting import Overfitting
+from topicbounds.corrections.overfitting import overfitting, side_by_side
 from topicbounds.corrections.published import Published
-from topicbounds.corrections.regressions import AuditedRegression
 from topicbounds.fit.ensemble import Member
 from topicbounds.fit.matching import LEAST_SIMILARITY, match_topics
 
@@ -32,15 +31,26 @@ class Estimation:
     published: Published | None = None
 
     @classmethod
-    def without_counts(
-        cls, regressions: Sequence[AuditedRegression], model: Factorization
-    ) -> "Estimation":
-        """At the model's own shares. Nothing is refitted, so the seed is fixed."""
+    def of(
+        cls,
+        regressions: Sequence[AuditedRegression],
+        model: Factorization,
+        consensus: Member | None,
+        words: WordCounts | None,
+        seed: int,
+    ) -> "Estimation | None":
+        """Without ``words`` it is at the model's own shares, or None if those allow no correction.
+        Nothing is then refitted, so the seed is fixed."""
+        frames = [each.topics for each in (model, consensus) if each]
+        if words:
+            return cls(regressions, frames, words, seed)
+        if not any(each.method for each in regressions):
+            return None
         lengths = next((x.lengths for x in regressions if x.lengths is not None), None)
         none = sparse.csr_array((len(model.shares), model.topics.shape[1]))
         words = WordCounts(none, model.shares.mean(axis=0) @ model.topics)
         published = Published(model.shares, model.topics, lengths)
-        return cls(regressions, [model.topics], words, 0, published=published)
+        return cls(regressions, frames, words, 0, published=published)
 
     @property
     def needs_halves(self) -> bool:
@@ -48,8 +58,9 @@ class Estimation:
 
     def less_overfitting(self, halves: Sequence[Mapping[str, Array]], start: Array) -> "Estimation":
         """The same, corrected by fits to two halves of the documents that began at ``start``."""
-        jackknife, cases = Overfitting(self.words, halves, self.seed), self.cases(start)[0]
-        found = {at: jackknife.of(x) for at, x in cases.items() if x.regression.needs_jackknife}
+        cases = self.cases(start)[0].items()
+        doubled = list(side_by_side(self.words, halves, self.seed))
+        found = {at: overfitting(x, doubled) for at, x in cases if x.regression.needs_jackknife}
         return replace(self, overfitting=found)
 
     def at(self, member: Member, errors: bool = True) -> dict[str, Array]:
@@ -70,30 +81,24 @@ class Estimation:
         for at, each in enumerate(self.regressions):
             estimate, sampling, topics = found.get(at, np.full((3, len(each.targets)), np.nan))
             estimate = np.where(each.estimable, estimate, np.nan)
-            parts.append(
-                np.broadcast_arrays(estimate, sampling, np.hypot(sampling, topics), *matches[at])
-            )
+            error = np.hypot(sampling, topics)
+            parts.append(np.broadcast_arrays(estimate, sampling, error, *matches[at]))
         return dict(zip(ESTIMATED, np.hstack(parts), strict=True))
 
     def cases(self, topics: Array) -> tuple[dict[int, Case], list[tuple[float, float]]]:
         """The regressions whose topics this fit has, and each regression's weakest match."""
-        cases, matches = {}, []
-        for at, (match, names) in enumerate(self._matched(topics)):
-            matches.append(match)
-            if names is not None:
-                cases[at] = Case(self.regressions[at], names, self.overfitting.get(at, 0.0))
-        return cases, matches
-
-    def _matched(self, topics: Array) -> Iterator[tuple[tuple[float, float], Array | None]]:
         matched = cache(lambda frame: match_topics(self.frames[frame], topics, self.words.totals))
         names_under = cache(lambda matching, frame: matching.names(self.frames[frame]))
-        for each in self.regressions:
+        cases, matches = {}, []
+        for place, each in enumerate(self.regressions):
             matching = matched(each.frame)
             places = [topic.locate(self.frames[each.frame]) for topic in each.named_topics]
             for at, topic in zip(places, each.named_topics, strict=True):
                 if topic.by_keywords:
                     matching = matching.following(at, topics[:, topic.keywords].sum(axis=1))
             pairs = [(matching.similarities[at], matching.partners[at]) for at in places]
-            weakest = min(pairs, default=(np.nan, np.nan))
-            lacking = weakest[0] < LEAST_SIMILARITY
-            yield weakest, None if lacking else names_under(matching, each.frame)
+            matches.append(weakest := min(pairs, default=(np.nan, np.nan)))
+            if not weakest[0] < LEAST_SIMILARITY:
+                names = names_under(matching, each.frame)
+                cases[place] = Case(each, names, self.overfitting.get(place, 0.0))
+        return cases, matches

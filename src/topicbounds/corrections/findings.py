@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, get_args, get_origin
 
 from topicbounds.core.arrays import Array
 
@@ -84,6 +85,9 @@ class Obstacle(NamedTuple):
     brief: str = ""
     reason: str = ""
 
+    def __bool__(self) -> bool:
+        return bool(self.brief)
+
 
 NO_COUNTS = Obstacle(
     "no counts",
@@ -108,18 +112,19 @@ TOO_NOISY = Obstacle(
     "use fewer topics.",
 )
 LACKING = "topic not found"
+NOT_TAKEN, NO_FITS, NO_CODES, NO_OBSTACLE = Span(), Agreement(), Codes(), Obstacle()
 
 
-def too_short(length: int) -> Obstacle:
+def uncorrected(length: int) -> Obstacle:
+    """Of a regression with no correction. ``length`` is what one that applies would need."""
     need = f"The correction needs documents of {length} words, and too few of these have that many."
-    return Obstacle("too short", f"{need} Merge short documents.")
+    return Obstacle("too short", f"{need} Merge short documents.") if length > 1 else NO_CORRECTION
 
 
 def lacking(agreement: Agreement) -> Obstacle:
-    count = (
-        f"{agreement.fits - agreement.found} of {agreement.fits} fits have no topic like this one"
-    )
-    return Obstacle(LACKING, f"{count}, so it belongs to this fit more than to the texts.")
+    count = f"{agreement.fits - agreement.found} of {agreement.fits} fits have no topic"
+    why = "so it belongs to this fit more than to the texts"
+    return Obstacle(LACKING, f"{count} like this one, {why}.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -133,29 +138,29 @@ class AuditedCoefficient:
     role: str
     topic: int | None  # the outcome's number, in ``shares ~ x``
     level: float
-    critical: float  # of t, for one fit's interval
+    critical: float = math.nan  # of t, for one fit's interval
     usual: Span
     usual_error: float
-    equivalent: Span
-    outer: Span
-    corrected: Span
-    refits: Span
-    nearby: Span
-    overall: Span
-    in_refits: Agreement
-    in_nearby: Agreement
-    p_value: float
+    equivalent: Span = NOT_TAKEN
+    outer: Span = NOT_TAKEN
+    corrected: Span = NOT_TAKEN
+    refits: Span = NOT_TAKEN
+    nearby: Span = NOT_TAKEN
+    overall: Span = NOT_TAKEN
+    in_refits: Agreement = NO_FITS
+    in_nearby: Agreement = NO_FITS
+    p_value: float = math.nan
     p_holm: float = math.nan  # over the topics of ``shares ~ x``
-    verdict: Conclusion
+    verdict: Conclusion = Conclusion.CANNOT_TELL
     borderline: bool | None = None  # whether another seed could well change the verdict
-    obstacle: Obstacle = Obstacle()  # noqa: RUF009 (a named tuple is immutable)
+    obstacle: Obstacle = NO_OBSTACLE
     undone_by: Step | None = None
     matters: Step | None = None  # the step that moves the estimate most, and by how much
     movement: float = math.nan
     sign_survives: bool = False  # in the usual estimate and every fit that gave one
     followed: str = ""  # the words of the recurring topic that its keywords led to
-    codes: Codes = Codes()  # noqa: RUF009
-    codes_alone: Span = Span()  # noqa: RUF009
+    codes: Codes = NO_CODES
+    codes_alone: Span = NOT_TAKEN
 
     @property
     def steps(self) -> dict[str, Span]:
@@ -196,46 +201,27 @@ class Answer:
     method: tuple[str, ...]  # sentences for a paper
     omitted: tuple[str, ...]  # what the verdicts do not allow for
 
-    def stored(self) -> dict[str, Any]:
-        return _plain(asdict(self))
 
-    @classmethod
-    def restored(cls, content: dict[str, Any]) -> "Answer":
-        parts: dict[str, Any] = {
-            "coefficients": map(_coefficient, content["coefficients"]),
-            "counterparts": (Counterpart(*each) for each in content["counterparts"]),
-            "fits": (FitRecord(*_numbers(each)) for each in content["fits"]),
-            "top_words": map(tuple, content["top_words"]),
-        }
-        parts |= {name: content[name] for name in ("recurrence", "method", "omitted")}
-        parts = {name: tuple(each) for name, each in parts.items()}
-        return cls(revision=content["revision"], **parts)
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+def as_json(value: Any) -> Any:
+    """An answer or any part of it. JSON has no NaN."""
+    if is_dataclass(value):
+        return {name: as_json(each) for name, each in vars(value).items()}
+    if isinstance(value, tuple):
+        return list(map(as_json, value))
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _numbers(values: list[Any]) -> list[Any]:
-    return [math.nan if each is None else each for each in values]
-
-
-def _coefficient(content: dict[str, Any]) -> AuditedCoefficient:
-    """A field that a later revision added keeps its default."""
-    own = {}
-    for each in (each for each in fields(AuditedCoefficient) if each.name in content):
-        kind, value = each.type, content[each.name]
-        if kind in (Span, Agreement, Obstacle, Codes):
-            value = kind(*_numbers(value))
-        elif kind is float:
-            (value,) = _numbers([value])
-        elif value is not None and kind in (Conclusion, Step | None):
-            value = (Conclusion if kind is Conclusion else Step)(value)
-        own[each.name] = value
-    return AuditedCoefficient(**own)
+def from_json(kind: Any, value: Any) -> Any:
+    """The reverse, by the annotations. A field that a later revision added keeps its default."""
+    if value is None:
+        return math.nan if kind is float else None
+    if is_dataclass(kind):
+        known = (each for each in fields(kind) if each.name in value)
+        return kind(**{x.name: from_json(x.type, value[x.name]) for x in known})  # type: ignore[operator]
+    if inner := get_args(kind):  # of tuple[X, ...] or of X | None
+        each = partial(from_json, inner[0])
+        return tuple(map(each, value)) if get_origin(kind) is tuple else each(value)
+    if issubclass(kind, tuple):
+        return kind(*map(from_json, kind.__annotations__.values(), value))
+    return kind(value)

@@ -19,14 +19,21 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.corrections.correction import Case, OfNoisyShares, Scoring, correcting
+from topicbounds.corrections.correction import (
+    AuditedRegression,
+    Case,
+    OfNoisyShares,
+    Scoring,
+    correcting,
+)
 from topicbounds.corrections.noisy_shares import NoisyShares
-from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.statistics.regression.fixed_effects import unit_indicators
 from topicbounds.statistics.regression.least_squares import Design
 
 LEAST_RELIABILITY = 0.5  # below it, most of a regressor's own variance is noise
 MATERIAL = 0.1  # the part of a coefficient's variance that comes from its shares as controls
 LEVERAGE_PROBES = 64
+_Block = tuple[slice, Array]  # some columns, and their loadings on the K shares
 
 
 @correcting
@@ -53,14 +60,14 @@ class MeasurementError(OfNoisyShares):
     def for_simulation(self, case: Case, real: Scoring, shares: Array) -> AuditedRegression:
         """The drawn shares know nothing of the outcome, so it is given the real slopes on them."""
         regression, own, algebra = case.regression, case.regression.corrected, self._of(case)
-        solved = algebra.solve(case, NoisyShares(real.words, real.member.draws[0]))
-        if own.design.factors[0] or solved is None:
+        fit = algebra.solve(case, NoisyShares(real.words, real.member.draws[0]))
+        if own.design.factors[0] or not fit.is_valid:
             return regression
         design, shares = own.design, normalize_rows(shares)
         moving = design.moving_columns(design.evaluate(shares, case.names), shares)
         drawn = np.linalg.lstsq(design.partial(moving).T, design.data[0] * design.root)[0]
         data = design.data.copy()
-        data[0] -= (solved[-1][1:] + drawn) @ moving / design.root
+        data[0] -= (fit.residual[1:] + drawn) @ moving / design.root
         changed: Any = replace(own, design=replace(design, data=data))
         return replace(regression, adjusted=changed)
 
@@ -69,6 +76,35 @@ class MeasurementError(OfNoisyShares):
         if design not in self._algebra:  # it holds a copy, or its key would never be let go
             self._algebra[design] = NoisyRegression(replace(design), case.regression.n_documents)
         return self._algebra[design]
+
+
+class CorrectedFit:
+    """Least squares of the first of ``columns`` on the others and on a design's fixed part, once
+    ``noise`` is taken from their cross products. It is NaN if that leaves less than ``least``."""
+
+    def __init__(self, design: Design, columns: Array, noise: Array, least: float) -> None:
+        self.design, self.columns, self.partialled = design, columns, design.partial(columns)
+        products = self.partialled @ self.partialled.T
+        self.plain, self.corrected = products[1:, 1:], (products - noise)[1:, 1:]
+        sizes = np.sqrt(self.plain.diagonal())
+        self.is_valid = (
+            sizes.all()
+            and np.isfinite(products - noise).all()
+            and (np.linalg.eigvalsh(self.corrected / np.outer(sizes, sizes)) > least).all()
+        )
+        self._inverse = np.linalg.inv(self.corrected) if self.is_valid else self.plain * np.nan
+        # The combination of the columns that is the residual.
+        self.residual = np.append(1, -self._inverse @ (products - noise)[1:, 0])
+
+    def target(self, weights: Array) -> tuple[float, Array, Array]:
+        """Its estimate, and its influence in two parts: through the fixed part, and as weights on
+        the partialled regressors."""
+        design, columns, moving = self.design, self.columns, np.zeros(len(self.plain))
+        moving[: len(design.moving)] = weights[1:][design.moving]
+        fixed, mean = weights[1:][design.fixed] @ design.influence, weights[0] * design.averaging
+        slopes = fixed @ (self.residual @ columns) - moving @ self.residual[1:]
+        direction = self._inverse @ (moving - columns[1:] @ fixed)
+        return slopes + mean @ columns[0], fixed + mean, direction
 
 
 class NoisyRegression:
@@ -98,55 +134,32 @@ class NoisyRegression:
         # A document's noise is charged to the observations that it enters, in proportion.
         self._charges = [abs(each) / np.maximum(abs(each).sum(axis=0), 1e-300) for each in maps]
 
-    def solve(self, case: Case, noisy: NoisyShares) -> tuple[Array, ...] | None:
-        """The columns, and once partialled out; their plain and corrected products; and the
-        combination of them that is the residual. None if the noise leaves no signal."""
+    def solve(self, case: Case, noisy: NoisyShares) -> CorrectedFit:
         design, controls = self.design, self._controls(case)
         values = [source.unbiased(noisy, case.names)[design.rows] for source in design.sources]
         columns = np.array([design.variable(at, values) for at in self._variables])
         columns = np.vstack([columns, noisy.shares[design.rows, :controls].T * design.root])
-        partialled = design.partial(columns)
-        products = partialled @ partialled.T
-        corrected = products - self._noise_products(self._blocks(case.names, controls), noisy)
-        sizes = np.sqrt(products.diagonal()[1:])
-        if not (sizes.all() and np.isfinite(corrected).all()):
-            return None
-        if np.linalg.eigvalsh(corrected[1:, 1:] / np.outer(sizes, sizes))[0] < 1e-10:
-            return None
-        combination = np.append(1, -np.linalg.solve(corrected[1:, 1:], corrected[1:, 0]))
-        return columns, partialled, products[1:, 1:], corrected[1:, 1:], combination
+        noise = np.zeros((len(columns), len(columns)))
+        for _, factors, (rows, left), (others, right) in self._pairs(case):
+            noise[rows, others] = left.T @ noisy.summed_covariance(factors) @ right
+        return CorrectedFit(design, columns, noise, 1e-10)
 
     def estimates(self, case: Case, noisy: NoisyShares, errors: bool) -> tuple[Array, Array]:
         """A row's estimate and variance are NaN where most of what it rests on is noise."""
-        design, weights = self.design, case.regression.weights(corrected=True)
+        fit, weights = self.solve(case, noisy), case.regression.weights(corrected=True)
         found = np.full((2, len(weights)), np.nan)
-        if (solved := self.solve(case, noisy)) is None:
-            return found[0], found[1]
-        columns, partialled, products, corrected, combination = solved
-        inverse, residuals, moving = (
-            np.linalg.inv(corrected),
-            combination @ partialled,
-            partialled[1:],
-        )
-        blocks = self._blocks(case.names, self._controls(case))
-        noise = self._noise_with(blocks, noisy, combination)[1:] if errors else moving[:0]
-        mean = design.root / design.weights.sum()
-        for row, each in enumerate(weights):
-            on_moving = np.zeros(len(moving))
-            on_moving[: len(design.moving)] = each[1:][design.moving]
-            fixed = each[1:][design.fixed] @ design.influence
-            direction = inverse @ (on_moving - columns[1:] @ fixed)
-            own, through = fixed + each[0] * mean, direction @ products @ direction
-            noisy_mostly = direction @ corrected @ direction < LEAST_RELIABILITY * through
-            if errors and noisy_mostly and through > MATERIAL * (through + own @ own):
-                continue
-            found[0, row] = fixed @ (combination @ columns) - on_moving @ combination[1:]
-            found[0, row] += each[0] * mean @ columns[0]
-            if errors:
+        if not (errors and fit.is_valid):
+            return np.array([fit.target(each)[0] for each in weights]), found[1]
+        residuals, moving = fit.residual @ fit.partialled, fit.partialled[1:]
+        noise = self._noise_with(case, noisy, fit.residual)
+        variance = case.regression.corrected.variance
+        for row, (estimate, own, direction) in enumerate(map(fit.target, weights)):
+            through = direction @ fit.plain @ direction
+            noisy_mostly = direction @ fit.corrected @ direction < LEAST_RELIABILITY * through
+            if not (noisy_mostly and through > MATERIAL * (through + own @ own)):
                 influence = own + direction @ moving
-                scores = influence * residuals - direction @ noise
-                variance = case.regression.corrected.variance
-                found[1, row] = variance.of_scores(scores, influence, residuals, moving)
+                scores = influence * residuals - direction @ noise[1:]
+                found[:, row] = estimate, variance.of_scores(scores, influence, residuals, moving)
         return found[0], found[1]
 
     def _controls(self, case: Case) -> int:
@@ -154,32 +167,24 @@ class NoisyRegression:
         spare = len(case.names) - case.regression.n_topics
         return self.design.share_controls and self.design.share_controls + spare
 
-    def _blocks(self, names: Array, controls: int) -> list[tuple[slice, Array]]:
-        """Each block's columns, and its loadings on the K shares."""
-        identity, first = np.eye(len(names)), len(self._variables)
+    def _pairs(self, case: Case) -> Iterator[tuple[int, Array, _Block, _Block]]:
+        """The blocks that share noise: the first one's place, the factors on it, and the two."""
+        identity, first, count = np.eye(len(case.names)), len(self._variables), self._controls(case)
         blocks = [
-            (slice(column, column + 1), source.unmapped().values(identity, names)[:, None])
+            (slice(column, column + 1), source.unmapped().values(identity, case.names)[:, None])
             for column, source in self._sources.items()
         ]
-        return blocks + [(slice(first, first + controls), identity[:, :controls])] * bool(controls)
-
-    def _noise_products(self, blocks: list[tuple[slice, Array]], noisy: NoisyShares) -> Array:
-        """What the noise adds, on average, to the cross products of the partialled columns."""
-        noise = np.zeros((blocks[-1][0].stop,) * 2)
-        for (a, (rows, left)), (b, (columns, right)) in product(enumerate(blocks), repeat=2):
+        blocks += [(slice(first, first + count), identity[:, :count])] * bool(count)
+        for a, b in product(range(len(blocks)), repeat=2):
             if self._factors[a, b].any():
-                noise[rows, columns] = left.T @ noisy.summed_covariance(self._factors[a, b]) @ right
-        return noise
+                yield a, self._factors[a, b], blocks[a], blocks[b]
 
-    def _noise_with(
-        self, blocks: list[tuple[slice, Array]], noisy: NoisyShares, combination: Array
-    ) -> Array:
-        """What it adds, by observation, to each column's product with a combination of them."""
+    def _noise_with(self, case: Case, noisy: NoisyShares, combination: Array) -> Array:
+        """What noise adds, by observation, to each column's product with a combination of them."""
         noise = np.zeros((len(combination), len(self.design.rows)))
-        for (a, (rows, left)), (b, (columns, right)) in product(enumerate(blocks), repeat=2):
-            if (factors := self._factors[a, b][:, None]).any():
-                covariances = noisy.covariances(left, right @ combination[columns])
-                noise[rows] += (self._charges[a] @ np.where(factors, factors * covariances, 0)).T
+        for at, factors, (rows, left), (others, right) in self._pairs(case):
+            covariances = noisy.covariances(left, right @ combination[others]).T
+            noise[rows] += np.where(factors, factors * covariances, 0) @ self._charges[at].T
         return noise
 
 
@@ -204,11 +209,9 @@ def _projection_bases(design: Design) -> Iterator[Array | sparse.csr_array]:
     yield np.linalg.qr(design.within)[0]
     if design.absorb is None:
         return
-    codes = max(design.effects, key=np.max)
-    entries = design.root / np.sqrt(np.bincount(codes, design.weights))[codes]
-    yield (largest := sparse.csr_array((entries, (np.arange(len(codes)), codes))))
+    yield (largest := unit_indicators(max(design.effects, key=np.max), design.root))
     rng = np.random.default_rng(0)
     for _ in range(LEVERAGE_PROBES if len(design.effects) > 1 else 0):
-        signs = rng.choice([-1.0, 1.0], (len(codes), 1))
+        signs = rng.choice([-1.0, 1.0], (len(design.rows), 1))
         rest = signs - largest @ (largest.T @ signs) - design.absorb(signs)
         yield rest / np.sqrt(LEVERAGE_PROBES)

@@ -11,35 +11,40 @@ the completed scores allows for it.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import expit, ndtr, ndtri, stdtrit
 
 from topicbounds.core.arrays import Array
+from topicbounds.corrections import findings
 from topicbounds.corrections.coding import TOO_FEW, Alone, Coding, coded_sources
-from topicbounds.corrections.correction import Case, Correction, Scoring, correcting
-from topicbounds.corrections.findings import (
-    Agreement,
-    AuditedCoefficient,
-    Codes,
-    Conclusion,
-    Obstacle,
-    Span,
+from topicbounds.corrections.correction import (
+    JUDGED,
+    AuditedRegression,
+    Case,
+    Correction,
+    Scoring,
+    correcting,
 )
-from topicbounds.corrections.measurement_error import noise_factors
-from topicbounds.corrections.predicting import Features, predict
-from topicbounds.corrections.regressions import JUDGED, AuditedRegression
+from topicbounds.corrections.findings import Agreement, AuditedCoefficient, Conclusion, Span
+from topicbounds.corrections.measurement_error import CorrectedFit, noise_factors
 from topicbounds.corrections.verdicts import Figures
 from topicbounds.statistics.regression.least_squares import Design
 
-NO_VARIATION = Obstacle(
+NO_VARIATION = findings.Obstacle(
     TOO_FEW,
     "Once the controls and fixed effects are out, these codes leave too little variation to "
     "estimate from. Code at least as many documents again, or use coarser fixed effects.",
 )
+MOST_TRAINED = 1_000  # the work is cubic in these; further coded documents are predicted from them
+ROUNDS = 3
+_LEAST_WEIGHT, _LEAST_NOISE = 1e-4, 0.01  # as shares of the codes' variance
+
+Features: TypeAlias = Array | sparse.csr_array  # a row for each document
 
 
 @correcting
@@ -102,8 +107,7 @@ class _Completed:
     """Least squares on completed codes. Its variables are the outcome and the coded regressors."""
 
     def __init__(self, design: Design, coding: Coding, features: list[Features]) -> None:
-        self.design, self.weights, coded = design, coding.weights, coding.coded
-        self.uncoded = coding.uncoded
+        self.weights, self.uncoded, coded = coding.weights, coding.uncoded, coding.coded
         variables, size = [0, *(item + 1 for item in design.moving)], len(design.rows)
         factors = [design.factors[at] for at in variables]
         found = {tuple[int, ...](): np.array([np.ones(size), np.zeros(size), np.zeros(size)])}
@@ -117,14 +121,9 @@ class _Completed:
         predicted, self._errors, self._spread = np.stack([found[x] for x in factors], 1) * data
         self._same = np.array([[x == y for x in factors] for y in factors])
         self.left = noise_factors(design, [sparse.eye_array(size, format="csr")])[0, 0]
-        self.columns = predicted + self.weights * self._errors
-        self.partialled, self.predicted = design.partial(self.columns), design.partial(predicted)
+        columns, self.predicted = predicted + self.weights * self._errors, design.partial(predicted)
         noise = [self._noise(each, self.weights).sum(axis=1) for each in np.eye(len(variables))]
-        products = self.partialled @ self.partialled.T - np.array(noise)
-        sizes = np.linalg.norm(self.partialled[1:], axis=1) + 1e-300
-        is_valid = (np.linalg.eigvalsh(products[1:, 1:] / np.outer(sizes, sizes)) > 1e-8).all()
-        self._inverse = np.linalg.inv(products[1:, 1:]) if is_valid else products[1:, 1:] * np.nan
-        self.residual = np.append(1, -self._inverse @ products[1:, 0])  # as a sum of the variables
+        self.fit = CorrectedFit(design, columns, np.array(noise), 1e-8)
 
     def _noise(self, combination: Array, weights: Array | float) -> Array:
         """What completing adds to each variable's product with a combination, by observation."""
@@ -134,17 +133,12 @@ class _Completed:
 
     def target(self, weights: Array) -> tuple[float, Array, Array, Array]:
         """Its estimate and scores, and its scores and influence under the predictions alone."""
-        design, on_coded = self.design, weights[1:][self.design.moving]
-        fixed = weights[1:][design.fixed] @ design.influence
-        mean = weights[0] * design.averaging
-        direction = self._inverse @ (on_coded - self.columns[1:] @ fixed)
-        estimate = fixed @ (self.residual @ self.columns) - on_coded @ self.residual[1:]
-        scores = []
-        for columns, own in ((self.partialled, self.weights), (self.predicted, 0.0)):
-            influence = fixed + mean + direction @ columns[1:]
-            noise = direction @ self._noise(self.residual, own)[1:]
-            scores.append(influence * (self.residual @ columns) - noise)
-        return estimate + mean @ self.columns[0], scores[0], scores[1], influence
+        estimate, fixed, direction = self.fit.target(weights)
+        residual, scores = self.fit.residual, []
+        for columns, own in ((self.fit.partialled, self.weights), (self.predicted, 0.0)):
+            influence, noise = fixed + direction @ columns[1:], self._noise(residual, own)[1:]
+            scores.append(influence * (residual @ columns) - direction @ noise)
+        return estimate, scores[0], scores[1], influence
 
 
 def _mixed(
@@ -160,7 +154,7 @@ def _mixed(
             estimate = share * estimate + (1 - share) * alone.span.estimate
             scores, predicted = alone.scores + share * gap, share * predicted
         moving = completed.predicted[1:] if len(completed.predicted) > 1 else None
-        residuals = completed.residual @ completed.partialled
+        residuals = completed.fit.residual @ completed.fit.partialled
         coding = uncoded @ np.square(scores - predicted) / completed.left.mean()
         total = max(variance.of_scores(scores, influence, residuals, moving), coding)
         # A few large errors of prediction make up most of the variance, which is then uncertain.
@@ -178,12 +172,8 @@ def _mixed(
     return estimate, error * math.sqrt(part), error * math.sqrt(1 - part)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CodedFigures(Figures):
     """Every fit gives a valid estimate, so their mean is valid with no variance between them."""
-
-    codes: Codes
-    alone: Span
 
     @cached_property
     def _fits(self) -> Array:
@@ -192,8 +182,8 @@ class CodedFigures(Figures):
         return np.array([fits.estimate, fits.sampling_error, fits.error])
 
     @cached_property
-    def obstacle(self) -> Obstacle | None:
-        return self.known_obstacle or (None if self._fits.size else NO_VARIATION)
+    def obstacle(self) -> findings.Obstacle:
+        return self.found.obstacle or (findings.NO_OBSTACLE if self._fits.size else NO_VARIATION)
 
     @cached_property
     def p_value(self) -> float:
@@ -202,38 +192,26 @@ class CodedFigures(Figures):
         return float(2 * ndtr(-abs(self._fits[0].mean()) / self._fits[2].mean()))
 
     def finding(self, p_holm: float, size: float) -> AuditedCoefficient:
-        critical, own = float(ndtri((1 + self.level) / 2)), self.reference.estimated()
-        overall, codes, verdict, borderline = Span(), self.codes, Conclusion.CANNOT_TELL, False
-        if not self.obstacle:
-            estimate, least, error = self._fits.mean(axis=1)
-            overall = Span.around(estimate, critical * error)
-            verdict = Conclusion.HOLDS if overall.sign() else Conclusion.NO_CLEAR_EFFECT
-            ends = np.abs(self._fits[0]) - critical * self._fits[2]
-            borderline = abs(ends.mean()) < 2 * ends.std() / math.sqrt(len(ends))
-            codes = _with_plan(codes, float(least / error))
+        critical = float(ndtri((1 + self.found.level) / 2))
         nearby = np.hstack([[], *(each.estimated().estimate for each, _ in self.nearby)])
-        return AuditedCoefficient(
-            **self.identity,
-            level=self.level,
-            critical=critical,
-            usual=self.usual,
-            equivalent=Span(),
-            corrected=Span.around(own.estimate[0], critical * own.error[0]) if own else Span(),
-            refits=Span.of(self.refits.estimated().estimate),
-            nearby=Span.of(nearby),
+        found = self._steps(critical, self.reference.error)
+        found = replace(found, nearby=Span.of(nearby), in_nearby=Agreement(*[len(nearby)] * 3))
+        if self.obstacle:
+            return replace(found, borderline=False)
+        estimate, least, error = self._fits.mean(axis=1)
+        overall = Span.around(estimate, critical * error)
+        ends = np.abs(self._fits[0]) - critical * self._fits[2]
+        is_close = bool(abs(ends.mean()) < 2 * ends.std() / math.sqrt(len(ends)))
+        return replace(
+            found,
             overall=overall,
-            in_refits=self.refits.agreement(),
-            in_nearby=Agreement(*[len(nearby)] * 3),
-            p_value=self.p_value,
-            verdict=verdict,
-            borderline=bool(borderline) and self.identity["role"] in JUDGED,
-            obstacle=self.obstacle or Obstacle(),
-            codes=codes,
-            codes_alone=self.alone,
+            verdict=Conclusion.HOLDS if overall.sign() else Conclusion.NO_CLEAR_EFFECT,
+            borderline=is_close and found.role in JUDGED,
+            codes=_with_plan(found.codes, float(least / error)),
         )
 
 
-def _with_plan(codes: Codes, least: float) -> Codes:
+def _with_plan(codes: findings.Codes, least: float) -> findings.Codes:
     """The variance from coding falls as 1/n - 1/N, and the rest stays."""
     if least >= 0.5 or codes.coded == codes.documents:
         return codes._replace(least_width=least)
@@ -241,3 +219,60 @@ def _with_plan(codes: Codes, least: float) -> Codes:
     needed = 1 / (part / codes.coded + (1 - part) / codes.documents)
     more = min(50 * math.ceil((needed - codes.coded) / 50), codes.documents - codes.coded)
     return codes._replace(least_width=least, to_halve=more)
+
+
+def predict(blocks: Sequence[Features], coded: Array, codes: Array) -> tuple[Array, Array]:
+    """Each document's expected code and its variance, from the ``codes`` of the rows ``coded``.
+
+    It is a ridge regression on blocks of features, such as the words and the shares. The marginal
+    likelihood sets each block's weight (MacKay, 1992, "Bayesian interpolation"). A coded document
+    is predicted without its own code, which has a closed form, so nothing is random. A poor
+    prediction only widens an interval.
+    """
+    (low, high), size = (codes.min(), codes.max()), blocks[0].shape[0]
+    if low == high:
+        return np.full(size, low), np.zeros(size)
+    scaled, step = (codes - low) / (high - low), -(-len(coded) // MOST_TRAINED)
+    scores = _ridge(blocks, coded[::step], scaled[::step])
+    if np.isin(scaled, (0, 1)).all():
+        mean = _logistic(scores, coded, scaled)
+        variance = mean * (1 - mean)
+    else:
+        mean = scores.clip(0, 1)
+        variance = np.full(size, np.square(scaled - mean[coded]).mean())
+    return low + (high - low) * mean, (high - low) ** 2 * variance
+
+
+def _ridge(blocks: Sequence[Features], seen: Array, codes: Array) -> Array:
+    kernels, count, spread = [], len(seen), max(codes.var(), 1e-6)
+    for block in blocks:
+        gram = block[seen] @ block[seen].T
+        gram = gram.toarray() if isinstance(gram, sparse.sparray) else gram
+        kernels.append(gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean())
+    stack = np.array([*kernels, np.eye(count)])
+    sizes = np.maximum(np.einsum("bnn->b", stack) / count, 1e-6)
+    least = spread * np.append(np.full(len(blocks), _LEAST_WEIGHT), _LEAST_NOISE) / sizes
+    weights = spread / len(stack) / sizes
+    for left in range(ROUNDS, -1, -1):
+        inverse = np.linalg.inv(np.tensordot(weights, stack, 1))
+        inverse -= np.outer(ones := inverse.sum(axis=1), ones) / ones.sum()  # a free intercept
+        dual = inverse @ codes
+        if left:
+            gains = stack @ dual @ dual / np.maximum(np.tensordot(stack, inverse, 2), 1e-12)
+            weights = np.maximum(weights * gains, least)
+    scores = weights[:-1] @ np.array([each @ (each[seen].T @ dual) for each in blocks])
+    scores += (codes - scores[seen]).mean()
+    scores[seen] = codes - dual / inverse.diagonal()
+    return scores
+
+
+def _logistic(scores: Array, coded: Array, codes: Array) -> Array:
+    """Platt's scaling, held loosely to the curve that follows the scores at one half."""
+    columns, start, penalty = np.c_[np.ones(len(scores)), scores - 0.5], np.array([0, 4.0]), 0.02
+    own, slopes = columns[coded], start.copy()
+    for _ in range(12):
+        chances = expit(own @ slopes)
+        curvature = (own.T * chances * (1 - chances)) @ own + penalty * np.eye(2)
+        step = np.linalg.solve(curvature, (codes - chances) @ own - penalty * (slopes - start))
+        slopes += step / max(1, np.abs(step).max() / 3)
+    return expit(columns @ slopes)

@@ -1,13 +1,10 @@
 """An outcome that has an unbiased form: a share, the Herfindahl index or dot similarity."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.corrections.correction import Case, OfNoisyShares, correcting
-from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts, word_scores
-from topicbounds.fit.ensemble import Member
+from topicbounds.corrections.correction import Case, OfNoisyShares, Scoring, correcting
+from topicbounds.corrections.noisy_shares import NoisyShares, word_scores
 from topicbounds.statistics.regression.least_squares import Design
 
 
@@ -30,20 +27,17 @@ class Unbiased(OfNoisyShares):
         return design.sources[0].degree != 1
 
     def at(self, case: Case, noisy: NoisyShares, errors: bool) -> tuple[Array, Array]:
-        regression, outcome = case.regression, _outcome(case, noisy) - case.overfitting
-        influences = regression.influences
+        own, influences = case.regression.corrected, case.regression.influences
+        outcome = _outcome(case, noisy) - case.overfitting
         if not errors:
             return influences @ outcome, np.zeros(len(influences))
-        residuals, variance = (
-            regression.corrected.design.partial(outcome),
-            regression.corrected.variance,
-        )
-        return influences @ outcome, np.array([variance.of(x, residuals) for x in influences])
+        residuals = own.design.partial(outcome)
+        return influences @ outcome, np.array([own.variance.of(x, residuals) for x in influences])
 
-    def outcome(self, case: Case, words: WordCounts, halves: Sequence[Member], seed: int) -> Array:
-        totals = words.totals.reshape(2, -1).sum(axis=0)
-        scores = np.vstack([word_scores(each.topics, totals) for each in halves])
-        return _outcome(case, NoisyShares(words, np.hstack([x.topics for x in halves]), scores))
+    def outcome(self, case: Case, doubled: Scoring) -> Array:
+        topics, totals = doubled.member.topics, doubled.words.totals.reshape(2, -1).sum(axis=0)
+        scores = np.vstack([word_scores(half, totals) for half in np.hsplit(topics, 2)])
+        return _outcome(case, NoisyShares(doubled.words, topics, scores))
 
 
 def _outcome(case: Case, noisy: NoisyShares) -> Array:

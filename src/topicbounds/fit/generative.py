@@ -1,6 +1,7 @@
 """Draw word counts from a topic model, without forming its word probabilities."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,25 +16,23 @@ def draw_counts(
     shares: Array, topics: Array, lengths: Array, rng: np.random.Generator
 ) -> sparse.csr_array:
     """Row d is multinomial with ``lengths[d]`` trials and probabilities ``shares[d] @ topics``."""
-    blocks = (
-        _draw_block(rng.multinomial(length, share), topics, rng)
-        for length, share in _in_blocks(lengths, shares)
-    )
-    return _stacked(blocks, lengths, topics.shape[1])
+
+    def draw(rows: slice) -> sparse.csr_array:
+        return _draw_block(rng.multinomial(lengths[rows], shares[rows]), topics, rng)
+
+    return _in_blocks(draw, lengths, topics.shape[1])
 
 
-def _in_blocks(lengths: Array, *others: Array) -> Iterator[tuple[Array, ...]]:
-    """These arrays' rows, for the documents of about ``BLOCK_TOKENS`` words at a time."""
+def _in_blocks(draw: Callable[[slice], Any], lengths: Array, terms: int) -> sparse.csr_array:
+    """Draw the documents of about ``BLOCK_TOKENS`` words at a time, and stack them.
+
+    ``sparse.vstack`` would hold all the counts twice. Unused room costs no memory.
+    """
     cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
-    return zip(*(np.split(each, cuts) for each in (lengths, *others)), strict=True)
-
-
-def _stacked(blocks: Iterable[sparse.csr_array], lengths: Array, terms: int) -> sparse.csr_array:
-    """As ``sparse.vstack``, which would hold all the counts twice. Unused room costs no memory."""
     room = int(np.minimum(lengths, terms).sum())
     data, indices = np.empty(room, np.int32), np.empty(room, np.int32)
     ends = [np.zeros(1, np.int32 if room < 2**31 else np.int64)]
-    for block in blocks:
+    for block in map(draw, map(slice, [0, *cuts], [*cuts, None])):
         cells = slice(ends[-1][-1], ends[-1][-1] + block.nnz)
         data[cells], indices[cells] = block.data, block.indices
         ends.append(block.indptr[1:] + ends[-1][-1])
@@ -58,11 +57,11 @@ def draw_bursts(
 
     This is Polya's urn: each word is fresh, or else a copy of an earlier one.
     """
-    blocks = (
-        _bursty_block(share, length, chance, topics, rng)
-        for length, share, chance in _in_blocks(lengths, shares, burstiness)
-    )
-    return _stacked(blocks, lengths, topics.shape[1])
+
+    def draw(rows: slice) -> sparse.csr_array:
+        return _bursty_block(shares[rows], lengths[rows], burstiness[rows], topics, rng)
+
+    return _in_blocks(draw, lengths, topics.shape[1])
 
 
 def _bursty_block(

@@ -115,9 +115,8 @@ def _most_supported(fits: Sequence[Array], totals: Array) -> Array:
         best = by_fit[np.argmax(support.sum(axis=1))]
         places = np.flatnonzero(best.max(axis=1) > 0)
         copies = best.argmax(axis=1)[places]
-        chosen.append(
-            np.mean([fits[int(x)][y] for x, y in zip(places, copies, strict=True)], axis=0)
-        )
+        alike = [fits[int(x)][y] for x, y in zip(places, copies, strict=True)]
+        chosen.append(np.mean(alike, axis=0))
         table[places * size + copies] = table[:, places * size + copies] = 0
         support[places * size + copies] = 0
         touched = np.flatnonzero(support[:, places].any(axis=1))

@@ -26,12 +26,9 @@ def choose_topics(counts: sparse.csr_array, execution: Execution) -> tuple[int, 
     chosen, best, failures, why = 2, None, 0, "no more were tried"
     for size in (each for each in LADDER if each <= most_topics(counts)):
         execution.progress(stage := f"Trying {size} topics", 0, TRIALS)
-        where: dict[str, Any] = {
-            "workers": execution.workers,
-            "executor": execution.executor,
-            "ordered": True,
-        }
-        fits = [fit for _, fit in run_tasks(_trial, (fitter, size), range(TRIALS), **where)]
+        where: dict[str, Any] = {"workers": execution.workers, "executor": execution.executor}
+        made = run_tasks(_trial, (fitter, size), range(TRIALS), ordered=True, **where)
+        fits = [fit for _, fit in made]
         execution.progress(stage, TRIALS, TRIALS)
         gains = np.mean(sorted((x["gains"] for x in fits), key=np.sum)[1:], axis=0)
         pairs = combinations((each["topics"] for each in fits), 2)

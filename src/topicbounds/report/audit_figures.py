@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError, listing
+from topicbounds.corrections.correction import PREDICTION
 from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
-from topicbounds.corrections.regressions import PREDICTION
 from topicbounds.report import figures, timeline
 from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, folded, short
 from topicbounds.report.names import Names

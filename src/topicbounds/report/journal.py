@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from topicbounds.corrections.correction import CONTROL, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conclusion, Span
-from topicbounds.corrections.regressions import CONTROL, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.report.names import Names
 from topicbounds.report.table import Cell, Column, JournalTable, Place
 from topicbounds.results.audit import Audit, overall_of

@@ -1,9 +1,13 @@
 """A paragraph for the paper, which claims only what the audit or run did and showed."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any, NamedTuple
 
+import bibtexparser
 import numpy as np
 
 from topicbounds.core.labels import Labels
@@ -42,6 +46,12 @@ _CONCLUSIONS = {
     Conclusion.NOT_IDENTIFIED: "the sign is not identified",
     Conclusion.CANNOT_TELL: "no assessment is possible",
 }
+
+
+class Work(NamedTuple):
+    key: str
+    entry: str  # as BibTeX
+    text: str  # for a list of references
 
 
 def methods_paragraph(
@@ -319,3 +329,21 @@ def _particulars(row: Any) -> Iterator[str]:
         yield f"both signs within {percent(row.both_signs)} of the draws"
     if np.isfinite(getattr(row, "sign_cost", np.nan)):
         yield f"a fit of the other sign was found {number(row.sign_cost, 3)} nats below the best"
+
+
+@lru_cache(1)
+def cited(paragraph: str) -> list[Work]:
+    """Those whose first author is named with the year."""
+    works = []
+    source = files(__package__).joinpath("references.bib").read_text("utf-8")
+    for entry in bibtexparser.parse_string(source).entries:
+        own = {each.key: re.sub(r"[{}]", "", each.value) for each in entry.fields}
+        surname = own["author"].partition(",")[0]
+        if re.search(rf"\b{surname}\b[^();\d]{{0,50}}[( ]{own['year']}\b", paragraph):
+            place = next(own[x] for x in ("journal", "booktitle", "publisher", "note") if x in own)
+            place += f" {own['volume']}" if "volume" in own else ""
+            place += f", {own['pages'].replace('--', '-')}" if "pages" in own else ""
+            authors = [" ".join(x.split(", ")[::-1]) for x in own["author"].split(" and ")]
+            text = f"{joined(authors)} ({own['year']}). {own['title']}. {place}."
+            works.append(Work(entry.key, entry.raw or "", text))
+    return works

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from topicbounds.core.errors import InputError, suggestion
+from topicbounds.corrections.correction import AuditedRegression
 from topicbounds.corrections.findings import AuditedCoefficient
-from topicbounds.corrections.regressions import AuditedRegression
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.result import Result, VariableLabels

@@ -13,21 +13,23 @@ from topicbounds.core.errors import InputError
 from topicbounds.core.spreadsheet import write_csv
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
-from topicbounds.report import timeline
+from topicbounds.report import tex, timeline
 from topicbounds.report.audit_figures import plot_audit, plot_predictions, predicted
-from topicbounds.report.band import banded, plot_band
-from topicbounds.report.curves import curve_figures, event_figures
+from topicbounds.report.curves import banded, curve_figures, event_figures, plot_band
 from topicbounds.report.figures import FORMATS, save_figure
 from topicbounds.report.journal import regression_table
-from topicbounds.report.latex import latex_files
-from topicbounds.report.methods import methods_paragraph
+from topicbounds.report.methods import cited, methods_paragraph
 from topicbounds.report.names import Names
-from topicbounds.report.page import render_page
+from topicbounds.report.page import render_page, topics_in_focus
 from topicbounds.report.plots import plot_profile, plot_ranges
-from topicbounds.report.topics import topics_in_focus
+from topicbounds.report.table import JournalTable
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.result import VariableLabels
+from topicbounds.results.narrative import searches
+from topicbounds.results.outer import OUTER
+from topicbounds.results.result import Result, VariableLabels
+from topicbounds.results.summary import Table
+from topicbounds.results.wording import capital
 from topicbounds.store.delivery import delivering
 from topicbounds.store.stored_run import StoredRun
 
@@ -39,6 +41,17 @@ _TABLE_PAGE = (
     '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Regressions</title>\n'
     '<body style="max-width:6.5in;font:10pt Times New Roman,serif">\n{}\n</body>\n</html>\n'
 )
+_DOCUMENT = r"""\documentclass{article}
+\usepackage{iftex,booktabs,tabularx}
+\ifPDFTeX\usepackage[T1]{fontenc}\IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}\fi
+\addtolength{\textwidth}{80pt}\addtolength{\oddsidemargin}{-40pt}
+\begin{document}
+\sloppy
+%s
+\clearpage\bibliographystyle{plain}\bibliography{references}
+\end{document}
+"""
+MOST_RANGES = 20  # rows, so that a table fits on a page
 
 
 def write_report(
@@ -156,3 +169,36 @@ def _write_data(result: Bounds, profile: Bounds | None, folder: Path) -> None:
             table.to_stata(
                 folder / f"{name}.dta", write_index=False, version=118, time_stamp=_STAMP
             )
+
+
+def latex_files(result: Result, journal: JournalTable, methods: str) -> dict[str, str]:
+    """Fragments to ``\\input``, the works that they cite, and preview.tex, which shows them all."""
+    works = cited(methods)
+    nocite = rf"\nocite{{{','.join(each.key for each in works)}}}" * bool(works)
+    parts = {"methods": f"{tex.HEADER}{tex.escape(methods)}\n{nocite}\n"}
+    if journal:
+        parts["table"] = journal.to_latex()
+    if isinstance(result, Bounds):
+        for count, table in enumerate(result.in_full(MOST_RANGES).tables, start=1):
+            name = "ranges" + f"-{count}" * (count > 1)
+            parts[name] = tex.HEADER + _ranges_table(result, table, name)
+    inputs = "\n".join(
+        rf"\input{{{name}}}" + r"\clearpage" * (at % 12 == 11) for at, name in enumerate(parts)
+    )
+    return {f"{name}.tex": text for name, text in parts.items()} | {
+        "references.bib": "".join(f"{each.entry}\n\n" for each in works),
+        "preview.tex": _DOCUMENT % inputs,
+    }
+
+
+def _ranges_table(result: Bounds, table: Table, name: str) -> str:
+    # Beside t, the outer range would not fit across a page. The journal's table has it.
+    left_out = {"sign", OUTER if "t" in table.headings else ""}
+    headings = [each for each in table.headings if each not in left_out]
+    body = [tex.line([tex.escape(x if x == "t" else capital(x)) for x in headings]), r"\midrule"]
+    for first, *cells in table.lines(headings):
+        body.append(tex.line([tex.escape(first), *map(tex.as_math, cells)]))
+    notes = [*table.notes, *(f"{x.capitalize()}." for x in searches(result.run, table))]
+    notes += ["Cautions apply to these ranges: see the methods."] * bool(result.warnings)
+    columns = "r" * (len(headings) - 2) + "l"
+    return tex.table(name, table.title, columns, body, " ".join(notes), gap=4)

@@ -10,9 +10,9 @@ import pandas as pd
 import topicbounds as tb  # for tables and plots, which load on first use
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
+from topicbounds.corrections.correction import PREDICTION
+from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, FitRecord, Span
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
-from topicbounds.corrections.regressions import PREDICTION
 from topicbounds.fit.matching import LEAST_SIMILARITY
 from topicbounds.results.audit_narrative import AuditNarrative
 from topicbounds.results.result import VariableLabels
@@ -77,16 +77,13 @@ class Audit(AuditNarrative):
 
     def refits(self) -> pd.DataFrame:
         """A row for each coefficient at each fit, dropped or not, as in refits.csv."""
-        fits, parts = self.stored.answer.fits, []
+        fits = pd.DataFrame(self.stored.answer.fits, columns=list(FitRecord._fields))
+        fits = fits.drop(columns="name").rename(columns={"loss": "held_out_loss"})
+        known, parts = {"fit": fits.index, **fits, "retained": fits["retained"].astype(int)}, []
         for each in self.findings:
             own = {name: values[:, each.column] for name, values in self.stored.estimates.items()}
             margin, found = each.critical * own["error"], ~(own["similarity"] < LEAST_SIMILARITY)
             columns = {
-                "fit": np.arange(len(fits)),
-                "start": [x.start for x in fits],
-                "topics": [x.topics for x in fits],
-                "held_out_loss": [x.loss for x in fits],
-                "retained": [int(x.retained) for x in fits],
                 "found": found.astype(int),
                 "partner": np.where(found, own["partner"], np.nan),
                 "similarity": own["similarity"],
@@ -94,7 +91,7 @@ class Audit(AuditNarrative):
                 "lower": own["estimate"] - margin,
                 "upper": own["estimate"] + margin,
             }
-            parts.append(pd.DataFrame(self._identifiers(each) | columns))
+            parts.append(pd.DataFrame(self._identifiers(each) | known | columns))
         table = pd.concat(parts, ignore_index=True)
         return table.astype(dict.fromkeys(("topic", "partner"), "Int64"))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from topicbounds.core.errors import Caution
 from topicbounds.corrections.coding import coded_sources
+from topicbounds.corrections.correction import JUDGED, AuditedRegression
 from topicbounds.corrections.findings import (
     LACKING,
     NO_REFITS,
@@ -19,7 +20,6 @@ from topicbounds.corrections.findings import (
     Span,
     Step,
 )
-from topicbounds.corrections.regressions import JUDGED, AuditedRegression
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.results.outer import outer_interval

@@ -43,6 +43,10 @@ class CodedMeasure(DocumentMeasure):
     are_labels: tuple[bool, ...]
     nearest: int | None
 
+    @property
+    def predicted(self) -> dict[str, Array]:
+        return dict(zip(self.columns[1:], self.predictions, strict=False))
+
     def words(self, topic_words: TopicWords) -> str:
         return f"coded {self.columns[0]}"
 

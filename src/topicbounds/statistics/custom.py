@@ -21,17 +21,12 @@ from topicbounds.statistics.registry import stored
 class Custom(Statistic):
     """Your own function as a statistic.
 
-    Parameters
-    ----------
-    function
-        Takes a ``Factorization`` and returns a number, a vector or a Series, which must not depend
-        on the order of the topics.
-    gradient
-        ``gradient(model)`` returns the derivative in the shares (D x K), or a pair: those in the
-        shares and in the topics (K x V). For several numbers it is ``gradient(model, item)``, where
-        item counts from 0. Without it, the search uses numerical derivatives or the walk.
-    name
-        Of its rows: by default, the function's.
+    function: takes a ``Factorization`` and returns a number, a vector or a Series, which must not
+        depend on the order of the topics.
+    gradient: ``gradient(model)`` returns the derivative in the shares (D x K), or a pair: those in
+        the shares and in the topics (K x V). For several numbers it is ``gradient(model, item)``,
+        where item counts from 0. Without it, the search uses numerical derivatives or the walk.
+    name: of its rows; by default, the function's.
 
     It has a row for each number returned. A run folder holds no code, so cannot evaluate it again.
     """

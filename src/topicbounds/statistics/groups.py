@@ -74,16 +74,10 @@ def _positive(value: float) -> float:
 class GroupMeans(Statistic):
     """The mean of a document statistic for each value of the column ``by``, or over all documents.
 
-    Parameters
-    ----------
-    statistic
-        One that each document has, or its spelling, such as ``"share(inflation)"``.
-    by
-        The metadata column of the groups. Documents where it is missing are left out.
-    period
-        "year", "quarter", "month", "week" or "day", where ``by`` holds dates.
-    where
-        A filter on the documents, such as ``"year >= 1990"``.
+    statistic: one that each document has, or its spelling, such as ``"share(inflation)"``.
+    by: the metadata column of the groups. Documents where it is missing are left out.
+    period: "year", "quarter", "month", "week" or "day", where ``by`` holds dates.
+    where: a filter on the documents, such as ``"year >= 1990"``.
 
     Its rows are ``group_means(...)``, one for each group in sorted order.
     """
@@ -139,12 +133,8 @@ class GroupMeans(Statistic):
 class PercentDifference(Statistic):
     """By how many percent each group's mean of a document statistic exceeds the ``base`` group's.
 
-    Parameters
-    ----------
-    statistic, by, where
-        As for ``GroupMeans``.
-    base
-        The value of ``by`` that the others are compared with: by default, the first in order.
+    statistic, by, where: as for ``GroupMeans``.
+    base: the value of ``by`` that the others are compared with; by default, the first in order.
 
     Its rows are ``percent_difference(...)``: 100 (mean / base mean - 1) for each other group.
     """

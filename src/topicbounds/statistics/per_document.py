@@ -248,13 +248,9 @@ class Entropy(DocumentStatistic):
 class Share(DocumentStatistic):
     """Each document's share of one topic: ``Share("inflation", "price")`` or ``Share(0)``.
 
-    Parameters
-    ----------
-    *topic
-        Keywords, which name the topic in which they are together most probable; a label in
+    *topic: keywords, which name the topic in which they are together most probable; a label in
         ``names``; or a topic's number, which stands for its most distinctive terms.
-    names
-        Labels for topics, each with its keywords.
+    names: labels for topics, each with its keywords.
 
     Its rows are ``share(...)``, one for each document. Add two for the sum of their shares.
     """

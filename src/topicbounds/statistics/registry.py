@@ -55,12 +55,12 @@ def recast(source: Any, kind: type[_Instance], /, **changes: Any) -> _Instance:
 
 
 def kinds() -> Mapping[str, type]:
-    _import_built_in()
+    import_modules(__package__)
     return _KINDS
 
 
 def spellings() -> Mapping[str, Any]:
-    _import_built_in()
+    import_modules(__package__)
     return dict(sorted(_SPELLINGS.items()))
 
 
@@ -74,7 +74,7 @@ def _register(table: dict[str, Any], name: str, claimant: type) -> type:
 
 
 @cache
-def _import_built_in() -> None:
-    package = importlib.import_module(__name__.rpartition(".")[0])
-    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+def import_modules(package: str) -> None:
+    """So that what they define registers itself."""
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
         importlib.import_module(module.name)

@@ -118,15 +118,10 @@ def _kl_similarity(logs: Array, means: Array, groups: Array) -> Array:
 class Similarity(DocumentStatistic):
     """Each document's similarity to the mean shares of its group in the column ``by``.
 
-    Parameters
-    ----------
-    kind
-        With s the document's shares and m the mean: "bhattacharyya" is sum(sqrt(s m)), "dot" is
+    kind: with s the document's shares and m the mean: "bhattacharyya" is sum(sqrt(s m)), "dot" is
         sum(s m), and "kl" is exp(-KL(m || s)).
-    by
-        The metadata column of the groups. Without it, all documents form one group.
-    to
-        A filter that picks the documents in the mean, such as ``"role == 'chair'"``. Without it,
+    by: the metadata column of the groups. Without it, all documents form one group.
+    to: a filter that picks the documents in the mean, such as ``"role == 'chair'"``. Without it,
         all of a group's documents are in its mean.
 
     Its rows are ``similarity(...)``, one for each document, and NaN where a group has no mean.

@@ -26,15 +26,14 @@ def encode(measures: Iterable[Measure]) -> tuple[list[Any], dict[str, Array]]:
 
     An array's key is a hash of its content, so it is stored once and the JSON identifies it all.
     """
-    encoder = _Encoder()
-    entries: list[Any] = []
+    entries, arrays, seen = list[Any](), dict[str, Array](), dict[Any, Any]()
     first: dict[str, int] = {}  # the regressions of later topics are stored as changes to these
     for at, measure in enumerate(tuple(measures)):
-        entry = encoder.encode(measure)
+        entry = _encode(measure, arrays, seen)
         if measure.topic is not None and (like := first.setdefault(measure.name, at)) != at:
             entry = {"like": like, "but": _changes(entries[like], entry)}
         entries.append(entry)
-    return entries, encoder.arrays
+    return entries, arrays
 
 
 def decode(value: Any, arrays: Mapping[str, Array]) -> tuple[Measure, ...]:
@@ -114,39 +113,29 @@ def _changed(value: Any, changes: list[Any]) -> Any:
     return value
 
 
-class _Encoder:
-    def __init__(self) -> None:
-        self._kinds = {holder: kind for kind, holder in kinds().items()}
-        self.arrays: dict[str, Array] = {}
-        self._seen: dict[Any, Any] = {}  # by identity: measures share their ids and their design
-
-    def encode(self, value: Any, prose: bool = False) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if value is None or isinstance(value, str | int | float):
-            return value
-        if (key := (id(value), prose)) not in self._seen:
-            self._seen[key] = self._compound(value, prose)
-        return self._seen[key]
-
-    def _compound(self, value: Any, prose: bool) -> Any:
-        if isinstance(value, np.ndarray):
-            return {"array": self._keep(value)}
-        if isinstance(value, tuple):
-            if not prose and len(value) > LONGEST_IN_JSON and isinstance(value[0], str | int):
-                return {"tuple": self._keep(np.array(value))}
-            return [self.encode(each, prose) for each in value]
-        if type(value) not in self._kinds:
-            raise TopicBoundsError(
-                f"A {type(value).__name__} cannot be stored. Write the statistic as a function."
-            )
+def _encode(value: Any, arrays: dict[str, Array], seen: dict[Any, Any], prose: bool = False) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if (key := (id(value), prose)) in seen:  # measures share their ids and their design
+        return seen[key]
+    is_long = isinstance(value, tuple) and len(value) > LONGEST_IN_JSON and not prose
+    if isinstance(value, np.ndarray) or (is_long and isinstance(value[0], str | int)):
+        array = np.asarray(value)
+        arrays[name := _key(array)] = array
+        seen[key] = {"tuple" if is_long else "array": name}
+    elif isinstance(value, tuple):
+        seen[key] = [_encode(each, arrays, seen, prose) for each in value]
+    elif kind := next((x for x, holder in kinds().items() if holder is type(value)), None):
         stored = [field.name for field in fields(value) if field.metadata.get("stored", True)]
-        content = {x: self.encode(getattr(value, x), prose or x in PROSE) for x in stored}
-        return {"kind": self._kinds[type(value)], **content}
-
-    def _keep(self, array: Array) -> str:
-        self.arrays[key := _key(array)] = array
-        return key
+        content = {x: _encode(getattr(value, x), arrays, seen, prose or x in PROSE) for x in stored}
+        seen[key] = {"kind": kind, **content}
+    else:
+        raise TopicBoundsError(
+            f"A {type(value).__name__} cannot be stored. Write the statistic as a function."
+        )
+    return seen[key]
 
 
 def _key(array: Array) -> str:

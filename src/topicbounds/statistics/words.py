@@ -33,12 +33,8 @@ class WordMeasure(Measure):
 class WordProbability(Statistic):
     """The probability of each of ``words`` in one topic.
 
-    Parameters
-    ----------
-    *topic, names
-        As for ``Share``.
-    words
-        Terms of the model: by default, the topic's ten most probable in the model at hand.
+    *topic, names: as for ``Share``.
+    words: terms of the model; by default, the topic's ten most probable in the model at hand.
 
     Its rows are ``word_probability(...)``, one for each word.
     """

@@ -13,22 +13,14 @@ from scipy.special import stdtr
 
 from topicbounds.core.arrays import Array
 from topicbounds.corrections import findings
-from topicbounds.corrections.findings import (
-    Agreement,
-    Answer,
-    AuditedCoefficient,
-    Conclusion,
-    FitRecord,
-    Obstacle,
-    Span,
-    Step,
-)
-from topicbounds.corrections.regressions import FOCUS, AuditedRegression, Target
+from topicbounds.corrections.correction import FOCUS, AuditedRegression, Target
+from topicbounds.corrections.findings import Answer, AuditedCoefficient, Conclusion, Span, Step
 from topicbounds.corrections.verdicts import holm
 from topicbounds.store.files import read_arrays
 from topicbounds.store.stored_run import StoredRun
 
 _LEAST_INFLATION, _LEAST_SIMILARITY = 1.2, 0.6
+_Row = tuple[int, AuditedRegression, str]  # a regression's place, itself, and an item
 _CORRECTIONS = {
     "unbiased": "we use estimates of the outcome that are unbiased at any document length",
     "measurement error": "we use shares that are unbiased at any document length, and correct the "
@@ -52,16 +44,15 @@ def answer_of(run: StoredRun, regressions: Sequence[AuditedRegression]) -> Answe
     rows = [(at, x, target.name) for at, x in enumerate(regressions) for target in x.targets]
     keys = ("estimate", "error", "sampling_error", "similarity")
     table = np.reshape([[x[key] for key in keys] for x in records], (-1, 4, len(rows)))
-    found = [_finding(run, steps, table[..., at].T, at, *row) for at, row in enumerate(rows)]
+    found = [_finding(run, steps, table[..., at].T, at, row) for at, row in enumerate(rows)]
     for key in {(x.statistic, x.item) for x in found if x.topic is not None}:
         family = [at for at, each in enumerate(found) if (each.statistic, each.item) == key]
-        for at, p_holm in zip(
-            family, holm(np.array([found[x].p_value for x in family])), strict=True
-        ):
-            found[at] = replace(each := found[at], p_holm=float(p_holm))
+        p_values = holm(np.array([found[at].p_value for at in family])).tolist()
+        for at, p_holm in zip(family, p_values, strict=True):
+            found[at] = each = replace(found[at], p_holm=p_holm)
             if each.verdict is Conclusion.HOLDS and p_holm >= 1 - each.level:
-                undone = {"verdict": Conclusion.FRAGILE, "undone_by": Step.MULTIPLE_TESTING}
-                found[at] = replace(found[at], **undone)  # type: ignore[arg-type]
+                undone_by = Step.MULTIPLE_TESTING
+                found[at] = replace(each, verdict=Conclusion.FRAGILE, undone_by=undone_by)
     roster = (steps[name].tolist() for name in ("starts", "sizes", "losses", "retained"))
     omitted = {
         "other optima, since there are too few refits": identity["refits"] < 3,
@@ -71,7 +62,7 @@ def answer_of(run: StoredRun, regressions: Sequence[AuditedRegression]) -> Answe
     return Answer(
         revision=1,
         coefficients=tuple(found),
-        fits=tuple(map(FitRecord, names, *roster)),
+        fits=tuple(map(findings.FitRecord, names, *roster)),
         top_words=tuple(map(tuple, steps["top_words"].tolist())),
         method=tuple(_method(run, regressions, steps)),
         omitted=tuple(x for x, left_out in omitted.items() if left_out and identity["counts"]),
@@ -79,15 +70,10 @@ def answer_of(run: StoredRun, regressions: Sequence[AuditedRegression]) -> Answe
 
 
 def _finding(
-    run: StoredRun,
-    steps: dict[str, Array],
-    fits: Array,
-    at: int,
-    place: int,
-    regression: AuditedRegression,
-    item: str,
+    run: StoredRun, steps: dict[str, Array], fits: Array, at: int, row: _Row
 ) -> AuditedCoefficient:
     """``fits`` has the estimates, errors, sampling errors and similarities, a column a fit."""
+    place, regression, item = row
     usual, equivalent, outer, widening = (
         Span(*steps[name][:, at].tolist()) for name in ("usual", "equivalent", "outer", "widening")
     )
@@ -162,9 +148,8 @@ def _reference(steps: dict[str, Array]) -> Array:
     starts, losses = steps["starts"], steps["losses"]
     best = losses == np.fmin.reduce(losses, initial=np.inf)
     consensus = (starts == "consensus") & steps["retained"] & np.isfinite(losses)
-    return np.concatenate([np.flatnonzero(x) for x in (starts == "your model", consensus, best)])[
-        :1
-    ]
+    choices = starts == "your model", consensus, best
+    return np.concatenate([np.flatnonzero(each) for each in choices])[:1]
 
 
 def _estimated(fits: Array) -> Array:
@@ -172,28 +157,26 @@ def _estimated(fits: Array) -> Array:
 
 
 def _union(fits: Array, critical: float) -> Span:
-    if not fits.size:
-        return Span()
-    return Span(
-        fits[0].mean(), min(fits[0] - critical * fits[1]), max(fits[0] + critical * fits[1])
-    )
+    lower, upper = fits[0] - critical * fits[1], fits[0] + critical * fits[1]
+    return Span(fits[0].mean(), min(lower), max(upper)) if fits.size else Span()
 
 
-def _agreement(fits: Array) -> Agreement:
+def _agreement(fits: Array) -> findings.Agreement:
     found = fits[3, ~(fits[3] < _LEAST_SIMILARITY)]
     least = float(min(found, default=math.nan))
-    return Agreement(fits.shape[1], len(found), _estimated(fits).shape[1], least)
+    return findings.Agreement(fits.shape[1], len(found), _estimated(fits).shape[1], least)
 
 
-def _obstacle(run: StoredRun, regression: AuditedRegression, agreement: Agreement) -> Obstacle:
+def _obstacle(
+    run: StoredRun, regression: AuditedRegression, agreement: findings.Agreement
+) -> findings.Obstacle:
     if run.request.identity["counts"] is None:
         return findings.NO_COUNTS
     if regression.correction == "none":
-        short = regression.length > 1
-        return findings.too_short(regression.length) if short else findings.NO_CORRECTION
+        return findings.uncorrected(regression.length)
     if agreement.fits - agreement.found > (agreement.fits - 1) / 2:
         return findings.lacking(agreement)
-    return findings.TOO_NOISY if agreement.estimated < agreement.found else Obstacle()
+    return findings.TOO_NOISY if agreement.estimated < agreement.found else findings.NO_OBSTACLE
 
 
 def _method(

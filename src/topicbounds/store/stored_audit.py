@@ -1,6 +1,6 @@
 """An audit's folder: the names in it, and reading it back. See docs/run-folder.md."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +10,9 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
+from topicbounds.corrections.correction import AuditedRegression
 from topicbounds.corrections.estimation import ESTIMATED
-from topicbounds.corrections.findings import Answer
-from topicbounds.corrections.regressions import AuditedRegression
+from topicbounds.corrections.findings import Answer, FitRecord, from_json
 from topicbounds.store import format1, format1_audits
 from topicbounds.store.files import damaged, read_arrays, read_json
 from topicbounds.store.fits import FitsRecord
@@ -21,9 +21,9 @@ from topicbounds.store.stored_run import StoredRun
 from topicbounds.store.topic_labels import MODEL, folder_of
 
 ANSWER = "answer.json"
-EQUIVALENT, DRAW = "equivalent", "draw"  # the runs in comparisons/
+EQUIVALENT = "equivalent"  # the runs in comparisons/: at the reference model,
+DRAW = "draw"  # and at a posterior draw of our own fit
 HALVES = ("refits/half-0", "refits/half-1")  # made only for outcomes that need the jackknife
-MOST_COUNTS_STORED = 20_000_000  # cells that are not zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,26 +59,26 @@ class StoredAudit(StoredRun):
         if self.manifest.format == format1.FORMAT:
             return format1_audits.answer_of(self, self.regressions)
         try:
-            return Answer.restored(read_json(self.path / ANSWER))
+            return from_json(Answer, read_json(self.path / ANSWER))
         except (LookupError, TypeError, ValueError) as error:
             raise damaged(self.path / ANSWER, error) from None
 
     @cached_property
     def estimates(self) -> dict[str, Array]:
         """Each of ``Estimation``'s arrays, as fits x targets."""
-        records = [self.arrays(f"estimates/{each.name}") for each in self.answer.fits]
-        shape = len(records), sum(len(each.targets) for each in self.regressions)
-        return {name: np.reshape([each[name] for each in records], shape) for name in ESTIMATED}
+        return self.estimates_at(self.answer.fits, sum(len(x.targets) for x in self.regressions))
+
+    def estimates_at(self, fits: Sequence[FitRecord], targets: int) -> dict[str, Array]:
+        records = [self.arrays(f"estimates/{each.name}") for each in fits]
+        return {name: np.reshape([x[name] for x in records], (-1, targets)) for name in ESTIMATED}
 
     def model(self) -> Factorization:
-        arrays = read_arrays(self.path / MODEL)
-        return Factorization.trusted(
-            arrays["shares"], arrays["topics"], self.labels.naming(self.topic_names)
-        )
+        arrays, labels = read_arrays(self.path / MODEL), self.labels.naming(self.topic_names)
+        return Factorization.trusted(arrays["shares"], arrays["topics"], labels)
 
-    def run(self, name: str, made: Collection[str] | None = None) -> StoredRun | None:
-        """One of the two searches of the identified set, if it is among those ``made``."""
-        if name not in (self.outcome.comparisons if made is None else made):
+    def run(self, name: str) -> StoredRun | None:
+        """One of the two searches of the identified set, if it was made."""
+        if name not in self.outcome.comparisons:
             return None
         return StoredRun.open(self.path / "comparisons" / name, self.keep_alive)
 

@@ -12,42 +12,54 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Execution, Report, complete
-from topicbounds.core.errors import Caution
+from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.calibration import Calibration, simulations
+from topicbounds.corrections.correction import CONTRAST, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.corrections.counterparts import Recurring, stand_ins
 from topicbounds.corrections.estimation import Estimation
-from topicbounds.corrections.findings import Answer
+from topicbounds.corrections.findings import Answer, as_json
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.corrections.overfitting import fit_half
-from topicbounds.corrections.regressions import JUDGED, AuditedRegression
-from topicbounds.fit.ensemble import EnsemblePlan, Member
+from topicbounds.fit.ensemble import EnsemblePlan, JointDraw, Member
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.usage import dead_topic_warnings
+from topicbounds.identified_set.certificates.certify import ALL_ITEMS_UP_TO
+from topicbounds.identified_set.certificates.measures import outer_range
+from topicbounds.identified_set.certificates.region import enclose_fit
+from topicbounds.identified_set.search.direct.search import Direct
+from topicbounds.identified_set.search.job import Job
+from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.results.audit import Audit
 from topicbounds.statistics.regression.groupings import Known
 from topicbounds.store.files import fingerprint, write_text
 from topicbounds.store.fits import keep_model
-from topicbounds.store.folder import RunFolder
+from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import AUDIT, Outcome, identify_counts, identify_method
-from topicbounds.store.stored_audit import (
-    ANSWER,
-    DRAW,
-    EQUIVALENT,
-    HALVES,
-    MOST_COUNTS_STORED,
-    StoredAudit,
-)
+from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.stored_run import record_request
-from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
-from topicbounds.workflows.identified_sets import is_affordable, search_draw, search_reference
+from topicbounds.workflows.answering import (
+    TOP_WORDS,
+    Answering,
+    at_model,
+    recurring_in,
+)
+from topicbounds.workflows.bounds import search_in
+from topicbounds.workflows.pipeline import Question, publish
 from topicbounds.workflows.refitting import Refitting, identify_plan, load_from
 
 ADDED_AT_A_TIME = 12
 MOST_NAMED = 4  # refits are added for so few coefficients, and more are only flagged
 MOST_SHARES_WRITTEN = 20_000_000
+MOST_COUNTS_STORED = 20_000_000  # cells that are not zero
+MOST_WORK = 2e10  # coefficients times (D + V) K^2, which would take a quarter of an hour
 LARGE = 30_000_000  # shares, of which memory should hold one task's at a time
+_SEARCHES: dict[str, tuple[Direct, str]] = {  # a widening needs no fine one
+    EQUIVALENT: (Direct(gap=0.01, starts=1), "Searching the identified set"),
+    DRAW: (Direct(gap=0.02, starts=1), "Searching the identified set at a draw"),
+}
+_Runs = tuple[str, ...]  # the names of the searches that were made
 
 
 @dataclass(eq=False)
@@ -68,48 +80,44 @@ class Auditor:
     lengths: Array | None = None  # of the documents, where there are no counts
 
     def run(self) -> Audit:
-        folder, count = self.folder, self.plan.count
+        folder, plan = self.folder, self.plan
         folder.claim(self._identity())
         consensus, recurring = self._refit()
         reference = self.model or self._as_model(consensus)
         regressions, usual = self._bind(reference, consensus, recurring)
         counts = self.corpus.counts if self.corpus else None
-        record_request(
-            folder,
-            {},
-            reference.labels,
-            regressions,
-            counts=counts if counts is not None and counts.nnz <= MOST_COUNTS_STORED else None,
-            columns={name for each in regressions for name in each.columns},
-        )
+        counts = None if counts is None or counts.nnz > MOST_COUNTS_STORED else counts
+        columns = {name for each in regressions for name in each.columns}
+        record_request(folder, {}, reference.labels, regressions, counts=counts, columns=columns)
         keep_model(folder, reference)
-        estimation = self._estimation(regressions, reference, consensus)
+        estimation = Estimation.of(regressions, reference, consensus, self._words, plan.seed)
         self._keep_given(consensus, bool(estimation))
-        of_topics = [each for each in regressions if not each.coding]
-        exact = self.exact and bool(of_topics) and is_affordable(of_topics, reference)
-        runs: tuple[str, ...] = (EQUIVALENT,) * exact
-        if exact:
-            search_reference(folder, of_topics, reference, self.plan.seed, self.execution)
-        said = reference.notes, dead_topic_warnings(reference) if self.model else ()
+        outcome = Outcome(
+            count=plan.count,
+            tasks=(),
+            n_topics=plan.n_topics,
+            found=(),
+            notes=reference.notes,
+            warnings=dead_topic_warnings(reference) if self.model else (),
+            level=self.spec.regressions[0].level,
+            comparisons=self._search_reference(regressions, reference),
+        )
         top_words = reference.top_words(TOP_WORDS)
         del reference  # a row for each document and topic
-        if estimation and consensus and of_topics:
-            runs += self._at_a_draw(estimation, consensus, search=bool(runs))
+        if estimation and consensus and not all(each.coding for each in regressions):
+            at_draw = self._at_a_draw(estimation, consensus, search=bool(outcome.comparisons))
+            outcome = replace(outcome, comparisons=outcome.comparisons + at_draw)
             estimation = self._less_overfitting(estimation, consensus)
-        stored = StoredAudit(folder.path, folder.manifest, folder.keep_alive)
-        answering = Answering(stored, regressions, usual, top_words, recurring, runs)
         while True:
+            answering = Answering(self._stored(outcome), regressions, usual, top_words, recurring)
             if estimation:
-                self._estimate(estimation, [each.name for each in answering.fits(count)])
-            answer = answering.answer(count)
-            if not (
-                self.refitting
-                and count < self.most_refits
-                and self._wants_more(answer, regressions)
-            ):
-                return self._publish(answer, count, runs, *said)
-            count = min(count + ADDED_AT_A_TIME, self.most_refits)
+                self._estimate(estimation, [each.name for each in answering.fits])
+            answer = answering.answer()
+            count = min(outcome.count + ADDED_AT_A_TIME, self.most_refits)
+            if not (self.refitting and count > outcome.count and _wants_more(answer, regressions)):
+                return self._publish(answer, outcome)
             self.refitting.ensemble(count, f"Borderline, so going on to {count} refits")
+            outcome = replace(outcome, count=count)
 
     def _identity(self) -> dict[str, Any]:
         model = self.model and fingerprint(self.model.shares, self.model.topics)
@@ -138,24 +146,19 @@ class Auditor:
             return None, None
         ensemble = self.refitting.ensemble(self.plan.count)
         consensus = self.refitting.consensus(ensemble)
-        return consensus, recurring_in(
-            ensemble, self.model.topics if self.model else None, self._words.totals
-        )
+        return consensus, recurring_in(ensemble, self.model, self._words.totals)
 
     def _as_model(self, member: Member | None) -> Factorization:
-        corpus = self.corpus
-        assert corpus and member
-        return Factorization.trusted(
-            member.word_shares(corpus.counts), member.topics, corpus.labels
-        )
+        assert self.corpus and member
+        shares = member.word_shares(self.corpus.counts)
+        return Factorization.trusted(shares, member.topics, self.corpus.labels)
 
     def _bind(
         self, reference: Factorization, consensus: Member | None, recurring: Recurring | None
     ) -> tuple[list[AuditedRegression], list[Array]]:
         """The regressions, with any stand-ins for them, and their usual estimates."""
-        counts, lengths = (
-            (self._words.counts, self._words.lengths) if self._words else (None, self.lengths)
-        )
+        words = self._words
+        counts, lengths = (words.counts, words.lengths) if words else (None, self.lengths)
         known = Known(reference, counts)
         regressions = bind_regressions(self.spec, known, lengths)
         usual = at_model(regressions, reference)
@@ -174,18 +177,6 @@ class Auditor:
             usual += at_model(more, of_consensus().model) if more else []
         return regressions, usual
 
-    def _estimation(
-        self,
-        regressions: list[AuditedRegression],
-        reference: Factorization,
-        consensus: Member | None,
-    ) -> Estimation | None:
-        if self._words:
-            frames = [each.topics for each in (reference, consensus) if each]
-            return Estimation(regressions, frames, self._words, self.plan.seed)
-        possible = any(each.method for each in regressions)
-        return Estimation.without_counts(regressions, reference) if possible else None
-
     def _keep_given(self, consensus: Member | None, estimated: bool) -> None:
         """The user's fits, each with a prior that is as concentrated as the one that we learnt."""
         given = {f"added-{at}": each for at, each in enumerate(self.added)}
@@ -195,19 +186,57 @@ class Auditor:
                 alpha = np.maximum(concentration * model.shares.mean(axis=0), 1e-4)
                 self.folder.keep(f"refits/{name}", vars(Member.given(model.topics, alpha)))
 
-    def _at_a_draw(
-        self, estimation: Estimation, consensus: Member, search: bool
-    ) -> tuple[str, ...]:
+    def _search_reference(
+        self, regressions: Sequence[AuditedRegression], model: Factorization
+    ) -> _Runs:
+        """The step ``equivalent``, unless it would take long."""
+        own = [each for each in regressions if not (each.coding or each.frame)]
+        count = sum(target.role in JUDGED for each in own for target in each.targets)
+        n_topics, terms = model.topics.shape
+        if not self.exact or max(count, 8) * (len(model.shares) + terms) * n_topics**2 > MOST_WORK:
+            return ()
+        return self._search(EQUIVALENT, model, [x for y in own for x in y.measures((CONTRAST,))])
+
+    def _search_draw(self, estimation: Estimation, joint: JointDraw, labels: Labels) -> _Runs:
+        """The identified set that widens the overall interval. A mean has no zeros, so its range
+        is wider than the truth's, and a user's model with a sparse prior has one that is narrower.
+
+        Only what has no outer range is searched for, since that is far cheaper. A regression is
+        left out if its keywords pick other topics here than its own topics' partners, which are
+        found among the mean topics that the draw scatters about.
+        """
+        draw = Factorization.trusted(joint.shares, joint.member.draws[0], labels)
+        region, measures = enclose_fit(draw), []
+        for regression, names, _ in estimation.cases(joint.member.topics)[0].values():
+            same = all(x.locate(draw.topics) == x.locate(names) for x in regression.named_topics)
+            if regression.coding or not same:
+                continue
+            for each in regression.measures((CONTRAST, PREDICTION)):
+                proved = np.isfinite(outer_range(each, region, each.focus).lower)
+                if len(each.items) > ALL_ITEMS_UP_TO:  # a run then certifies only what is in focus
+                    proved[:] = False
+                open_items = np.array(each.focus, dtype=int)[~proved]
+                measures.append(replace(each, focus=tuple(open_items.tolist())))
+        return self._search(DRAW, draw, measures)
+
+    def _search(self, name: str, model: Factorization, measures: list[Any]) -> _Runs:
+        """A whole run, kept inside the folder. Return its name, if there was anything to search."""
+        if not measures:
+            return ()
+        (search, stage), seed = _SEARCHES[name], self.plan.seed
+        problem = Problem(tuple(measures), goals_of(measures))
+        question = Question((), search=search, seed=seed)
+        job = Job(model, search, problem, seed, enclosure_only=True)
+        with open_folder(self.folder.path / "comparisons" / name) as inner:
+            publish(inner, search_in(inner, job, question, self.execution, stage))
+        return (name,)
+
+    def _at_a_draw(self, estimation: Estimation, consensus: Member, search: bool) -> _Runs:
         """Search the identified set of one posterior draw, and simulate corpora from it."""
         refitting, corpus = self.refitting, self.corpus
         assert refitting and corpus
         joint = refitting.fitter.joint_draw(corpus.counts, consensus)
-        of_topics = replace(
-            estimation, regressions=[x for x in estimation.regressions if not x.coding]
-        )
-        searched = search and search_draw(
-            self.folder, of_topics, joint, corpus.labels, self.execution
-        )
+        searched = self._search_draw(estimation, joint, corpus.labels) if search else ()
         joint = joint._replace(shares=joint.shares.astype(np.float32))  # half the memory
         names = simulations(self.plan)
 
@@ -216,7 +245,7 @@ class Auditor:
 
         calibration = Calibration(estimation, self.plan, joint, earlier)
         complete(self.folder.tasks(names), calibration.simulate, self._here, "Simulating")
-        return (DRAW,) * searched
+        return searched
 
     def _less_overfitting(self, estimation: Estimation, consensus: Member) -> Estimation:
         refitting = self.refitting
@@ -234,42 +263,26 @@ class Auditor:
 
         complete(self.folder.tasks([f"estimates/{x}" for x in names]), at, self._here, "Estimating")
 
-    def _wants_more(self, answer: Answer, regressions: Sequence[AuditedRegression]) -> bool:
-        own = (x for x in answer.coefficients if not regressions[x.regression].frame)
-        named = [each for each in own if each.role in JUDGED and each.topic is None]
-        return len(named) <= MOST_NAMED and any(each.borderline for each in named)
+    def _stored(self, outcome: Outcome) -> StoredAudit:
+        manifest = replace(self.folder.manifest, outcome=outcome)
+        return StoredAudit(self.folder.path.absolute(), manifest, self.folder.keep_alive)
 
-    def _publish(
-        self,
-        answer: Answer,
-        count: int,
-        runs: tuple[str, ...],
-        notes: tuple[str, ...],
-        warnings: tuple[Caution, ...],
-    ) -> Audit:
+    def _publish(self, answer: Answer, outcome: Outcome) -> Audit:
         folder = self.folder
-        write_text(folder.path / ANSWER, json.dumps(answer.stored(), separators=(",", ":")) + "\n")
-        outcome = Outcome(
-            count=count,
-            tasks=tuple(
-                f"{x}/{each.name}" for x in ("refits", "estimates") for each in answer.fits
-            ),
-            n_topics=self.plan.n_topics,
-            found=(),
-            notes=notes,
-            warnings=warnings,
-            level=self.spec.regressions[0].level,
-            comparisons=runs,
-        )
-        manifest = replace(folder.manifest, outcome=outcome)
-        result = Audit(
-            StoredAudit(folder.path.absolute(), manifest, folder.keep_alive), self._words
-        )
+        write_text(folder.path / ANSWER, json.dumps(as_json(answer), separators=(",", ":")) + "\n")
+        tasks = tuple(f"{x}/{each.name}" for x in ("refits", "estimates") for each in answer.fits)
+        result = Audit(self._stored(replace(outcome, tasks=tasks)), self._words)
         files: dict[str, pd.DataFrame | str] = {f"{x}.csv": y for x, y in result.tables().items()}
         if self.corpus and len(self.corpus.documents) * self.plan.n_topics <= MOST_SHARES_WRITTEN:
             files["shares.csv"] = result.shares.reset_index()
-        folder.finish(manifest, files | {"summary.txt": f"{result.summary()}\n"})
+        folder.finish(result.stored.manifest, files | {"summary.txt": f"{result.summary()}\n"})
         return result
+
+
+def _wants_more(answer: Answer, regressions: Sequence[AuditedRegression]) -> bool:
+    own = (x for x in answer.coefficients if not regressions[x.regression].frame)
+    named = [each for each in own if each.role in JUDGED and each.topic is None]
+    return len(named) <= MOST_NAMED and any(each.borderline for each in named)
 
 
 def _concentration(shares: Array) -> float:

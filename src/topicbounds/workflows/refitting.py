@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +81,8 @@ def planned(
     )
     sample = default_sample(corpus.counts) if sample is None else int(sample)
     others = tuple(sorted({int(size) for size in sizes} - {n_topics}))
-    return EnsemblePlan(
-        n_topics, int(count), others, sample if (sample or 0) < documents else None, int(seed)
-    )
+    sample = sample if (sample or 0) < documents else None
+    return EnsemblePlan(n_topics, int(count), others, sample, int(seed))
 
 
 def chosen_topics(folder: RunFolder, corpus: Corpus, execution: Execution) -> tuple[int, str]:
@@ -133,24 +133,18 @@ class Refitting:
 
     @property
     def has_earlier_consensus(self) -> bool:
-        other, usual = (
-            self._earlier_plan,
-            default_refits(self.corpus.counts.sum(), self.plan.n_topics),
-        )
-        return other is not None and min(other.count, usual) == min(self.plan.count, usual)
+        other, own = self._earlier_plan, self.plan
+        usual = default_refits(self.corpus.counts.sum(), own.n_topics)
+        return other is not None and min(other.count, usual) == min(own.count, usual)
 
     @cached_property
     def _earlier_plan(self) -> EnsemblePlan | None:
         """If its refits are the very ones that this plan would make."""
         if self.earlier is None:
             return None
-        request, own = Manifest.read(self.earlier).request, self.plan
-        other = plan_in(request.identity)
-        alike = other and (other.n_topics, other.sample, other.seed) == (
-            own.n_topics,
-            own.sample,
-            own.seed,
-        )
+        request = Manifest.read(self.earlier).request
+        other, decisive = plan_in(request.identity), attrgetter("n_topics", "sample", "seed")
+        alike = other and decisive(other) == decisive(self.plan)
         same = identify_counts(self.corpus.counts).items() <= request.identity.items()
         return other if alike and same else None
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,20 @@ import pandas as pd
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress
 from topicbounds.corrections.estimation import Estimation
-from topicbounds.corrections.findings import REVISION
+from topicbounds.corrections.findings import REVISION, as_json
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.fit.ensemble import CONSENSUS, Ensemble, Member
 from topicbounds.results.audit import Audit
 from topicbounds.store.files import DamagedError
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.topic_labels import LABELS, MODEL
-from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
-from topicbounds.workflows.refitting import load_from, plan_in
+from topicbounds.workflows.answering import (
+    TOP_WORDS,
+    Answering,
+    at_model,
+    recurring_in,
+)
+from topicbounds.workflows.refitting import plan_in
 from topicbounds.workflows.verify_run import Verification, check_table, verify_run
 
 
@@ -59,49 +63,25 @@ def _check_audit(stored: StoredAudit, outcome: Verification, progress: Progress)
 def _check_answer(
     stored: StoredAudit, model: Factorization, outcome: Verification, progress: Progress
 ) -> Iterator[str]:
-    path, regressions, recurring = stored.path, stored.regressions, None
-    own = [each for each in regressions if not each.frame]
-    usual = at_model(own, model)
-    if stored.has_counts:
-        words, frames = WordCounts(stored.counts), [model.topics]
-        if not stored.request.has_counts(words.counts):
-            yield f"{path / 'inputs.npz'}: the counts are not those that were audited"
-        if plan := plan_in(stored.request.identity):
-            ensemble = Ensemble(plan, plan.count, partial(load_from, path))
-            consensus = ensemble.member(CONSENSUS)
-            if not np.allclose(
-                ensemble.consensus(words.totals).topics, consensus.topics, 1e-5, 1e-12
-            ):
-                yield f"{path / CONSENSUS}.npz is not the consensus of the refits"
-            recurring = recurring_in(
-                ensemble, model.topics if stored.has_own_model else None, words.totals
-            )
-            frames.append(consensus.topics)
-            if others := regressions[len(own) :]:
-                shares = consensus.word_shares(words.counts)
-                usual += at_model(
-                    others, Factorization.trusted(shares, consensus.topics, model.labels)
-                )
-        name = "refits/yours" if stored.has_own_model else CONSENSUS
-        if not np.array_equal(model.topics, stored.arrays(name)["topics"]):
-            yield f"{path / MODEL} is not the model that was audited"
-        estimation = Estimation(regressions, frames, words, stored.request.identity["seed"])
+    path, regressions, identity = stored.path, stored.regressions, stored.request.identity
+    own, consensus, recurring = [each for each in regressions if not each.frame], None, None
+    usual, words = at_model(own, model), WordCounts(stored.counts) if stored.has_counts else None
+    if words and (plan := plan_in(identity)):
+        ensemble, totals = Ensemble(plan, plan.count, stored.arrays), words.totals
+        consensus = ensemble.member(CONSENSUS)
+        if not np.allclose(ensemble.consensus(totals).topics, consensus.topics, 1e-5, 1e-12):
+            yield f"{path / CONSENSUS}.npz is not the consensus of the refits"
+        recurring = recurring_in(ensemble, model if stored.has_own_model else None, totals)
+        if others := regressions[len(own) :]:
+            shares = consensus.word_shares(words.counts)
+            usual += at_model(others, Factorization.trusted(shares, consensus.topics, model.labels))
+    if words:
+        yield from _check_inputs(stored, model, words)
+    if estimation := Estimation.of(regressions, model, consensus, words, identity["seed"]):
         yield from _check_estimates(stored, estimation, outcome, progress)
-        yield from _check_shares(stored, words)
-    elif stored.answer.fits:
-        estimation = Estimation.without_counts(regressions, model)
-        yield from _check_estimates(stored, estimation, outcome, progress)
-    answering = Answering(
-        stored,
-        regressions,
-        usual,
-        model.top_words(TOP_WORDS),
-        recurring,
-        stored.outcome.comparisons,
-    )
-    expected, held = answering.answer(stored.outcome.count).stored(), stored.answer.stored()
+    answer = Answering(stored, regressions, usual, model.top_words(TOP_WORDS), recurring).answer()
     for part in ("coefficients", "counterparts", "fits", "top_words", "recurrence"):
-        if not _same(expected[part], held[part]):
+        if not _same(as_json(getattr(answer, part)), as_json(getattr(stored.answer, part))):
             yield f"{path / ANSWER}: the {part.replace('_', ' ')} do not follow from the fits"
 
 
@@ -119,16 +99,13 @@ def _check_estimates(
         return
     estimation = replace(estimation, regressions=exact)
     if stored.outcome.count and estimation.needs_halves:
-        estimation = estimation.less_overfitting(
-            list(map(stored.arrays, HALVES)), estimation.frames[1]
-        )
+        halves = list(map(stored.arrays, HALVES))
+        estimation = estimation.less_overfitting(halves, estimation.frames[1])
     fits = stored.answer.fits
-    simulated_shares = np.concatenate(
-        [[x.lengths is not None and not x.coding] * len(x.targets) for x in exact]
-    )
+    simulated_shares = [x.lengths is not None and not x.coding for x in exact for _ in x.targets]
     for at, fit in enumerate(fits):
         for name, values in estimation.at(Member.of(stored.arrays(f"refits/{fit.name}"))).items():
-            slack = 1e-12 + simulated_shares * np.nan_to_num(stored.estimates["error"][at, rows])
+            slack = 1e-12 + np.nan_to_num(stored.estimates["error"][at, rows]) * simulated_shares
             if not np.allclose(values, stored.estimates[name][at, rows], 1e-6, slack, True):
                 yield f"{stored.path / 'estimates'}: fit {fit.name}'s {name} is not its topics' own"
         progress("Verifying the estimates", at + 1, len(fits))
@@ -139,7 +116,13 @@ def _check_estimates(
     )
 
 
-def _check_shares(stored: StoredAudit, words: WordCounts) -> Iterator[str]:
+def _check_inputs(stored: StoredAudit, model: Factorization, words: WordCounts) -> Iterator[str]:
+    """The counts, the reference model, and the shares that follow from the two."""
+    if not stored.request.has_counts(words.counts):
+        yield f"{stored.path / 'inputs.npz'}: the counts are not those that were audited"
+    name = "refits/yours" if stored.has_own_model else CONSENSUS
+    if not np.array_equal(model.topics, stored.arrays(name)["topics"]):
+        yield f"{stored.path / MODEL} is not the model that was audited"
     if (path := stored.path / "shares.csv").is_file():
         held, shares = pd.read_csv(path).iloc[:, 1:], Audit(stored, words).shares
         if held.shape != shares.shape or not np.allclose(held, shares, 1e-5, 1e-5):

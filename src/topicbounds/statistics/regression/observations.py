@@ -19,9 +19,8 @@ from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import build
 from topicbounds.statistics.panel import CALENDAR, Panel, calendar_periods
 from topicbounds.statistics.regression.fixed_effects import overlap, singletons
-from topicbounds.statistics.regression.formula import Terms
-from topicbounds.statistics.regression.matrix import Coder
-from topicbounds.statistics.regression.stand_ins import Shift
+from topicbounds.statistics.regression.formula import Shift, Terms
+from topicbounds.statistics.regression.variables import Coder
 
 if TYPE_CHECKING:
     from topicbounds.statistics.regression.specification import Regression

@@ -39,32 +39,21 @@ MEASUREMENT_NOTE = (
 class Regression(Statistic):
     """Least squares from a formula such as ``"herfindahl ~ x + z | firm + year"``.
 
-    Parameters
-    ----------
-    formula
-        ``outcome ~ regressors | fixed effects``, with a statistic on either side. The outcome
+    formula: ``outcome ~ regressors | fixed effects``, with a statistic on either side. The outcome
         ``shares`` gives one regression for each topic.
-    focus
-        The regressors whose ranges are optimised: by default, the first. ``"curve(day)"`` adds
+    focus: the regressors whose ranges are optimised; by default, the first. ``"curve(day)"`` adds
         and optimises the fitted curve of a spline in ``day``.
-    errors
-        Adds t and the confidence interval: "classical", "hc1", "cluster(firm)",
+    errors: adds t and the confidence interval: "classical", "hc1", "cluster(firm)",
         "cluster(firm, year)", "crv3(firm)", "newey_west(4)" or "driscoll_kraay(4)".
-    weights
-        A metadata column of weights, as Stata's ``aweight``.
-    where
-        A filter on the documents, such as ``"year >= 1990"``.
-    time, unit
-        The metadata columns of the period and of the panel's unit, for ``lag`` and ``diff``.
-        ``time`` also orders Newey-West and Driscoll-Kraay errors, and an audit's default errors
-        allow for both.
-    aggregate
-        Columns or calendar periods, such as ``"firm, quarter(date)"``. The statistics and the
-        columns are averaged over each group, and the groups are the observations.
-    level
-        Of the confidence intervals.
-    names
-        Labels for topics, each with its keywords.
+    weights: a metadata column of weights, as Stata's ``aweight``.
+    where: a filter on the documents, such as ``"year >= 1990"``.
+    time, unit: the metadata columns of the period and of the panel's unit, for ``lag`` and
+        ``diff``. ``time`` also orders Newey-West and Driscoll-Kraay errors, and an audit's default
+        errors allow for both.
+    aggregate: columns or calendar periods, such as ``"firm, quarter(date)"``. The statistics and
+        the columns are averaged over each group, and the groups are the observations.
+    level: of the confidence intervals.
+    names: labels for topics, each with its keywords.
 
     Its rows are ``coefficient`` for each slope; with errors, ``t``, ``ci_lower`` and ``ci_upper``;
     and each document's value of the statistics in the formula. Called on a ``Factorization``, it

@@ -1,9 +1,8 @@
-"""The kinds of standard error that a user can state. Each is one class, marked ``@spelt``."""
+"""The kinds of standard error that a user can state. Each is one class, listed in ``KINDS``."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,16 +24,6 @@ MOST_JACKKNIFE_ENTRIES = 5 * 10**7
 _TOO_SMALL = "tend to be too small"
 
 Warnings = tuple[tuple[str, str], ...]  # each a fact and an advice
-_Kind = TypeVar("_Kind", bound=type["ErrorKind"])
-KINDS: dict[str, type["ErrorKind"]] = {}  # by an example of the spelling
-
-
-def spelt(*examples: str) -> Callable[[_Kind], _Kind]:
-    def register(kind: _Kind) -> _Kind:
-        KINDS.update(dict.fromkeys(examples, kind))
-        return kind
-
-    return register
 
 
 def parse_errors(text: str, time: str | None) -> "ErrorKind":
@@ -105,7 +94,6 @@ class ErrorKind:
         return "N/(N-k)", count / (count - k), count - k
 
 
-@spelt("classical")
 class Classical(ErrorKind):
     name, robust = "Classical", False
 
@@ -117,12 +105,10 @@ class Classical(ErrorKind):
         return "1/(N-k)", 1 / (count - k), count - k
 
 
-@spelt("hc1")
 class HC1(ErrorKind):
     name = "HC1"
 
 
-@spelt("cluster(firm)", "cluster(firm, year)")
 class Clustered(ErrorKind):
     name = "Clustered"
 
@@ -173,7 +159,6 @@ class Clustered(ErrorKind):
         return words, (freedom + 1) / freedom * (count - 1) / (count - k), freedom
 
 
-@spelt("crv3(firm)")
 class ClusterJackknife(Clustered):
     name = "Cluster-jackknife (CRV3)"
     for_corrected = ErrorKind.for_corrected
@@ -197,7 +182,6 @@ class ClusterJackknife(Clustered):
         return ((fact, "No cluster-robust error is valid for it."),)
 
 
-@spelt("newey_west(4)")
 class NeweyWest(ErrorKind):
     name = "Newey-West"
     shares_periods = False  # whether several documents may be in one
@@ -226,7 +210,6 @@ class NeweyWest(ErrorKind):
         return (periods,)
 
 
-@spelt("driscoll_kraay(4)")
 class DriscollKraay(NeweyWest):
     name = "Driscoll-Kraay"
     shares_periods = True
@@ -244,6 +227,17 @@ class DriscollKraay(NeweyWest):
         count = t.variance.freedom + 1
         fact = f"With only {count} periods, Driscoll-Kraay errors {_TOO_SMALL}."
         return ((fact, "Compare them with clustered errors."),) * (count < FEW_CLUSTERS)
+
+
+KINDS: dict[str, type[ErrorKind]] = {  # by an example of the spelling
+    "classical": Classical,
+    "hc1": HC1,
+    "cluster(firm)": Clustered,
+    "cluster(firm, year)": Clustered,
+    "crv3(firm)": ClusterJackknife,
+    "newey_west(4)": NeweyWest,
+    "driscoll_kraay(4)": DriscollKraay,
+}
 
 
 def _jackknife(plain: Variance, design: Design, clusters: Array) -> Jackknife | None:
