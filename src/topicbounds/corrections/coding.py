@@ -15,11 +15,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.columns import column
 from topicbounds.core.model import Factorization
-from topicbounds.corrections.correction import (
-    PREDICTION,
-    AuditedRegression,
-    Target,
-)
+from topicbounds.corrections.correction import PREDICTION, AuditedRegression, Target
 from topicbounds.corrections.findings import Obstacle, Span
 from topicbounds.statistics.coded import CodedMeasure
 from topicbounds.statistics.registry import recast, stored
@@ -211,8 +207,8 @@ def _on_coded(slopes: Coefficients, coding: Coding) -> Coefficients | None:
         effects=tuple(overlap([each[rows]]) for each in design.effects),
     )
     basis, kept = np.empty((len(rows), 0)), list[int]()
-    for at, (within, whole) in enumerate(zip(alone.within.T, alone.data[1:], strict=True)):
-        left = within - basis @ (within @ basis)
+    for at, within in enumerate(alone.fixed_part.within.T):
+        left, whole = within - basis @ (within @ basis), alone.data[1 + at]
         if (size := np.linalg.norm(left)) > COLLINEAR * np.linalg.norm(whole * alone.root):
             basis, kept = np.c_[basis, left / size], [*kept, at]
     data = alone.data[[0, *(at + 1 for at in kept)]]

@@ -149,9 +149,9 @@ class Correction(ABC):
     @abstractmethod
     def applies(self, design: Design) -> bool: ...
 
-    @abstractmethod
     def words_needed(self, design: Design, lengths: Array) -> int:
         """Of each document, given the lengths of those that the regression uses."""
+        return 2  # with fewer, its noise is unknown
 
     @abstractmethod
     def estimate(self, cases: Sequence[Case], scoring: Scoring) -> list[Array]:

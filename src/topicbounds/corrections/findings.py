@@ -122,9 +122,9 @@ def uncorrected(length: int) -> Obstacle:
 
 
 def lacking(agreement: Agreement) -> Obstacle:
-    count = f"{agreement.fits - agreement.found} of {agreement.fits} fits have no topic"
-    why = "so it belongs to this fit more than to the texts"
-    return Obstacle(LACKING, f"{count} like this one, {why}.")
+    count = f"{agreement.fits - agreement.found} of {agreement.fits} fits"
+    why = "have no topic like this one, so it belongs to this fit more than to the texts"
+    return Obstacle(LACKING, f"{count} {why}.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -51,9 +51,6 @@ class MeasurementError(OfNoisyShares):
         degrees = ([design.sources[at].degree for at in each] for each in design.factors)
         return not design.linear and all(each in ([], [1]) for each in degrees)
 
-    def words_needed(self, design: Design, lengths: Array) -> int:
-        return 2
-
     def at(self, case: Case, noisy: NoisyShares, errors: bool) -> tuple[Array, Array]:
         return self._of(case).estimates(case, noisy, errors)
 
@@ -206,12 +203,13 @@ def _projection_bases(design: Design) -> Iterator[Array | sparse.csr_array]:
     without bias, as in Kline, Saggio and Soelvsten (2020), "Leave-out estimation of variance
     components". Their error averages out over the documents.
     """
-    yield np.linalg.qr(design.within)[0]
-    if design.absorb is None:
+    absorb, basis = design.fixed_part.projection
+    yield basis.T
+    if absorb is None:
         return
     yield (largest := unit_indicators(max(design.effects, key=np.max), design.root))
     rng = np.random.default_rng(0)
     for _ in range(LEVERAGE_PROBES if len(design.effects) > 1 else 0):
         signs = rng.choice([-1.0, 1.0], (len(design.rows), 1))
-        rest = signs - largest @ (largest.T @ signs) - design.absorb(signs)
+        rest = signs - largest @ (largest.T @ signs) - absorb(signs)
         yield rest / np.sqrt(LEVERAGE_PROBES)

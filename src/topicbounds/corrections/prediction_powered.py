@@ -61,9 +61,6 @@ class PredictionPowered(Correction):
     def applies(self, design: Design) -> bool:
         return bool(coded_sources(design))
 
-    def words_needed(self, design: Design, lengths: Array) -> int:
-        return 0
-
     def for_simulation(self, case: Case, real: Scoring, shares: Array) -> AuditedRegression:
         """The topics leave no bias to measure."""
         return replace(case.regression, correction="none")

@@ -166,9 +166,8 @@ def _write_data(result: Bounds, profile: Bounds | None, folder: Path) -> None:
     for name, table in tables.items():
         if len(table):
             write_csv(table, folder / f"{name}.csv")
-            table.to_stata(
-                folder / f"{name}.dta", write_index=False, version=118, time_stamp=_STAMP
-            )
+            path = folder / f"{name}.dta"
+            table.to_stata(path, write_index=False, version=118, time_stamp=_STAMP)
 
 
 def latex_files(result: Result, journal: JournalTable, methods: str) -> dict[str, str]:

@@ -39,12 +39,7 @@ from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import AUDIT, Outcome, identify_counts, identify_method
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.stored_run import record_request
-from topicbounds.workflows.answering import (
-    TOP_WORDS,
-    Answering,
-    at_model,
-    recurring_in,
-)
+from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
 from topicbounds.workflows.bounds import search_in
 from topicbounds.workflows.pipeline import Question, publish
 from topicbounds.workflows.refitting import Refitting, identify_plan, load_from
@@ -80,13 +75,12 @@ class Auditor:
     lengths: Array | None = None  # of the documents, where there are no counts
 
     def run(self) -> Audit:
-        folder, plan = self.folder, self.plan
+        folder, plan, corpus = self.folder, self.plan, self.corpus
         folder.claim(self._identity())
         consensus, recurring = self._refit()
         reference = self.model or self._as_model(consensus)
         regressions, usual = self._bind(reference, consensus, recurring)
-        counts = self.corpus.counts if self.corpus else None
-        counts = None if counts is None or counts.nnz > MOST_COUNTS_STORED else counts
+        counts = corpus.counts if corpus and corpus.counts.nnz <= MOST_COUNTS_STORED else None
         columns = {name for each in regressions for name in each.columns}
         record_request(folder, {}, reference.labels, regressions, counts=counts, columns=columns)
         keep_model(folder, reference)

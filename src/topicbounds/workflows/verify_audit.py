@@ -18,12 +18,7 @@ from topicbounds.results.audit import Audit
 from topicbounds.store.files import DamagedError
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.topic_labels import LABELS, MODEL
-from topicbounds.workflows.answering import (
-    TOP_WORDS,
-    Answering,
-    at_model,
-    recurring_in,
-)
+from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
 from topicbounds.workflows.refitting import plan_in
 from topicbounds.workflows.verify_run import Verification, check_table, verify_run
 

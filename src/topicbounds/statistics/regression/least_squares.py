@@ -51,7 +51,7 @@ class FixedPart:
 
     @cached_property
     def within(self) -> Array:
-        """The second pass removes the rounding that a large mean leaves."""
+        """N x fixed regressors, less the effects. A second pass removes a large mean's rounding."""
         columns = (self.data[1:][list(self.fixed)] * self.root).T
         return self.absorb(self.absorb(columns)) if self.absorb else columns
 
@@ -122,15 +122,6 @@ class Design:
     def averaging(self) -> Array:
         """The vector whose product with a variable is its weighted mean."""
         return self.root / self.weights.sum()
-
-    @property
-    def absorb(self) -> Absorber | None:
-        return self.fixed_part.absorb
-
-    @property
-    def within(self) -> Array:
-        """N x fixed regressors, less the fixed effects."""
-        return self.fixed_part.within
 
     @property
     def influence(self) -> Array:

@@ -40,28 +40,14 @@ class Coder:
         categories: Mapping[str, bool],
         effects: tuple[Array, ...] = (),
     ) -> None:
-        self._terms, self._names = terms, terms.stand_ins.names
-        columns = {self._names[x]: _for_formulaic(table[x], categories[x]) for x in categories}
+        self._terms, names = terms, terms.stand_ins.names
+        columns = {names[x]: _for_formulaic(table[x], categories[x]) for x in categories}
         self.table = pd.DataFrame(columns, index=table.index)
         self._absorb = Absorber(effects, np.ones(len(table))) if effects else None
 
     def matrix(self, terms: Sequence[Term]) -> tuple[Array, ModelSpec]:
         """N x columns, and which columns each term made."""
-        return self._computed(SimpleFormula(terms, _ordering="degree"), self.table)
-
-    def at(self, spec: ModelSpec, column: str, values: Array) -> Array:
-        """The matrix at these values of one column, with the others as in the first row."""
-        table = self.table.iloc[[0] * len(values)].reset_index(drop=True)
-        return self._computed(spec, table.assign(**{self._names[column]: values}))[0]
-
-    def with_values(self, spec: ModelSpec, values: Mapping[str, Any]) -> Array:
-        """The matrix with some columns set. The real rows follow, so that no level goes missing."""
-        table, size = pd.concat([self.table] * 2, ignore_index=True), len(self.table)
-        for name, value in values.items():
-            column = table[name := self._names[name]]
-            column = column.astype(float) if isinstance(value, float) else column
-            table[name] = column.where(table.index >= size, value)
-        return self._computed(spec, table)[0][:size]
+        return self.computed(SimpleFormula(terms, _ordering="degree"), self.table)
 
     def absorbed_margins(self, terms: Iterable[Term], skip: set[Factor]) -> list[Term]:
         """The lower-order parts of interactions that the fixed effects span, less any with a
@@ -81,7 +67,7 @@ class Coder:
         mixed = columns @ np.random.default_rng(0).standard_normal(columns.shape[1])
         return bool(np.linalg.norm(self._absorb(mixed)) <= 1e-11 * np.linalg.norm(mixed))
 
-    def _computed(self, terms: Any, table: pd.DataFrame) -> tuple[Array, ModelSpec]:
+    def computed(self, terms: Any, table: pd.DataFrame) -> tuple[Array, ModelSpec]:
         context = {"i": self._indicators, "c": lambda *levels: list(levels)}
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings():  # the caller names a NaN
@@ -161,7 +147,14 @@ class Variables:
 
     def with_values(self, values: Mapping[str, object]) -> Array:
         """The regressors' data (regressors x N), were these columns to have these values."""
-        return self._coder.with_values(self._spec, values).T[[x.place for x in self.regressors]]
+        # The real rows follow, so that no level goes missing.
+        table, size = pd.concat([self._coder.table] * 2, ignore_index=True), len(self._sample)
+        for name, value in values.items():
+            column = table[name := self._terms.stand_ins.names[name]]
+            column = column.astype(float) if isinstance(value, float) else column
+            table[name] = column.where(table.index >= size, value)
+        matrix = self._coder.computed(self._spec, table)[0]
+        return matrix[:size].T[[each.place for each in self.regressors]]
 
     def _outcome(self) -> Variable:
         term = self._terms.outcome
@@ -255,8 +248,10 @@ class Variables:
         grid = np.unique(self._sample[name].to_numpy(np.float64))
         if len(grid) > GRID_POINTS:
             grid = np.linspace(grid[0], grid[-1], GRID_POINTS)
+        table = self._coder.table.iloc[[0] * len(grid)].reset_index(drop=True)
+        table[self._terms.stand_ins.names[name]] = grid
         places = self._spec.term_indices[self._coded(term)]
-        basis = self._coder.at(self._spec, name, grid)[:, places]
+        basis = self._coder.computed(self._spec, table)[0][:, places]
         defined = np.isfinite(basis).all(axis=1)
         rows = tuple(map(tuple, basis[defined].tolist()))
         function = self._terms.codes[term.factors[0].expr].function
@@ -308,7 +303,8 @@ def require_independent(
     moving = design.moving_columns(design.evaluate(model.shares, model.topics), model.shares)
     lengths = np.linalg.norm(design.data[1:][design.fixed] * design.root, axis=1)
     lengths = np.append(lengths, np.linalg.norm(moving, axis=1))
-    within = np.hstack([design.within, design.absorb(moving.T) if design.absorb else moving.T])
+    part = design.fixed_part
+    within = np.hstack([part.within, part.absorb(moving.T) if part.absorb else moving.T])
     triangle = np.asarray(np.linalg.qr(within, mode="r"))
     sizes = np.linalg.norm(triangle, axis=0)
     absorbed = "the fixed effects" if any(map(np.any, design.effects)) else "the intercept"
