@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 import topicbounds as tb
 from tests.report.test_regressions import QUICK, panel
+from topicbounds.report import writing
 from topicbounds.report.methods import methods_paragraph
 from topicbounds.report.tex import escape
-from topicbounds.report.writing import latex_files
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
 
 
 def latex_files(result, labels=None):
     table = tb.regression_table(result, labels=labels)
-    return latex_files(result, table, methods_paragraph(result, labels=labels))
+    return writing.latex_files(result, table, methods_paragraph(result, labels=labels))
 
 
 def compiled(files, folder):

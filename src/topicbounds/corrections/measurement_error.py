@@ -29,6 +29,7 @@ from topicbounds.corrections.correction import (
 from topicbounds.corrections.noisy_shares import NoisyShares
 from topicbounds.statistics.regression.fixed_effects import unit_indicators
 from topicbounds.statistics.regression.least_squares import Design
+from topicbounds.statistics.transforms import per_document
 
 LEAST_RELIABILITY = 0.5  # below it, most of a regressor's own variance is noise
 MATERIAL = 0.1  # the part of a coefficient's variance that comes from its shares as controls
@@ -168,7 +169,7 @@ class NoisyRegression:
         """The blocks that share noise: the first one's place, the factors on it, and the two."""
         identity, first, count = np.eye(len(case.names)), len(self._variables), self._controls(case)
         blocks = [
-            (slice(column, column + 1), source.unmapped().values(identity, case.names)[:, None])
+            (slice(column, column + 1), per_document(source).values(identity, case.names)[:, None])
             for column, source in self._sources.items()
         ]
         blocks += [(slice(first, first + count), identity[:, :count])] * bool(count)

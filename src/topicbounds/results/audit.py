@@ -79,7 +79,8 @@ class Audit(AuditNarrative):
         """A row for each coefficient at each fit, dropped or not, as in refits.csv."""
         fits = pd.DataFrame(self.stored.answer.fits, columns=list(FitRecord._fields))
         fits = fits.drop(columns="name").rename(columns={"loss": "held_out_loss"})
-        known, parts = {"fit": fits.index, **fits, "retained": fits["retained"].astype(int)}, []
+        known = {"fit": fits.index, **fits.astype({"held_out_loss": float, "retained": int})}
+        parts = []
         for each in self.findings:
             own = {name: values[:, each.column] for name, values in self.stored.estimates.items()}
             margin, found = each.critical * own["error"], ~(own["similarity"] < LEAST_SIMILARITY)

@@ -55,13 +55,9 @@ class DocumentMeasure(Measure):
         """Values whose mean is the truth. ``names`` are topics that locate the named ones."""
         return self.values(noisy.shares, names)
 
-    def unmapped(self) -> "DocumentMeasure":
-        """What any lags, means and standard scores are taken of."""
-        return self
-
     def matrix(self) -> sparse.csr_array:
-        """The D x D map from ``unmapped()`` to this, up to a constant. If that is not affine, it
-        only shows which documents a value is made from."""
+        """The D x D map of any lags, means and standard scores, up to a constant. If they are not
+        affine, it only shows which documents a value is made from."""
         return sparse.eye_array(len(self.items), format="csr")
 
     def with_fixed_scales(self, model: Factorization) -> "DocumentMeasure":
@@ -170,9 +166,6 @@ class DerivedMeasure(DocumentMeasure):
 
     def unbiased(self, noisy: Noisy, names: Array) -> Array:
         return self.map(self.source.unbiased(noisy, names))  # type: ignore[attr-defined]
-
-    def unmapped(self) -> DocumentMeasure:
-        return self.source.unmapped()
 
     def matrix(self) -> sparse.csr_array:
         return self.source.matrix()

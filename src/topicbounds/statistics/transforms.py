@@ -216,8 +216,7 @@ def per_document(measure: DocumentMeasure) -> DocumentMeasure:
     inner = measure
     while isinstance(inner, LogMeasure):
         inner = inner.source
-    derived = isinstance(inner, MappedMeasure | ScaledMeasure)
-    return per_document(inner.source) if derived else measure  # type: ignore[attr-defined]
+    return per_document(inner.source) if isinstance(inner, DerivedMeasure) else measure
 
 
 def can_be_negative(measure: DocumentMeasure) -> bool:
