@@ -26,7 +26,7 @@ def test_a_sweep_holds_the_run_of_each_setting(tmp_path):
 def test_held_out_words_pick_the_true_number_of_topics():
     rng = np.random.default_rng(0)
     corpus, _ = tb.simulate_corpus(rng.dirichlet(np.full(60, 0.2), 3), documents=80, length=100)
-    trial = HeldOut.of(plans_for(corpus, [1, 2, 3, 12], alpha=0.5), seed=0)
+    trial = HeldOut(plans_for(corpus, [1, 2, 3, 12], alpha=0.5), seed=0)
     assert (trial.seen + trial.unseen != corpus.counts).nnz == 0
     fit = mock.create_autospec(tb.fit_variational, side_effect=tb.fit_variational)
     with mock.patch.dict(SAMPLERS, variational=fit):

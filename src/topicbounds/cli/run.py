@@ -47,7 +47,7 @@ def execute(arguments: argparse.Namespace) -> None:
     tell("Note", notes)
     with open_execution(arguments) as execution:
         if arguments.method == "sample":
-            starts = _starts(arguments, inputs)
+            starts = _starts(arguments, inputs, question.search)
             result = run_sample(*starts, question, arguments.out, execution)
         else:
             source = _source(arguments, inputs, question.search.name)
@@ -87,7 +87,9 @@ def _question(arguments: argparse.Namespace) -> Question:
     return Question(statistics, search=search, restrictions=restrictions, **options)
 
 
-def _starts(arguments: argparse.Namespace, inputs: Inputs) -> tuple[tb.Corpus, int, Any]:
+def _starts(
+    arguments: argparse.Namespace, inputs: Inputs, restarts: Any
+) -> tuple[tb.Corpus, int, Any]:
     """For the sample method: the counts, the number of topics and where the restarts begin."""
     start: Any = inputs.model
     if inputs.corpus is None:
@@ -97,7 +99,7 @@ def _starts(arguments: argparse.Namespace, inputs: Inputs) -> tuple[tb.Corpus, i
     note_ignored(arguments, ignored, "The sample method takes one start a restart")
     n_topics = modelling.required_topics(arguments) if start is None else arguments.topics
     if fitting:
-        start = modelling.read_fit_plan(arguments, inputs.corpus)
+        start = modelling.read_fit_plan(arguments, inputs.corpus).with_options(draws=restarts.count)
     elif isinstance(start, tb.Posterior) and arguments.starts != "posterior":
         start = start.mean()
     return inputs.corpus, n_topics, start

@@ -8,6 +8,8 @@ from functools import partial
 from operator import call
 from typing import Any, Protocol, TypeAlias, TypeVar
 
+import numpy as np
+
 from topicbounds.core.parallel import Progress, no_progress, run_tasks, worker_count
 
 Result = TypeVar("Result")
@@ -49,40 +51,28 @@ def complete(
     threads; a cluster receives it once.
     """
     pending = [index for index in range(len(store)) if not store.has(index)]
-    meter = _Meter(partial(execution.progress, stage), len(store), len(store) - len(pending))
+    fractions, lock = np.ones(len(store)), threading.Lock()
+    fractions[pending] = 0
+
+    def report(index: int, fraction: float, most: float = 0.999) -> None:
+        """Progress never goes back, and a task is whole only once it is kept."""
+        with lock:
+            fractions[index] = max(fractions[index], min(fraction, most))
+            execution.progress(stage, float(fractions.sum()), len(store))
+
+    execution.progress(stage, len(store) - len(pending), len(store))
     workers, executor = execution.workers, execution.executor
     if executor is None:  # cores that no task takes go to the tasks' own threads
         cores = worker_count(workers)
         workers = max(1, min(cores, len(pending)))
-        task = partial(_do, work, cores // workers, meter)
-    else:  # the meter cannot follow a task to another process
+        task = partial(_do, work, cores // workers, report)
+    else:  # a report cannot come back from another process
         task = partial(_do, work, 1, None)
     with closing(run_tasks(call, task, pending, workers=workers, executor=executor)) as made:
         for index, result in made:
             store.keep(index, result)
-            meter.finish(index)
+            report(index, 1, 1)
 
 
-def _do(work: Work[Result], threads: int, meter: "_Meter | None", index: int) -> Result:
-    return work(index, threads, partial(meter.report, index) if meter else lambda _: None)
-
-
-class _Meter:
-    """Adds up the progress of the tasks. It never goes back, and is whole once all are kept."""
-
-    def __init__(self, show: Callable[[float, float], None], total: int, done: int) -> None:
-        self._show, self._total, self._done = show, total, done
-        self._under_way: dict[int, float] = {}
-        self._lock = threading.Lock()
-        show(done, total)
-
-    def report(self, index: int, fraction: float) -> None:
-        with self._lock:
-            self._under_way[index] = max(self._under_way.get(index, 0.0), min(fraction, 0.999))
-            self._show(self._done + sum(self._under_way.values()), self._total)
-
-    def finish(self, index: int) -> None:
-        with self._lock:
-            self._under_way.pop(index, None)
-            self._done += 1
-            self._show(self._done + sum(self._under_way.values()), self._total)
+def _do(work: Work[Result], threads: int, report: Callable[..., None] | None, index: int) -> Result:
+    return work(index, threads, partial(report, index) if report else lambda _: None)

@@ -86,9 +86,7 @@ def run_tasks(
             executor = stack.enter_context(futures.ThreadPoolExecutor(count))
             stack.callback(stop.set)
             task = partial(_on_thread, (*getattr(_current, "stops", ()), stop))
-        elif isinstance(
-            executor, futures.Executor
-        ):  # the interface does not say how many workers it has
+        elif isinstance(executor, futures.Executor):  # which need not say how many workers it has
             stack.enter_context(_explaining_losses())
             count = max(count, getattr(executor, "_max_workers", None) or UNKNOWN_WORKERS)
         else:
@@ -108,11 +106,8 @@ def _explaining_losses() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        from_dask = type(error).__module__.partition(".")[0] == "distributed"
-        if not (
-            from_dask
-            or isinstance(error, futures.BrokenExecutor | futures.CancelledError | ConnectionError)
-        ):
+        lost = futures.BrokenExecutor | futures.CancelledError | ConnectionError
+        if not (isinstance(error, lost) or type(error).__module__.startswith("distributed")):
             raise
         raise TopicBoundsError(
             f"The cluster or pool lost its scheduler or its workers ({type(error).__name__}), as "
@@ -132,9 +127,8 @@ def _collect(
         while running:
             awaited = list(running)[:1] if ordered else running
             # The timeout lets Ctrl-C through on platforms where an endless wait blocks it.
-            for future in futures.wait(
-                awaited, timeout=1, return_when=futures.FIRST_COMPLETED
-            ).done:
+            done, _ = futures.wait(awaited, timeout=1, return_when=futures.FIRST_COMPLETED)
+            for future in done:
                 yield running.pop(future), future.result()
                 running.update({submit(index): index for index in islice(indices, 1)})
     finally:

@@ -10,7 +10,8 @@ from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates.certificate import PROOFS
 
 TARGET = -1  # in place of a witness's number: the draw or fit itself attains the end
-BULK = ("shares", "topics", "mixings", "witness_shares", "witness_topics", *PROOFS)
+_WITNESSES = ("mixings", "witness_shares", "witness_topics", "lower_witness", "upper_witness")
+BULK = ("shares", "topics", *_WITNESSES, *PROOFS)
 _ATTEMPT = "attempt_"
 
 

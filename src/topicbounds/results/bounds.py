@@ -115,8 +115,7 @@ class Bounds(Result):
 
     @cached_property
     def found(self) -> Draws | Likelihoods:
-        reader = Likelihoods if self.run.request.by_likelihood else Draws
-        return reader.read(self.run)
+        return (Likelihoods if self.run.request.by_likelihood else Draws)(self.run)
 
     @cached_property
     def comparisons(self) -> dict[str, "Bounds"]:
@@ -126,8 +125,6 @@ class Bounds(Result):
     def rows(self) -> pd.DataFrame:
         """``tidy()``, with the columns of ``describe_rows`` and ``with_sampling_error``."""
         rows = self.found.table(describe_rows(self.run))
-        if self.run.request.by_likelihood:  # a proof covers one product, and these fits have many
-            rows[["outer_lower", "outer_upper"]] = np.nan
         if self.run.own_estimate is not None:
             rows["own_estimate"] = self.run.own_estimate
         if prior := self.comparisons.get("prior"):
@@ -167,8 +164,11 @@ class Bounds(Result):
         """Check a draw's number, or choose the default for one end of a row."""
         if end not in ("lower", "upper"):
             raise InputError(f"The end must be 'lower' or 'upper', not {end!r}.")
-        defined, default = self.found.choices(self.run.locate(statistic, item)[1], end)
-        draw = default if draw is None else draw
+        row, found = self.run.locate(statistic, item)[1], self.found
+        defined = np.isfinite((found.lower if isinstance(found, Draws) else found.values)[:, row])
+        if draw is None:
+            sign = 1 if end == "upper" else -1
+            draw = int(defined.argmax() if isinstance(found, Draws) else found.attaining(sign)[row])
         if not 0 <= draw < len(defined):
             raise InputError(f"There is no draw {draw}: they run from 0 to {len(defined) - 1}.")
         if not defined[draw]:

@@ -1,8 +1,6 @@
 """The ranges at J draws, and inference from them. Arrays are draws x rows, NaN where undefined."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass
 from statistics import mode
 
 import numpy as np
@@ -10,40 +8,35 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.witness import Witness
-from topicbounds.identified_set.certificates.certificate import Claims
+from topicbounds.identified_set.records import Record
 from topicbounds.results.outer import OUT_OF_FOCUS
-from topicbounds.results.wording import grouped
 from topicbounds.store.stored_run import StoredRun
 
 NO_CERTIFICATE = "the run has no certificate"
 
 
-@dataclass(frozen=True, eq=False)
 class Draws:
-    estimate: Array  # draws x rows, like lower and upper
-    lower: Array
-    upper: Array
-    groups: Array
-    feasible: Array
-    moved: Array  # the largest mean change in a document's shares that any witness made
-    near_zero: Array  # the fraction of shares that are all but zero
-    attempts: pd.DataFrame
-    level: float
-    claims: list[Claims | None]  # of each draw's certificate
+    def __init__(self, run: StoredRun) -> None:
+        blank = np.full(sum(len(each.items) for each in run.measures), np.nan)
+        uncertified = dict.fromkeys(("outer_lower", "outer_upper"), blank)
+        uncertified["outer_reasons"] = np.full(len(run.measures), NO_CERTIFICATE)
+        records = [Record({**uncertified, **each.arrays}) for each in run.summaries()]
 
-    @classmethod
-    def read(cls, run: StoredRun) -> "Draws":
-        values, attempts, claims = defaultdict(list), [], []
-        for draw, record in enumerate(run.summaries()):
-            for name in "estimate", "lower", "upper", "feasible", "moved", "near_zero":
-                values[name].append(record[name])
-            claims.append(Claims.read(record.arrays))
-            if record.attempts:
-                attempts.append(pd.DataFrame({"draw": draw, **record.attempts}))
-        arrays = {name: np.array(each, float) for name, each in values.items()}
-        table = pd.concat(attempts, ignore_index=True) if attempts else pd.DataFrame()
-        groups, level = np.array(run.outcome.groups), run.outcome.level
-        return cls(**arrays, groups=groups, attempts=table, level=level, claims=claims)
+        def stacked(*names: str) -> list[Array]:
+            return [np.array([each[name] for each in records]) for name in names]
+
+        self.estimate, self.lower, self.upper = stacked("estimate", "lower", "upper")
+        self.outer_lower, self.outer_upper, self.reasons = stacked(*uncertified)
+        # One figure a draw. The last two are the largest mean change in a document's shares that
+        # any witness made, and the fraction of shares that are all but zero.
+        self.feasible, self.moved, self.near_zero = stacked("feasible", "moved", "near_zero")
+        self.groups, self.level = np.array(run.outcome.groups), run.outcome.level
+        levels = ({row[0]: row[:4] for row in x.arrays.get("breakdowns", ())} for x in records)
+        self.breakdowns = [each for by_row in levels for each in by_row.values()]  # one a draw
+        tried = [
+            pd.DataFrame({"draw": at, **x.attempts}) for at, x in enumerate(records) if x.attempts
+        ]
+        self.attempts = pd.concat(tried or [pd.DataFrame()], ignore_index=True)
 
     def of_row(self, row: int) -> pd.DataFrame:
         ends = {name: getattr(self, name)[:, row] for name in ("estimate", "lower", "upper")}
@@ -53,11 +46,6 @@ class Draws:
         """Draws x rows to fits x rows: the mean over each fit's draws."""
         fits = np.unique(self.groups)
         return np.array([mean_over_draws(values[self.groups == fit]) for fit in fits])
-
-    def choices(self, row: int, end: str) -> tuple[Array, int]:
-        """Which draws have a witness of a row, and the one to take by default."""
-        defined = np.isfinite(self.lower[:, row])
-        return defined, int(defined.argmax())
 
     def witness(self, run: StoredRun, row: int, end: str, draw: int) -> Witness:
         record = run.record(draw)
@@ -98,18 +86,17 @@ class Draws:
 
     def _proved(self, rows: pd.DataFrame) -> dict[str, Array]:
         """A row has outer figures only if it is defined and bounded at every draw."""
-        blank, count = np.full((2, len(rows)), np.nan), len(self.claims)
-        lower, upper = np.stack([x.ends if x else blank for x in self.claims], axis=1)
+        lower, upper, count = self.outer_lower, self.outer_upper, len(self.groups)
         bounded, least = np.isfinite(lower).sum(axis=0), rows["rounding"].to_numpy()
         whole = (bounded == count) & np.isfinite(self.lower).all(axis=0)
-        reasons = {at: self._why_unproved(at) for at in rows["measure"].unique()}
+        reasons = [mode([*filter(None, each)] or [OUT_OF_FOCUS]) for each in self.reasons.T]
         columns = {
             "outer_lower": np.where(whole, lower.mean(axis=0), np.nan),
             "outer_upper": np.where(whole, upper.mean(axis=0), np.nan),
             "bounded_draws": bounded,
             "proved_positive": (lower > least).sum(axis=0),
             "proved_negative": (upper < -least).sum(axis=0),
-            "unproved": np.where(bounded < count, rows["measure"].map(reasons), ""),
+            "unproved": np.where(bounded < count, np.take(reasons, rows["measure"]), ""),
         }
         if count > 1:
             usable = whole & (rows["optimised"] | ~rows["per_document"])
@@ -119,19 +106,13 @@ class Draws:
             columns["outer_upper_probability"] = (1 - columns["proved_negative"] / count) * signed
         return columns
 
-    def _why_unproved(self, measure: int) -> str:
-        reasons = (each.reasons[measure] if each else NO_CERTIFICATE for each in self.claims)
-        return mode([*filter(None, reasons)] or [OUT_OF_FOCUS])
-
     def _breakdowns(self) -> pd.DataFrame:
         """Where every draw has a level, for one sign: the highest, and the least produced."""
-        found, claims = {}, (row for each in self.claims if each for row in each.breakdowns)
-        for row, own in grouped(claims, lambda each: int(each[0])).items():
-            _, signs, levels, produced = np.transpose(own)
-            if len(own) == len(self.claims) and np.ptp(signs) == 0:
-                found[row] = signs[0], levels.max(), produced.min()
-        names = ["breakdown_sign", "breakdown_level", "breakdown_produced"]
-        return pd.DataFrame(list(found.values()), list(found), names if found else None)
+        claims = pd.DataFrame(self.breakdowns, columns=["row", "sign", "level", "produced"])
+        by_row = claims.groupby(claims["row"].astype(int))
+        whole = (by_row.size() == len(self.groups)) & (by_row["sign"].nunique() == 1)
+        found = by_row.agg({"sign": "first", "level": "max", "produced": "min"})[whole]
+        return found.add_prefix("breakdown_") if len(found) else pd.DataFrame()
 
 
 def mean_over_draws(values: Array) -> Array:

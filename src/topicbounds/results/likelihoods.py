@@ -1,7 +1,5 @@
 """The fits that the sample method and the profile found, and the ranges that they span."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -10,32 +8,20 @@ from topicbounds.core.witness import Witness
 from topicbounds.store.stored_run import StoredRun
 
 
-@dataclass(frozen=True, eq=False)
 class Likelihoods:
-    values: Array  # witnesses x rows
-    places: list[tuple[int, int]]  # each witness's task, and its number there
-    attempts: pd.DataFrame  # a row a witness
-    allowed_loss: float
-    own_loss: float | None  # by which the user's fit falls short of the best, where it is known
-
-    @classmethod
-    def read(cls, run: StoredRun) -> "Likelihoods":
-        values, places, attempts = [], [], []
+    def __init__(self, run: StoredRun) -> None:
+        values, attempts, self.places = [], [], []  # each witness's task, and its number there
         for task, record in enumerate(run.summaries()):
             values.append(record["values"])
-            places += [(task, number) for number in range(len(record["values"]))]
+            self.places += [(task, number) for number in range(len(record["values"]))]
             kind = "restart" if task < run.outcome.count else "path"
             attempts.append(pd.DataFrame({"kind": kind, **record.attempts}))
         table = pd.concat(attempts, ignore_index=True).rename_axis("witness").reset_index()
-        table["loss"] = table["loglik"].max() - table["loglik"]
-        own = run.outcome.own_loglik
-        own_loss = None if own is None else max(table["loglik"].max() - own, 0.0)
-        return cls(np.vstack(values), places, table, run.request.loss, own_loss)
-
-    @property
-    def losses(self) -> Array:
-        """In nats, from the best fit found overall."""
-        return self.attempts["loss"].to_numpy()
+        self.values, self.allowed_loss = np.vstack(values), run.request.loss  # witnesses x rows
+        best, own = table["loglik"].max(), run.outcome.own_loglik
+        self.losses = best - table["loglik"].to_numpy()  # in nats
+        self.own_loss = None if own is None else max(best - own, 0.0)  # that of the user's fit
+        self.attempts = table.assign(loss=self.losses)
 
     def attaining(self, sign: int) -> Array:
         """For each row, the witness with the most extreme value within the allowed loss."""
@@ -45,11 +31,6 @@ class Likelihoods:
 
     def of_row(self, row: int) -> pd.DataFrame:
         return self.attempts.assign(value=self.values[:, row])
-
-    def choices(self, row: int, end: str) -> tuple[Array, int]:
-        """Which fits give a row a value, and the one that attains this end."""
-        attaining = self.attaining(1 if end == "upper" else -1)
-        return np.isfinite(self.values[:, row]), int(attaining[row])
 
     def witness(self, run: StoredRun, row: int, end: str, draw: int) -> Witness:
         task, number = self.places[draw]
@@ -67,6 +48,8 @@ class Likelihoods:
             lower_gap=self.losses[lower],
             upper_gap=self.losses[upper],
             sign_cost=np.where(rows["signed"] & np.isfinite(costs), costs, np.nan),
+            outer_lower=np.nan,  # a proof covers one product, and these fits have many
+            outer_upper=np.nan,
         )
 
     def envelope(self, row: int) -> pd.DataFrame:

@@ -3,26 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from math import ceil, floor
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from topicbounds.core.errors import listing
 from topicbounds.core.posterior import POINT_FITS
 from topicbounds.fit.convergence import effective_sample_size, r_hat
 from topicbounds.results.cautions import between_fits
 from topicbounds.results.draws import Draws
 from topicbounds.results.likelihoods import Likelihoods
-from topicbounds.results.outer import (
-    OUTER,
-    breakdown_clause,
-    outer_interval,
-    unproved_lines,
-)
-from topicbounds.results.rows import Role, in_focus
+from topicbounds.results.outer import OUTER, outer_interval
+from topicbounds.results.rows import Role, in_focus, keywords
 from topicbounds.results.summary import Table
 from topicbounds.results.verdicts import MEANINGS, Verdict
-from topicbounds.results.wording import counted, distinct, interval, nats, number
+from topicbounds.results.wording import counted, distinct, interval, nats, number, some_of
 from topicbounds.store.stored_run import StoredRun
 
 FEW_DOCUMENTS = 12  # more get no sentence each: ranges.csv has their figures
@@ -61,7 +58,7 @@ def overview(verdicts: Sequence[Verdict], rows: pd.DataFrame) -> Iterator[str]:
     if advice := distinct(each.advice for each in verdicts):
         yield "The ranges are pinned, so at best a sign is settled for these fits only."
         yield from advice
-    yield from islice(unproved_lines(in_focus(rows)), 1)
+    yield from islice(_unproved_lines(in_focus(rows)), 1)
 
 
 def curves(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
@@ -176,7 +173,7 @@ def inference(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
             ends = interval(row.union_lower, row.union_upper)
             parts.append(f"the union of the regression's confidence intervals is {ends}")
         if np.isfinite(getattr(row, "breakdown_level", np.nan)):
-            parts.append(breakdown_clause(run, row))
+            parts.append(_breakdown_clause(run, row))
         if parts:
             yield f"{row.name}: {'; '.join(parts)}."
     if optimistic:
@@ -195,6 +192,29 @@ def _credible(row: Any, level: float, trusted: bool, proved: bool) -> Iterator[s
     if row.signed and trusted and max(abs(row.lower), abs(row.upper)) > row.rounding:
         wider = ", or wider" * (not (proved or row.complete))
         yield f"the probability of a positive sign is between {least:.2f} and {most:.2f}{wider}"
+
+
+def _unproved_lines(rows: pd.DataFrame) -> Iterator[str]:
+    """A line for each reason why some of these rows have no outer range."""
+    if "unproved" not in rows:
+        return
+    for reason, own in rows[rows["unproved"] != ""].groupby("unproved", sort=False):
+        which = own["name"].iloc[0] if len(own) == 1 else some_of(own["name"], len(rows))
+        which = "" if len(own) == len(rows) > 1 else f" for {which}"
+        where = " at some draws" * bool(own["bounded_draws"].any())
+        yield f"No outer range is proved{which}, because {reason}{where}."
+
+
+def _breakdown_clause(run: StoredRun, row: Any) -> str:
+    terms = keywords(run, run.measures[row.measure].named_topics[0])
+    sign = "positive" if row.breakdown_sign > 0 else "negative"
+    # Rounded against the claim.
+    level, produced = ceil(100 * row.breakdown_level), floor(100 * row.breakdown_produced)
+    where = "every draw it produces at least" if hasattr(row, "draws") else "your fit it produces"
+    return (
+        f"the sign is proved {sign} if this topic produces more than {level}% of the uses of "
+        f"{listing(terms, 5)}; in {where} {produced}%"
+    )
 
 
 def diagnostics(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) -> Iterator[str]:
@@ -222,7 +242,7 @@ def diagnostics(run: StoredRun, rows: pd.DataFrame, found: Draws | Likelihoods) 
         for row in spoken_of(rows).dropna(subset="lower").itertuples():
             mixing = _mixing(found.of_row(row.Index)) if run.request.sampler == "gibbs" else ""
             yield f"{row.name}: {between_fits(found, row.Index)}.{mixing}"
-    yield from unproved_lines(in_focus(rows[~rows["complete"]]))
+    yield from _unproved_lines(in_focus(rows[~rows["complete"]]))
     if outcome.diagnostics:
         yield f"Fitting: {', '.join(_figure(*each) for each in outcome.diagnostics.items())}."
     if "converged" in attempts:

@@ -1,11 +1,13 @@
 """The result of a sweep: one verdict across its settings, and which of them fits best."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from topicbounds.results.verdicts import ONE_SIGN
 from topicbounds.results.wording import counted, distinct, number
 
 SETTING = ["topics", "alpha", "eta"]
+_FIT = ("held_out", "held_out_error", "coherence")
 FLAT_COHERENCE = 0.02
 CLEARLY_WORSE = 2.0  # standard errors of a gap in held-out likelihood
 _FIGURE = re.compile(r"-?\d[\d.,]*(e[-+]\d+)?")
@@ -40,8 +43,7 @@ class Sweep:
     def tidy(self) -> pd.DataFrame:
         """A row for each setting and item in focus, as in sweep.csv."""
         public = dict.fromkeys(name for each in self.results for name in each.tidy())
-        fit = self.settings.columns.drop(SETTING)
-        columns = [*SETTING, *public, "verdict", "warnings", "significance", "overall", *fit]
+        columns = [*SETTING, *public, "verdict", "warnings", "significance", "overall", *_FIT]
         return self._rows[columns].copy()
 
     def summary(self) -> Summary:
@@ -124,6 +126,18 @@ def setting_name(row: Any, parts: Sequence[str] = SETTING) -> str:
     values = {name: getattr(row, name) for name in parts}
     texts = {name: x if isinstance(x, str) else f"{x:g}" for name, x in values.items()}
     return ", ".join(f"{'K =' if name == 'topics' else name} {x}" for name, x in texts.items())
+
+
+def folder_name(setting: Mapping[Any, Any]) -> str:
+    return "-".join(f"{name}{setting[name]}" for name in SETTING)
+
+
+def stored_settings(folder: Path) -> pd.DataFrame:
+    """A finished sweep's settings and the measures of their fits, by the names of their folders."""
+    table = pd.read_csv(folder / "sweep.csv", dtype=dict.fromkeys(SETTING, str))
+    table = table.drop_duplicates(SETTING).filter([*SETTING, *_FIT])
+    table.index = pd.Index(map(folder_name, table.to_dict("records")))
+    return table.assign(**table[SETTING].map(lambda x: x if x.isalpha() else json.loads(x)))
 
 
 def _once(by_setting: dict[str, Caution], settings: int) -> Caution:

@@ -78,10 +78,8 @@ class RunFolder:
         if (held := self.manifest.outcome) is None:
             return
         lost = [name for name in held.comparisons if name not in comparisons]
+        kind = f"with the comparison {listing(lost)}" if lost else f"at the level {held.level:g}"
         if lost or (held.count > 1 and level != held.level):
-            kind = (
-                f"with the comparison {listing(lost)}" if lost else f"at the level {held.level:g}"
-            )
             fact = f"holds a finished run {kind}, which this would replace"
             raise self._refusal(fact, "Repeat the original command")
 
@@ -90,7 +88,8 @@ class RunFolder:
         return InputError(f"{self.path} {fact}. {choose} another folder.", see="--out")
 
     def finish(self, manifest: Manifest, files: Files) -> None:
-        self.manifest = write_manifest(self.path, replace(manifest, files=self._checksums()), files)
+        checksums = {x: self._recorded(x) or checksum(self.path / x) for x in self._own_files()}
+        self.manifest = write_manifest(self.path, replace(manifest, files=checksums), files)
         self._stamps = self._own_files()
 
     def keep_section(self, name: str, content: Any) -> None:
@@ -101,9 +100,6 @@ class RunFolder:
         """Of the files written since the folder was opened. The others keep theirs."""
         if self.manifest.request.identity and self._own_files() != self._stamps:
             self.finish(self.manifest, {})
-
-    def _checksums(self) -> dict[str, str]:
-        return {x: self._recorded(x) or checksum(self.path / x) for x in self._own_files()}
 
     def _recorded(self, name: str) -> str | None:
         """A file's checksum on record, unless it has been written since the folder was opened."""

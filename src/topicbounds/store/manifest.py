@@ -35,10 +35,10 @@ FORMAT = 2
 MANIFEST = "run.json"
 AUDIT = "audit"
 FITTING, ONE_MODEL = "fitting", "model"  # the methods of folders that hold no ranges
-RUN_METHODS = ("fit", "posterior", "prior", "sample", "profile")
 Identity: TypeAlias = dict[str, Any]
 
 _STATISTICS, _RESTRICTIONS = "statistics or their data", "restrictions"
+_INSIDE = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*")  # cannot lead out of a folder, on any system
 _LISTED_FOCUS = 20  # more items in focus are recorded as a hash
 _SHOWN_LENGTH = 60  # longer values, such as hashes, are only said to differ
 
@@ -69,7 +69,7 @@ class Request:
 
     @property
     def is_run(self) -> bool:
-        return self.method in RUN_METHODS
+        return self.method in ("fit", "posterior", "prior", "sample", "profile")
 
     @property
     def made_fits(self) -> bool:
@@ -128,12 +128,13 @@ class Request:
 
     def differences(self, asked: Identity) -> list[str]:
         """How what is asked now departs from this, a phrase for each part."""
-        return [
-            _difference(name, self.identity[name], value)
-            for name, value in _as_stored(asked).items()
-            if name in self.identity
-            and _without_prose(name, self.identity[name]) != _without_prose(name, value)
-        ]
+        found = []
+        for name, value in _as_stored(asked).items():
+            held = self.identity.get(name, value)
+            if _without_prose(name, held) != _without_prose(name, value):
+                short = max(len(str(held)), len(str(value))) <= _SHOWN_LENGTH
+                found.append(f"{name} was {held}, now {value}" if short else f"the {name} changed")
+        return found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,7 +231,7 @@ class Manifest:
         files = dict(content.pop("files"))
         named = (*files, *(outcome.tasks + outcome.comparisons if outcome else ()))
         sound = not outcome or not request.is_run or _agree(request, outcome)
-        if not (sound and all(map(_is_inside, named))):
+        if not (sound and all(map(_INSIDE.fullmatch, named))):
             raise ValueError
         return cls(request, versions, outcome, content, files, edited, number)
 
@@ -271,11 +272,6 @@ def is_audit(folder: Path) -> bool:
 
 def _checksum(content: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
-def _is_inside(name: str) -> bool:
-    """A relative path that cannot lead out of the folder, on any system."""
-    return bool(re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", name))
 
 
 def _agree(request: Request, outcome: Outcome) -> bool:
@@ -361,9 +357,3 @@ def _without_prose(name: str, value: Any) -> Any:
     if name == _RESTRICTIONS:
         return [rule | {"description": ""} for rule in value]
     return without_prose(value) if name == _STATISTICS else value
-
-
-def _difference(name: str, held: object, asked: object) -> str:
-    if max(len(str(held)), len(str(asked))) > _SHOWN_LENGTH:
-        return f"the {name} changed"
-    return f"{name} was {held}, now {asked}"

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
@@ -42,7 +43,7 @@ def record_request(
     measures: Sequence[Measure],
     rules: Sequence[Rule] = (),
     *,
-    own_estimate: Array | None = None,
+    own_fit: Factorization | None = None,
     counts: sparse.csr_array | None = None,
     reference: Factorization | None = None,
     columns: Iterable[str] = (),
@@ -53,8 +54,10 @@ def record_request(
     """
     encoded, arrays = encode(measures)
     folder.claim(identity | identify_question(labels, measures, encoded, rules))
-    if own_estimate is not None:
-        arrays["own_estimate"] = own_estimate
+    if own := own_fit:
+        arrays["own_estimate"] = np.concatenate(
+            [x.values(own.shares, own.topics) for x in measures]
+        )
     public, reworded = public_labels(labels, {*columns_used(measures, labels.metadata), *columns})
     folder.manifest = replace(folder.manifest, given=labels, reworded=reworded)
     write_inputs(folder.path, public, arrays, counts=counts, reference=reference)

@@ -28,7 +28,7 @@ from topicbounds.identified_set.search.problem import (
     goals_of,
     options_of,
 )
-from topicbounds.identified_set.search.tally import all_values, product_rank
+from topicbounds.identified_set.search.tally import product_rank
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
@@ -127,8 +127,8 @@ def run_posterior(
             compare(folder, name, other, question, execution)
         bias = bias_warnings(source, job.problem.measures, corpus)
         warnings = (*dead_topic_warnings(job.model), *bias, *outcome.warnings)
-        outcome = replace(outcome, warnings=warnings, biased=bool(bias))
-        return publish(folder, replace(outcome, comparisons=tuple(others)))
+        outcome = replace(outcome, warnings=warnings, biased=bool(bias), comparisons=tuple(others))
+        return publish(folder, outcome)
 
 
 def job_for(source: Posterior | Factorization, question: Question) -> Job:
@@ -177,15 +177,14 @@ def search_in(
     problem = job.problem
     footprint = Footprint.of(job.model, problem.measures, job.search, job.count)
     footprint.require_memory(execution.local_workers)
-    own = job.posterior.own_fit if job.posterior else None
+    identity = identify_search(job.search.name, options_of(job.search), job.seed)
     record_request(
         folder,
-        identify_source(job.source)
-        | identify_search(job.search.name, options_of(job.search), job.seed),
+        identify_source(job.source) | identity,
         job.source.labels,
         problem.measures,
         problem.rules,
-        own_estimate=all_values(problem.measures, own.shares, own.topics) if own else None,
+        own_fit=job.posterior.own_fit if job.posterior else None,
         counts=corpus.counts if corpus else None,
         reference=job.model if job.posterior else None,
     )

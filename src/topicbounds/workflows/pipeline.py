@@ -95,9 +95,7 @@ class FitPlan:
 
 @dataclass(frozen=True)
 class Footprint:
-    documents: int
-    topics: int
-    terms: int
+    factor_bytes: int  # of the shares and the topics
     rows: int  # of ranges.csv
     tasks: int
     whole_witnesses: int = 0  # a task; those of an exact search are only K x K
@@ -106,13 +104,11 @@ class Footprint:
     def of(
         cls, model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
     ) -> Self:
-        rows = sum(len(measure.items) for measure in measures)
-        shape = len(model.shares), len(model.topics), len(model.terms)
-        return cls(*shape, rows, tasks, search.whole_witnesses(rows))
-
-    @property
-    def factor_bytes(self) -> int:
-        return 8 * (self.documents + self.terms) * self.topics
+        rows, size = (
+            sum(len(each.items) for each in measures),
+            model.shares.size + model.topics.size,
+        )
+        return cls(8 * size, rows, tasks, search.whole_witnesses(rows))
 
     @property
     def task_bytes(self) -> float:
@@ -163,7 +159,7 @@ def validate_for(
     validate(question)
     corpus.require_room_for(n_topics)
     if draws:
-        Footprint(len(corpus.documents), n_topics, len(corpus.terms), 0, 0).require_memory(1)
+        Footprint(8 * sum(corpus.counts.shape) * n_topics, 0, 0).require_memory(1)
     rng = np.random.default_rng(0)
     shares = rng.dirichlet(np.ones(n_topics), len(corpus.documents))
     topics = rng.dirichlet(np.ones(len(corpus.terms)), n_topics)

@@ -22,7 +22,7 @@ from topicbounds.core.parallel import Progress
 from topicbounds.core.spreadsheet import unescape, write_csv
 from topicbounds.results.audit import read_audit
 from topicbounds.results.bounds import read_run
-from topicbounds.results.sweeps import SETTING, Sweep
+from topicbounds.results.sweeps import Sweep, stored_settings
 from topicbounds.results.text import as_text as summary_text
 from topicbounds.statistics.storage import decode, with_texts_changed
 from topicbounds.store import format1
@@ -72,7 +72,9 @@ def _copy(folder: Path, out: Path, number_ids: bool) -> None:
             f"In {folder}, {listing(changed)} changed after it was written, so it cannot be "
             "published. Restore that, or make the result again in a new folder."
         )
-    inner = list(manifest.outcome.comparisons if manifest.outcome else _settings(folder).index)
+    inner = list(
+        manifest.outcome.comparisons if manifest.outcome else stored_settings(folder).index
+    )
     for name in inner:
         _copy(folder / "comparisons" / name, out / "comparisons" / name, number_ids)
     # A sweep has no inputs of its own, and its runs all have the same.
@@ -93,19 +95,8 @@ def _copy(folder: Path, out: Path, number_ids: bool) -> None:
         write_manifest(out, manifest, {**tables, "summary.txt": f"{result.summary()}\n"})
     elif "summary.txt" in names:
         runs = [read_run(out / "comparisons" / name) for name in inner]
-        sweep = Sweep(_settings(out).reset_index(drop=True), runs)
+        sweep = Sweep(stored_settings(out).reset_index(drop=True), runs)
         write_manifest(out, manifest, {"summary.txt": f"{summary_text(sweep.summary())}\n"})
-
-
-def _settings(folder: Path) -> pd.DataFrame:
-    """A sweep's settings and the measures of their fits, by the names of their folders."""
-    table = pd.read_csv(folder / "sweep.csv", dtype=dict.fromkeys(SETTING, str))
-    table = table.drop_duplicates(SETTING).filter(
-        [*SETTING, "held_out", "held_out_error", "coherence"]
-    )
-    table.index = pd.Index("-".join(x + row[x] for x in SETTING) for _, row in table.iterrows())
-    priors = table[SETTING].map(lambda each: each if each.isalpha() else json.loads(each))
-    return table.assign(**priors)
 
 
 class _Cleaner:

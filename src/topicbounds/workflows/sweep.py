@@ -1,14 +1,13 @@
 """One question under several numbers of topics and priors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
@@ -23,8 +22,7 @@ from topicbounds.fit.prior import with_default_priors
 from topicbounds.fit.runs import require_model
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.problem import Search, as_search
-from topicbounds.results.bounds import Bounds
-from topicbounds.results.sweeps import SETTING, Sweep
+from topicbounds.results.sweeps import SETTING, Sweep, folder_name, stored_settings
 from topicbounds.results.text import as_text
 from topicbounds.statistics.binding import Request
 from topicbounds.store.fits import read_fits
@@ -103,10 +101,10 @@ def run_sweep(
     for n_topics, plan in {plan.n_topics: plan for plan in plans}.items():
         validate_for(corpus, n_topics, plan.arguments["draws"], question, execution)
     settings = [{name: plan.arguments[name] for name in SETTING} for plan in plans]
-    names = list(map(_folder_name, settings))
+    names = list(map(folder_name, settings))
     with open_folder(out) as folder:
         folder.claim(identify_method("sweep") | identify_counts(corpus.counts))
-        _require_earlier_settings(folder.path / "sweep.csv", names)
+        _require_earlier_settings(folder.path, names)
         results = []
         for number, (plan, name) in enumerate(zip(plans, names, strict=True), start=1):
             progress = _numbered(execution.progress, f"{number} of {len(plans)}")
@@ -114,30 +112,25 @@ def run_sweep(
             with open_folder(folder.path / "comparisons" / name) as inner:
                 inner.keep_alive = folder.keep_alive
                 results.append(run_posterior(plan, question, inner, numbered))
-        trial = HeldOut.of(plans, question.seed)
+        trial = HeldOut(plans, question.seed)
         tasks = [f"held-out/{name}-seed{question.seed}" for name in names]
         complete(folder.tasks(tasks), trial.score, execution, "Scoring held-out words")
         scores = trial.compare(np.array([folder.record(task)["logliks"] for task in tasks]))
-        coherences = [_mean_coherence(each, corpus) for each in results]
+        topics = (np.vstack([fit.mean()[1] for fit in read_fits(x.run.path)]) for x in results)
+        coherences = [coherence(each, corpus.counts).mean() for each in topics]
         result = Sweep(pd.DataFrame(settings).assign(**scores, coherence=coherences), results)
         summary = f"{as_text(result.summary())}\n"
         folder.finish(folder.manifest, {"sweep.csv": result.tidy(), "summary.txt": summary})
     return result
 
 
-@dataclass(frozen=True, eq=False)
 class HeldOut:
     """One more fit for each plan, all to the same words, and scored on the others."""
 
-    plans: Sequence[FitPlan]
-    seen: sparse.csr_array
-    unseen: sparse.csr_array
-
-    @classmethod
-    def of(cls, plans: Sequence[FitPlan], seed: int) -> "HeldOut":
+    def __init__(self, plans: Sequence[FitPlan], seed: int) -> None:
         seen, unseen = split_words(plans[0].corpus.counts, task_rng(seed, 0, Stream.DRAW), SEEN)
         kept = np.diff(seen.indptr) > 0
-        return cls(plans, seen[kept], unseen[kept])
+        self.plans, self.seen, self.unseen = plans, seen[kept], unseen[kept]
 
     def score(self, index: int, threads: int, report: Report) -> dict[str, Array]:
         """The log probability of each document's unseen words."""
@@ -165,27 +158,17 @@ class HeldOut:
         return {"held_out": means, "held_out_error": errors}
 
 
-def _folder_name(setting: Mapping[Any, Any]) -> str:
-    return "-".join(f"{name}{setting[name]}" for name in SETTING)
-
-
-def _require_earlier_settings(table: Path, names: Sequence[str]) -> None:
+def _require_earlier_settings(folder: Path, names: Sequence[str]) -> None:
     try:
-        held = pd.read_csv(table, usecols=SETTING, dtype=str).to_dict("records")
-    except (OSError, ValueError):  # there are no finished rows to lose
+        held = stored_settings(folder).index
+    except (OSError, KeyError, ValueError):  # there are no finished rows to lose
         return
-    if lost := [name for name in dict.fromkeys(map(_folder_name, held)) if name not in names]:
+    if lost := [name for name in held if name not in names]:
         raise InputError(
-            f"{table} has rows for {listing(lost, 3)}, which this sweep would remove. Include "
-            "those settings, or choose another folder.",
+            f"{folder / 'sweep.csv'} has rows for {listing(lost, 3)}, which this sweep would "
+            "remove. Include those settings, or choose another folder.",
             see="--out",
         )
-
-
-def _mean_coherence(result: Bounds, corpus: Corpus) -> float:
-    """Over the topics of every fit of a run."""
-    topics = np.vstack([fit.mean()[1] for fit in read_fits(result.run.path)])
-    return float(coherence(topics, corpus.counts).mean())
 
 
 def _numbered(progress: Progress, label: str) -> Progress:

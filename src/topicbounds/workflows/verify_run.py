@@ -15,11 +15,8 @@ from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Progress
 from topicbounds.core.spreadsheet import unescape
 from topicbounds.core.witness import Witness
-from topicbounds.identified_set.certificates.checking import (
-    check_exact,
-    check_record,
-    proves_something,
-)
+from topicbounds.identified_set.certificates.certificate import Certificate
+from topicbounds.identified_set.certificates.checking import check, check_exact, escapes
 from topicbounds.identified_set.records import TARGET, Record
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import disproved
@@ -124,10 +121,10 @@ def verify_run(run: StoredRun, outcome: Verification, progress: Progress) -> Non
         outcome.problems += [f"{place}: {fault}" for fault in _check_inputs(run)]
         outcome.unchecked = [measure.name for measure in run.measures if not measure.storable]
         exact = describe_rows(run)["complete"].to_numpy()
-        check = _check_fits if run.request.by_likelihood else partial(_check_draw, exact=exact)
+        faults_in = _check_fits if run.request.by_likelihood else partial(_check_draw, exact=exact)
         for number, task in enumerate(tasks):
             place = run.path / f"{task}.npz"
-            faults = dict.fromkeys(check(run, run.record(number), outcome))
+            faults = dict.fromkeys(faults_in(run, run.record(number), outcome))
             outcome.problems += [f"{place}: {fault}" for fault in faults]
             progress("Verifying", number + 1, len(tasks))
         result, place = Bounds(run), run.path
@@ -165,8 +162,8 @@ def _check_draw(
         yield "the model is not the one that the run was made with"
     if not _same(_values(run, target, record["estimate"]), record["estimate"]).all():
         yield "the estimates are not the statistics of the draw"
-    ends = {end: record[end] for end in ("lower", "upper")}
-    attained = {end: np.isnan(values) for end, values in ends.items()}
+    lower, upper = ends = np.array([record["lower"], record["upper"]])
+    attained, owners = np.isnan(ends), np.array([record["lower_witness"], record["upper_witness"]])
     computable = np.concatenate([np.full(len(m.items), m.storable) for m in run.measures])
     movable = ~invariant_rows(run.measures)
     labels = {run.request.search, *(x for f in run.outcome.found for x in (f.focus, f.other))}
@@ -176,23 +173,24 @@ def _check_draw(
         yield from _check_product(target, witness, record, exact_rows, outcome)
         if not all(rule.holds(witness.shares, witness.topics) for rule in run.request.rules):
             continue  # so it attains nothing; the draw itself need not meet the restrictions
-        values = _values(run, witness, np.full_like(ends["lower"], np.nan))
+        values = _values(run, witness, np.full_like(lower, np.nan))
         noise = _noise(run, witness, values)
         slack = 1e-6 * np.abs(values) + 1e-9 + noise
-        if (np.isfinite(values) & np.isnan(ends["lower"] + ends["upper"])).any():
+        if (np.isfinite(values) & np.isnan(lower + upper)).any():
             yield "a row has a witness but no range on record"
-        if (((values < ends["lower"] - slack) | (values > ends["upper"] + slack)) & movable).any():
+        if (((values < lower - slack) | (values > upper + slack)) & movable).any():
             yield "a stored witness lies outside the recorded range"
-        for end, recorded in ends.items():
-            agrees = _same(np.where(computable, values, recorded), recorded)
-            agrees |= np.abs(values - recorded) < noise
-            attained[end] |= (record[f"{end}_witness"] == number) & agrees
-    for end, done in attained.items():
-        if not done.all():
-            yield f"{counted(int((~done).sum()), f'{end} end')} not attained by the stored witness"
-    yield from check_exact(model, run.measures, exact, np.array([*ends.values()]))
-    outcome.certificates += proves_something(record.arrays)
-    yield from check_record(record.arrays, run.measures)
+        agrees = _same(np.where(computable, values, ends), ends) | (np.abs(values - ends) < noise)
+        attained |= (owners == number) & agrees
+    for end, missed in zip(("lower end", "upper end"), (~attained).sum(axis=1), strict=True):
+        if missed:
+            yield f"{counted(missed, end)} not attained by the stored witness"
+    yield from check_exact(model, run.measures, exact, ends)
+    if "outer_lower" in record.arrays:
+        certificate = Certificate.read(record.arrays)
+        outcome.certificates += bool(np.isfinite(certificate.ends).any() or certificate.breakdowns)
+        yield from check(certificate, target.shares, target.topics, run.measures)
+        yield from escapes(run.measures, ends, certificate.ends)
 
 
 def _check_product(

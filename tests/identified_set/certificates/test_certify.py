@@ -122,7 +122,7 @@ def tightened_bounds_hold(kind, count, seed):
     assert not faults(certificate, model, measures)
     for claim in certificate.breakdowns.values():
         for each in witnesses:
-            coefficient = ShareCoefficient.of(measures[1], 0, each.shares, each.topics)
+            coefficient = ShareCoefficient(measures[1], 0, each.shares, each.topics)
             value = measures[1].value(each.shares, each.topics, 0)
             assert coefficient.produced <= claim.level or claim.sign * value > 0
     return len(certificate.trees) + len(certificate.breakdowns)

@@ -111,3 +111,12 @@ def test_a_search_without_exact_witnesses_has_nothing_to_tighten():
 def test_printed_outer_ranges_are_rounded_outwards():
     assert outer_interval(-0.123401, -0.012349) == "[-0.1235, -0.01234]"
     assert outer_interval(0.123499, 123401.0) == "[0.1234, 1.235e+05]"
+
+
+def test_no_branching_is_spent_on_meeting_the_narrow_range_of_a_walk(tmp_path):
+    fit = pure_fit()
+    shares = fit.shares[:, :3] / fit.shares[:, :3].sum(axis=1, keepdims=True)
+    few = tb.Factorization(shares, fit.topics[:3], terms=fit.terms, metadata=fit.metadata)
+    result = tb.bounds(few, "share(oil) ~ x", search=tb.Walk(sweeps=5), out=tmp_path)
+    assert result.verdicts[0].finding == "proved" and tb.verify(tmp_path)
+    assert "proof_nodes" not in np.load(tmp_path / "draws/000000.npz").files

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 import topicbounds as tb
 from tests.statistics.catalogue import STATISTICS, largest_share, small_model
-from topicbounds.identified_set.search.direct import working_set
-from topicbounds.identified_set.search.direct.objectives import (
+from topicbounds.identified_set.search.direct import barrier_path
+from topicbounds.identified_set.search.direct.search import (
     QuadraticObjective,
     StatisticObjective,
+    feasible_start,
     objective_for,
 )
-from topicbounds.identified_set.search.direct.search import feasible_start
 from topicbounds.identified_set.search.problem import Goal, Problem, goals_of
 from topicbounds.statistics.measure import Measure
 
@@ -107,11 +107,11 @@ def test_every_end_has_an_exact_witness(topics, alpha, seed):
         assert tb.Entropy()(witness).iloc[0] == pytest.approx(row[end], abs=1e-12)
 
 
-def test_a_working_set_gives_the_range_of_all_the_constraints(monkeypatch):
+def test_a_barrier_path_gives_the_range_of_all_the_constraints(monkeypatch):
     model = small_model(documents=2500, topics=5, terms=2200)
     search = tb.Direct(starts=1)
     some = tb.bounds(model, SLOPE, search=search)
-    monkeypatch.setattr(working_set, "ALL_ROWS_UP_TO", 10**9)
+    monkeypatch.setattr(barrier_path, "ALL_ROWS_UP_TO", 10**9)
     every = tb.bounds(model, SLOPE, search=search).tidy().iloc[0]
     row, width = some.tidy().iloc[0], every["upper"] - every["lower"]
     assert row["upper"] - row["lower"] >= 0.99 * width > 0

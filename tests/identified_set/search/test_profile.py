@@ -9,7 +9,7 @@ from scipy.special import softmax, xlogy
 from topicbounds import Corpus, Entropy, Factorization, Herfindahl, Restarts
 from topicbounds.fit.likelihood.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import Goal
-from topicbounds.identified_set.search.profile import trace_profile
+from topicbounds.identified_set.search.profile import ProfilePath
 from topicbounds.statistics.measure import Measure, NamedTopic
 
 
@@ -47,7 +47,7 @@ def fitted(counts, topics):
 def trace(problem, measure, sign, loss=10):
     """The values and losses along a path, and its witnesses."""
     corpus, start = problem
-    path = list(trace_profile(corpus, start, Goal(measure, 0, sign), loss))
+    path = list(ProfilePath(corpus, start, Goal(measure, 0, sign), loss))
     values = np.array([measure.value(each.shares, each.topics, 0) for each in path])
     logliks = np.array([each.diagnostics["loglik"] for each in path])
     return values, logliks.max(initial=-np.inf) - logliks, path

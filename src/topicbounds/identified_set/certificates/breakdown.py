@@ -13,7 +13,7 @@ from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.intervals import MARGIN
 from topicbounds.identified_set.certificates.matching import WORST_CONDITION
 from topicbounds.identified_set.certificates.regression import require_understood
-from topicbounds.statistics.measure import Measure, NamedTopic
+from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.per_document import ShareMeasure
 from topicbounds.statistics.regression.estimates import Coefficients
 
@@ -32,17 +32,10 @@ class Breakdown:
     multipliers: Array
 
 
-@dataclass(frozen=True, eq=False)
 class ShareCoefficient:
     """A coefficient that is ``weights`` times the documents' shares of one named topic."""
 
-    shares: Array
-    topics: Array
-    name: NamedTopic
-    weights: Array
-
-    @classmethod
-    def of(cls, measure: Measure, item: int, shares: Array, topics: Array) -> "ShareCoefficient":
+    def __init__(self, measure: Measure, item: int, shares: Array, topics: Array) -> None:
         """It raises ``NoProofError`` for any other kind of measure."""
         if type(measure) is not Coefficients:
             raise NoProofError("it is not a coefficient")
@@ -53,18 +46,12 @@ class ShareCoefficient:
         if not (design.linear and [*map(type, outcome)] == [ShareMeasure] and len(named) == 1):
             raise NoProofError("its outcome is not one named share")
         weights = design.influence[item] * design.data[0] * design.root
-        return cls(shares, topics, named[0], np.bincount(design.rows, weights, len(shares)))
-
-    @cached_property
-    def uses(self) -> Array:
-        """The keywords' probability in each document, relative to its mean."""
-        uses = self.shares @ self.topics[:, self.name.keywords].sum(axis=1)
-        return uses / (uses.mean() + 1e-300)
-
-    @cached_property
-    def produced(self) -> float:
-        by_topic = self.shares.sum(axis=0) * self.topics[:, self.name.keywords].sum(axis=1)
-        return float(by_topic[self.name.locate(self.topics)] / (by_topic.sum() + 1e-300))
+        self.shares, self.topics, self.name = shares, topics, named[0]
+        self.weights = np.bincount(design.rows, weights, len(shares))
+        mass = topics[:, self.name.keywords].sum(axis=1)
+        uses, by_topic = shares @ mass, shares.sum(axis=0) * mass
+        self.uses = uses / (uses.mean() + 1e-300)  # the keywords' probability in each document
+        self.produced = float(by_topic[self.name.locate(topics)] / (by_topic.sum() + 1e-300))
 
     @cached_property
     def least_singular_value(self) -> float:

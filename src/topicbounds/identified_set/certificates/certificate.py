@@ -7,16 +7,79 @@ from typing import NamedTuple
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.identified_set.certificates.branching import Tree
 from topicbounds.identified_set.certificates.breakdown import Breakdown
-from topicbounds.identified_set.certificates.cuts import Multipliers
-from topicbounds.identified_set.certificates.enclosure import Box
+from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
+from topicbounds.identified_set.certificates.enclosure import Box, sweep
+from topicbounds.identified_set.certificates.expansions import Form, NoProofError
 from topicbounds.identified_set.certificates.intervals import Interval
+from topicbounds.identified_set.certificates.measures import ONE, expand_item
+from topicbounds.identified_set.certificates.region import Region
 from topicbounds.statistics.measure import Measure
 
 LEAF = -1
+SWEEPS_AFTER_A_SPLIT = 2
 PROOFS = ("proof_box", "proof_ends", "proof_nodes", "proof_cuts", "proof_breakdowns")
 TIGHTENED = "outer_tightened"  # true in a record whose every row was tightened
+
+
+@dataclass(eq=False)
+class Tree:
+    """The proof of one tightened end: it halves the box, and has multipliers at each leaf."""
+
+    multipliers: Multipliers  # which prove the bound at a leaf
+    # Otherwise: an entry of F as a flat index, where it is split, and the trees below and above.
+    split: tuple[int, float, "Tree", "Tree"] | None = None
+
+    def preorder(self) -> Iterator["Tree"]:
+        yield self
+        for half in self.split[2:] if self.split else ():
+            yield from half.preorder()
+
+
+class End(NamedTuple):
+    """One end of one item, as a number to bound from above."""
+
+    measure: Measure
+    item: int
+    sign: int  # -1 for the lower end, 1 for the upper
+
+    def expand(self, region: Region) -> tuple[Form, float]:
+        """Its form, and the bound that needs no multipliers."""
+        try:
+            expansion = expand_item(self.measure, region, self.item).scaled(self.sign)
+        except NoProofError:
+            return Form(0.0, -np.inf, np.inf), np.inf
+        return expansion.weighted(ONE), float(expansion.bounds.upper)
+
+    def maximum(self, region: Region | None, tree: Tree) -> float:
+        """The bound that a tree proves. Any tree proves one, since its leaves cover the region."""
+        if region is None:
+            return -np.inf
+        form, bound = self.expand(region)
+        if tree.split is None:
+            return min(bound, Cuts.of(region).maximum(form, tree.multipliers))
+        entry, at, *trees = tree.split
+        return min(bound, max(map(self.maximum, halves(region, entry, at), trees)))
+
+    def narrow(self, ends: Array, region: Region, tree: Tree) -> None:
+        """Move this one of an item's two outer ``ends`` in to the bound that a tree proves."""
+        side = int(self.sign > 0)
+        ends[side] = self.sign * min(self.sign * ends[side], self.maximum(region, tree))
+
+
+def halves(region: Region, entry: int, at: float) -> list[Region | None]:
+    """The parts where one entry of F is at most and at least ``at``; None for an empty one."""
+    unmixing = region.box.unmixing
+    chosen = (np.arange(unmixing.lower.size) == entry).reshape(unmixing.lower.shape)
+    below = Interval(unmixing.lower, np.where(chosen, at, unmixing.upper))
+    above = Interval(np.where(chosen, at, unmixing.lower), unmixing.upper)
+    by_topic, parts = np.ascontiguousarray(region.shares.T), []
+    for half in below, above:
+        box: Box | None = Box(region.box.mixing, unmixing & half)
+        for _ in range(SWEEPS_AFTER_A_SPLIT):
+            box = box and sweep(by_topic, region.topics, box)
+        parts.append(Region(region.shares, region.topics, box) if box else None)
+    return parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +98,18 @@ class Certificate:
         found["outer_reasons"] = np.array(self.reasons, dtype=str)
         if (box := self.box) is not None:
             found["proof_box"] = np.array([[x.lower, x.upper] for x in (box.mixing, box.unmixing)])
-        if self.trees:
-            found |= _tree_arrays(self.trees)
-        if self.breakdowns:
-            found |= _breakdown_arrays(self.breakdowns)
+        if nodes := [node for tree in self.trees.values() for node in tree.preorder()]:
+            rows = [x.split[:2] if x.split else (LEAF, len(x.multipliers.weights)) for x in nodes]
+            cuts = np.vstack([np.column_stack(x.multipliers) for x in nodes if not x.split])
+            found["proof_ends"] = np.array(list(self.trees))
+            found |= {"proof_nodes": np.array(rows, dtype=float), "proof_cuts": cuts}
+        if levels := self.breakdowns.items():
+            claims = [(row, x.sign, x.level, x.produced, x.price) for row, x in levels]
+            proofs = [
+                (row, *x) for row, y in levels for x in zip(y.documents, y.multipliers, strict=True)
+            ]
+            found["breakdowns"] = np.array(claims)
+            found["proof_breakdowns"] = np.reshape(proofs, (-1, 3))
         return found
 
     @classmethod
@@ -53,23 +124,6 @@ class Certificate:
         return cls(ends, tuple(arrays["outer_reasons"].tolist()), box, trees, breakdowns)
 
 
-class Claims(NamedTuple):
-    """A stored certificate without its proofs, which is all that results need."""
-
-    ends: Array
-    reasons: list[str]
-    breakdowns: Array  # n x 4: the row, sign, level and fraction produced
-
-    @classmethod
-    def read(cls, arrays: Mapping[str, Array]) -> "Claims | None":
-        """None for a draw that has no certificate."""
-        if "outer_lower" not in arrays:
-            return None
-        ends = np.array([arrays["outer_lower"], arrays["outer_upper"]])
-        breakdowns = arrays.get("breakdowns", np.zeros((0, 5)))[:, :4]
-        return cls(ends, arrays["outer_reasons"].tolist(), breakdowns)
-
-
 def first_rows(measures: Sequence[Measure]) -> Iterator[tuple[int, Measure]]:
     """Each measure, after the row of its first item."""
     first = 0
@@ -78,24 +132,8 @@ def first_rows(measures: Sequence[Measure]) -> Iterator[tuple[int, Measure]]:
         first += len(measure.items)
 
 
-def _tree_arrays(trees: Mapping[tuple[int, int], Tree]) -> dict[str, Array]:
-    """Nodes are in preorder: an entry and where it is split, or LEAF and its number of cuts."""
-    nodes, cuts, waiting = [], [], list(trees.values())[::-1]
-    while waiting:
-        if (node := waiting.pop()).split:
-            nodes.append(node.split[:2])
-            waiting += [node.split[3], node.split[2]]
-        else:
-            nodes.append((LEAF, len(node.multipliers.weights)))
-            cuts.append(np.column_stack(node.multipliers))
-    return {
-        "proof_ends": np.array(list(trees)),
-        "proof_nodes": np.array(nodes, dtype=float),
-        "proof_cuts": np.vstack(cuts),
-    }
-
-
 def _read_trees(arrays: Mapping[str, Array]) -> dict[tuple[int, int], Tree]:
+    """Nodes are in preorder: an entry and where it is split, or LEAF and its number of cuts."""
     nodes, cuts = arrays["proof_nodes"], arrays["proof_cuts"]
     built: list[Tree] = []
     for entry, value in nodes[::-1]:
@@ -106,15 +144,6 @@ def _read_trees(arrays: Mapping[str, Array]) -> dict[tuple[int, int], Tree]:
             built.append(Tree(Multipliers.none(), (int(entry), value, built.pop(), built.pop())))
     ends = [(row, sign) for row, sign in arrays["proof_ends"].tolist()]
     return dict(zip(ends, built[::-1], strict=True))
-
-
-def _breakdown_arrays(breakdowns: Mapping[int, Breakdown]) -> dict[str, Array]:
-    claims = [(row, b.sign, b.level, b.produced, b.price) for row, b in breakdowns.items()]
-    proofs = [
-        np.column_stack([np.full(len(each.documents), row), each.documents, each.multipliers])
-        for row, each in breakdowns.items()
-    ]
-    return {"breakdowns": np.array(claims), "proof_breakdowns": np.vstack(proofs)}
 
 
 def _read_breakdowns(arrays: Mapping[str, Array]) -> dict[int, Breakdown]:

@@ -9,26 +9,25 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import TopicBoundsError
 from topicbounds.core.model import Factorization
-from topicbounds.identified_set.certificates.branching import End, Tree
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
 from topicbounds.identified_set.certificates.breakdown_programme import find_breakdown
-from topicbounds.identified_set.certificates.certificate import Certificate, first_rows
+from topicbounds.identified_set.certificates.certificate import Certificate, End, Tree, first_rows
 from topicbounds.identified_set.certificates.checking import escapes
 from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.measures import outer_range
+from topicbounds.identified_set.certificates.programme import tighten
 from topicbounds.identified_set.certificates.region import enclose_fit
-from topicbounds.identified_set.certificates.tightening import tighten
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import Inference
 
-# "enclosure" solves no programme. "draw" and "fit" tighten where a sign is open. A lone fit can
-# also afford to branch until the outer range of each signed row in focus meets the inner.
-# "everywhere" does all that it can.
-Effort: TypeAlias = Literal["enclosure", "draw", "fit", "everywhere"]
+# "enclosure" solves no programme. "draw", "walk" and "fit" tighten where a sign is open. A lone
+# "fit" also branches until the outer range of each signed row in focus meets the inner, which it
+# never would beside a walk. "everywhere" does all that it can.
+Effort: TypeAlias = Literal["enclosure", "draw", "walk", "fit", "everywhere"]
 
 ALL_ITEMS_UP_TO = 50  # a longer statistic has bounds in focus only, unless it is by document
 BRANCH_UP_TO = 4  # topics
-MOST_SPLITS = {"draw": 8, "fit": 60, "everywhere": 60}
+MOST_SPLITS = {"draw": 8, "walk": 60, "fit": 60, "everywhere": 60}
 CLOSE = 0.003  # of the inner width: near enough to an inner end to stop branching
 PADDING = 1e-5  # of the outer width, so that a machine that rounds differently confirms it
 
@@ -62,7 +61,7 @@ def certify(
                     end.narrow(ends[:, row], region, trees[row, end.sign])
         with suppress(NoProofError):
             for item in measure.focus if measure.signed else ():
-                coefficient = ShareCoefficient.of(measure, item, model.shares, model.topics)
+                coefficient = ShareCoefficient(measure, item, model.shares, model.topics)
                 if (breakdown := find_breakdown(coefficient)) is not None:
                     breakdowns[first + item] = breakdown
     ends += PADDING * (ends[1] - ends[0]) * [[-1], [1]]

@@ -1,6 +1,6 @@
 """Checking what a run says is proved, by repeating its proofs with no solver and no search."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,9 +8,8 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import listing
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.certificates import two_topics
-from topicbounds.identified_set.certificates.branching import End
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
-from topicbounds.identified_set.certificates.certificate import Certificate, Claims, first_rows
+from topicbounds.identified_set.certificates.certificate import Certificate, End, first_rows
 from topicbounds.identified_set.certificates.enclosure import confirm
 from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.measures import outer_range
@@ -22,11 +21,6 @@ from topicbounds.statistics.regression.invariants import (
     intercepts,
     invariant_items,
 )
-
-
-def proves_something(record: Mapping[str, Array]) -> bool:
-    claims = Claims.read(record)
-    return claims is not None and bool(np.isfinite(claims.ends).any() or len(claims.breakdowns))
 
 
 def false_proofs(measures: Sequence[Measure], n_topics: int, bounded: Array) -> Iterator[str]:
@@ -80,14 +74,6 @@ def check_exact(
             yield f"the range of {_named(measure, item)} is called exact, and is not"
 
 
-def check_record(record: Mapping[str, Array], measures: Sequence[Measure]) -> Iterator[str]:
-    """The faults in a stored draw's certificate, if it has one, and witnesses beyond it."""
-    if Claims.read(record) is not None:
-        certificate = Certificate.read(record)
-        yield from check(certificate, record["shares"], record["topics"], measures)
-        yield from escapes(measures, np.array([record["lower"], record["upper"]]), certificate.ends)
-
-
 def check(
     certificate: Certificate, shares: Array, topics: Array, measures: Sequence[Measure]
 ) -> Iterator[str]:
@@ -127,7 +113,7 @@ def escapes(measures: Sequence[Measure], inner: Array, outer: Array) -> Iterator
 
 def _follows(claim: Breakdown, measure: Measure, item: int, shares: Array, topics: Array) -> bool:
     try:
-        coefficient = ShareCoefficient.of(measure, item, shares, topics)
+        coefficient = ShareCoefficient(measure, item, shares, topics)
     except NoProofError:
         return False
     level = coefficient.level(claim.sign, claim.price, claim.documents, claim.multipliers)

@@ -52,7 +52,7 @@ class Cuts:
     def _packing(self) -> Packing:
         matrix = self.region.matrix
         top = np.maximum(matrix.upper, 0)
-        return Packing.of(self.region.shares, top, (top - matrix.lower) * (1 - np.eye(len(top))))
+        return Packing(self.region.shares, top, (top - matrix.lower) * (1 - np.eye(len(top))))
 
     def quick_multipliers(self, form: Form) -> Multipliers:
         """Multipliers on the shares' cuts, found for each column of M alone and with no solver."""

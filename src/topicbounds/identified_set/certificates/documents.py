@@ -35,10 +35,6 @@ def _herfindahl(_: HerfindahlMeasure, region: Region) -> Expansion:
     return region.inner_products(region.shares, region.shares).within(possible)
 
 
-def _entropy(_: EntropyMeasure, region: Region) -> Expansion:
-    return _entropies(region.new_shares)
-
-
 def _entropies(shares: Expansion) -> Expansion:
     # The floor moves a term by less than FLOOR * log(FLOOR), which the allowance covers.
     terms = shares.floored(FLOOR).apply(
@@ -48,14 +44,6 @@ def _entropies(shares: Expansion) -> Expansion:
     allowance = Interval.around(np.zeros(len(shares.bounds.lower)), count * MARGIN)
     possible = Interval(np.array(0.0), np.log(count)).widened(MARGIN)
     return (terms.row_sums() + Expansion.constant(allowance)).within(possible)
-
-
-def _share(measure: ShareMeasure, region: Region) -> Expansion:
-    return region.share_of([region.locate(name) for name in measure.named_topics])
-
-
-def _log(measure: LogMeasure, region: Region) -> Expansion:
-    return expand_documents(measure.source, region).floored(FLOOR).log()
 
 
 def _similarity(measure: SimilarityMeasure, region: Region) -> Expansion:
@@ -106,9 +94,9 @@ def _scaled(measure: ScaledMeasure, region: Region) -> Expansion:
 
 DOCUMENT_KINDS: dict[type, Callable[[Any, Region], Expansion]] = {
     HerfindahlMeasure: _herfindahl,
-    EntropyMeasure: _entropy,
-    ShareMeasure: _share,
-    LogMeasure: _log,
+    EntropyMeasure: lambda _, region: _entropies(region.new_shares),
+    ShareMeasure: lambda share, region: region.share_of(share.named_topics),
+    LogMeasure: lambda log, region: expand_documents(log.source, region).floored(FLOOR).log(),
     SimilarityMeasure: _similarity,
     MappedMeasure: _mapped,
     ScaledMeasure: _scaled,

@@ -157,9 +157,9 @@ def _product(mixing: Interval, unmixing: Interval, shares: Array, topics: Array)
     by_shares, by_topics = above[0] @ below[1], below[0] @ above[1]
     identity = np.eye(len(topics))
     if by_shares.sum() > by_topics.sum():
-        by_shares = Packing.of(shares, identity + above[1], below[1]).most(above[0])
+        by_shares = Packing(shares, identity + above[1], below[1]).most(above[0])
     else:
-        by_topics = Packing.of(topics.T, identity + above[0].T, below[0].T).most(above[1].T).T
+        by_topics = Packing(topics.T, identity + above[0].T, below[0].T).most(above[1].T).T
     return product & Interval(-(by_shares + by_topics) * (1 + MARGIN), product.upper)
 
 

@@ -60,9 +60,12 @@ def expand_item(measure: Measure, region: Region, item: int) -> Expansion:
     if type(measure) in DOCUMENT_KINDS:
         weights = (np.arange(len(region.shares)) == item).astype(float)
         return expand_documents(measure, region).dot(weights, region.matrix)
-    if type(measure) not in _KINDS:  # a subclass may compute something else
+    if item in measure.invariant and type(measure) in (Coefficients, Inference, RSquared):
+        found = _invariant(measure, region, item).dot(ONE, region.matrix)
+    elif type(measure) in _KINDS:  # a subclass may compute something else
+        found = _KINDS[type(measure)](measure, region, item).dot(ONE, region.matrix)
+    else:
         raise NoProofError(f"there is no proof for a statistic such as {measure.name}")
-    found = _KINDS[type(measure)](measure, region, item).dot(ONE, region.matrix)
     if not np.isfinite(found.bounds.ends).all():
         raise NoProofError("the statistic may be unbounded")
     return found
@@ -111,23 +114,17 @@ def _perturbation(measure: Estimate, region: Region) -> Perturbation:
 
 def _invariant(measure: Measure, region: Region, item: int) -> Expansion:
     """The same in every factorization, given the rank that a box proves."""
-    if item not in measure.invariant:
-        raise NoProofError(f"there is no proof for a statistic such as {measure.name}")
     value = measure.value(region.shares, region.topics, item)
     rounding = measure.rounding(region.shares, region.topics)[item]
     return Expansion.constant(Interval.around(value, rounding + MARGIN).widened())
 
 
 def _coefficient(measure: Coefficients, region: Region, item: int) -> Expansion:
-    if item in measure.invariant:
-        return _invariant(measure, region, item)
     regression = _perturbation(measure, region)
     return regression.coefficient(regression.influence(item))
 
 
 def _inference(measure: Inference, region: Region, item: int) -> Expansion:
-    if item in measure.invariant:
-        return _invariant(measure, region, item)
     regression = _perturbation(measure, region)
     influence = regression.influence(item)
     coefficient = regression.coefficient(influence)
@@ -159,5 +156,4 @@ _KINDS: dict[type, Callable[[Any, Region, int], Expansion]] = {
     Inference: _inference,
     Curve: _curve,
     Combinations: _combination,
-    RSquared: _invariant,
 }

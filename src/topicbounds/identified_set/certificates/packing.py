@@ -4,8 +4,6 @@ Each is a packing problem: maximise g x where ``loads @ x <= 1`` and 0 <= x <= 1
 on the rows bound it by sum(y) + sum(max(g - y loads, 0)), which is Lemma 3 of docs/proofs.md.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from topicbounds.core.arrays import Array
@@ -20,23 +18,17 @@ def allowance(factor: Array) -> Array:
     return MARGIN * (factor.max(axis=0) + 0.1)
 
 
-@dataclass(frozen=True, eq=False)
 class Packing:
     """What ``factor @ (top - depths * x) >= 0`` asks of each column of x, which is K x K."""
 
-    depths: Array  # K x K
-    rows: Array  # K x R: for each column, the factor's rows that limit it most
-    room: Array  # K x R: what those rows come to at x = 0
-    loads: Array  # K x R x K
-
-    @classmethod
-    def of(cls, factor: Array, top: Array, depths: Array) -> "Packing":
+    def __init__(self, factor: Array, top: Array, depths: Array) -> None:
         """``factor`` is n x K, and the other two are K x K and not negative."""
         room = top.T @ factor.T * (1 + MARGIN) + allowance(factor.T)
         kept = min(ROWS, len(factor))
         rows = np.argpartition(-(depths.T @ factor.T) / room, kept - 1, axis=1)[:, :kept]
-        room = np.take_along_axis(room, rows, axis=1)
-        return cls(depths, rows, room, factor[rows] * depths.T[:, None] / room[..., None])
+        self.depths, self.rows = depths, rows  # K x R: the factor's rows that limit a column most
+        self.room = np.take_along_axis(room, rows, axis=1)  # K x R: what they come to at x = 0
+        self.loads = factor[rows] * depths.T[:, None] / self.room[..., None]  # K x R x K
 
     def most(self, weights: Array) -> Array:
         """An upper bound on each entry of ``weights @ (depths * x)``, for weights >= 0 (K x K)."""

@@ -1,17 +1,20 @@
-"""Good multipliers for the cuts, from a linear programme solved by cutting planes (Kelley, 1960).
+"""Building the proof of one end: branch and bound, with a linear programme at each leaf.
 
-Nothing here is part of a proof: ``Cuts.maximum`` turns any multipliers into a valid bound.
+The programme is solved by cutting planes (Kelley, 1960). Nothing here is part of a proof: any tree
+and any multipliers give a valid bound.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # loads its slow optimize module on first use
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
+from topicbounds.identified_set.certificates.certificate import End, Tree, halves
 from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
-from topicbounds.identified_set.certificates.expansions import Form
+from topicbounds.identified_set.certificates.region import Region
 
 ROUNDS = 8
 NEW_CUTS = 12  # in a round, for each row and each column of M
@@ -21,25 +24,43 @@ NEGLIGIBLE = 1e-3  # of the most that a cut can vary in the box
 PROGRESS = 0.005  # rounds stop when one gains less than this much of the form's range
 
 
-def best_multipliers(
-    cuts: Cuts, form: Form, known: Multipliers, enough: float = -np.inf
-) -> tuple[float, Multipliers]:
-    """The least upper bound found on the form, and its proof. It stops once below ``enough``.
+class _Leaf(NamedTuple):
+    bound: float
+    region: Region | None  # None if it is empty
+    tree: Tree
 
-    The programme starts with the cuts of ``known``.
-    """
-    quick = cuts.quick_multipliers(form)
-    best = min(((cuts.maximum(form, x), x) for x in (known, quick)), key=lambda pair: pair[0])
-    if isinstance(form.slopes, float) or best[0] < enough:
-        return best
-    least_gain, previous = PROGRESS * form.range(cuts.region.matrix).radius / 2, np.inf
-    for multipliers in _Programme(cuts, form.slopes).rounds(known):
-        bound = cuts.maximum(form, multipliers)
-        best = min(best, (bound, multipliers), key=lambda pair: pair[0])
-        if bound < enough or previous - bound < least_gain:
+
+def tighten(end: End, region: Region, splits: int, enough: float) -> Tree:
+    """A proof for the end, with at most ``splits`` splits, and none once it is below ``enough``."""
+    leaves = [root := _solved(end, region, Multipliers.none(), -np.inf)]
+    for _ in range(splits):
+        bound, part, tree = leaves.pop(int(np.argmax([leaf.bound for leaf in leaves])))
+        if part is None or bound < enough:
             break
-        previous = bound
-    return best
+        entry = int(part.box.unmixing.radius.argmax())
+        at = float(part.box.unmixing.middle.flat[entry])
+        leaves += (_solved(end, half, tree.multipliers, enough) for half in halves(part, entry, at))
+        tree.split = entry, at, leaves[-2].tree, leaves[-1].tree
+    return root.tree
+
+
+def _solved(end: End, region: Region | None, known: Multipliers, enough: float) -> _Leaf:
+    """The least bound found, from the cuts of ``known`` onward. It stops below ``enough``."""
+    if region is None:
+        return _Leaf(-np.inf, None, Tree(Multipliers.none()))
+    (form, plain), cuts = end.expand(region), Cuts.of(region)
+    if plain < enough:
+        return _Leaf(plain, region, Tree(Multipliers.none()))
+    tried = [(cuts.maximum(form, x), x) for x in (known, cuts.quick_multipliers(form))]
+    if not isinstance(form.slopes, float) and min(x for x, _ in tried) >= enough:
+        least_gain, previous = PROGRESS * form.range(region.matrix).radius / 2, np.inf
+        for multipliers in _Programme(cuts, form.slopes).rounds(known):
+            tried.append((bound := cuts.maximum(form, multipliers), multipliers))
+            if bound < enough or previous - bound < least_gain:
+                break
+            previous = bound
+    bound, best = min(tried, key=lambda pair: pair[0])
+    return _Leaf(min(plain, bound), region, Tree(best))
 
 
 class _Programme:
@@ -52,13 +73,12 @@ class _Programme:
     def __init__(self, cuts: Cuts, slopes: Array) -> None:
         self.cuts, self.matrix, count = cuts, cuts.region.matrix, len(slopes)
         self.start = np.clip(np.eye(count), self.matrix.lower, self.matrix.upper)
-        rooms = (end.ravel() - self.start.ravel() for end in (self.matrix.upper, self.matrix.lower))
-        self.moves = sparse.hstack([sparse.diags_array(room) for room in rooms], format="csr")
-        gains = (slopes - slopes.diagonal()[:, None]).ravel() @ self.moves
+        self.rooms = np.array([self.matrix.upper, self.matrix.lower]) - self.start
+        gains = ((slopes - slopes.diagonal()[:, None]) * self.rooms).ravel()
         self.unit = np.abs(gains).max() + 1e-100
         self.gains = gains / self.unit
         scales = 1 / self.matrix.radius.max(axis=1)
-        self.sums = sparse.kron(sparse.diags_array(scales), np.ones((1, count))) @ self.moves
+        self.sums = self._rows(np.arange(count**2).reshape(count, count), scales[:, None])
         self.shortfalls = scales * (1 - self.start.sum(axis=1))
 
     def rounds(self, known: Multipliers) -> Iterator[Multipliers]:
@@ -78,21 +98,24 @@ class _Programme:
             chosen = chosen[:, slacks < NEGLIGIBLE]
 
     def _point(self, variables: Array) -> Array:
-        return self.start + (self.moves @ variables).reshape(self.start.shape)
+        return self.start + (self.rooms * variables.reshape(self.rooms.shape)).sum(axis=0)
+
+    def _rows(self, entries: Array, slopes: Array) -> sparse.csr_array:
+        """Weighted sums of K entries of M each (n x K, as flat indices), in the variables."""
+        values = np.hstack([slopes * room.ravel()[entries] for room in self.rooms])
+        columns = np.hstack([entries, entries + self.start.size])
+        parts = values.ravel(), columns.ravel(), np.arange(0, values.size + 1, values.shape[1])
+        return sparse.csr_array(parts, shape=(len(entries), self.rooms.size))
 
     def _solve(self, topics: Array, places: Array) -> tuple[Array, Array, Array] | None:
         """The best M under these cuts, their multipliers and their slacks."""
         entries, slopes, constants = self.cuts.rows(topics, places)
         sizes = (np.abs(slopes) * self.matrix.radius.ravel()[entries]).sum(axis=1) + 1e-100
-        starts = entries.shape[1] * np.arange(len(entries) + 1)
-        rows = sparse.csr_array(
-            ((slopes / sizes[:, None]).ravel(), entries.ravel(), starts),
-            shape=(len(entries), self.start.size),
-        )
+        at_start = constants + (slopes * self.start.ravel()[entries]).sum(axis=1)
         solved = scipy.optimize.linprog(
             1e-7 - self.gains,  # the small cost keeps an entry from moving both ways at once
-            -rows @ self.moves,
-            np.minimum(constants / sizes + rows @ self.start.ravel(), 1e6),
+            self._rows(entries, -slopes / sizes[:, None]),
+            np.minimum(at_start / sizes, 1e6),
             self.sums,
             self.shortfalls,
             bounds=(0, 1),

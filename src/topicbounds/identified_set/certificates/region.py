@@ -1,6 +1,6 @@
 """What a box says about the shares and topics of the factorizations in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -36,9 +36,9 @@ class Region:
         """``rows @ M`` (n x K), where the rows are documents' shares or means of them."""
         return _shares_in(rows, self.matrix, lambda weights: rows.T @ weights)
 
-    def share_of(self, places: list[int]) -> Expansion:
-        """Each document's summed shares of the topics that are matched to these."""
-        chosen = np.isin(range(len(self.topics)), places)
+    def share_of(self, names: Sequence[NamedTopic]) -> Expansion:
+        """Each document's summed shares of the topics with these names."""
+        chosen = np.isin(range(len(self.topics)), [self.locate(name) for name in names])
         columns = self.matrix[:, chosen].sum(axis=1) & -self.matrix[:, ~chosen].sum(axis=1) + 1
         return _shares_in(self.shares, columns, lambda x: np.outer(x @ self.shares, chosen))
 

@@ -42,27 +42,18 @@ class _Point:
     multiplier: float = 0.0  # the nats lost for each further unit
     weight: float = math.inf  # of the penalty
 
-    @property
-    def loglik(self) -> float:
-        return self.witness.diagnostics["loglik"]
 
-
-def trace_profile(
-    corpus: Corpus, start: Witness, goal: Goal, loss: float, recall: Recall | None = None
-) -> Iterator[Witness]:
-    """Push the goal up from ``start`` until twice ``loss`` nats are lost, yielding each fit.
+class ProfilePath:
+    """Pushes the goal up from ``start`` until twice ``loss`` nats are lost, yielding each fit.
 
     Losses count from the best fit on the path. Extra points fall just inside ``loss`` and, for a
     signed measure, just past zero, which the path pursues beyond twice the loss. It ends early
     where the statistic is undefined, at its limit, or would take a name to another topic. Each
     step follows from those before it, so with ``recall`` an interrupted path goes on as before.
     """
-    return (point.witness for point in _Path(corpus, start, goal, loss, recall).points())
 
-
-class _Path:
     def __init__(
-        self, corpus: Corpus, start: Witness, goal: Goal, loss: float, recall: Recall | None
+        self, corpus: Corpus, start: Witness, goal: Goal, loss: float, recall: Recall | None = None
     ) -> None:
         self.start, self.goal, self.loss = start, goal, loss
         self.likelihood, self.lengths = Likelihood(corpus, len(start.topics)), corpus.lengths
@@ -71,15 +62,17 @@ class _Path:
         self.rise = math.sqrt(2 * loss) / _PLANNED_STEPS  # in the root of the loss, each step
         self.best, self.recall, self.made = -math.inf, recall, 0
 
-    def points(self) -> Iterator[_Point]:
+    def __iter__(self) -> Iterator[Witness]:
         point = first = self._fit(self.start, 0.0, 0.0)
         if not math.isfinite(point.value):
             return
-        yield point
+        yield point.witness
         step, stalls = 0.0, 0
         for taken in range(_MAX_STEPS_TO_ZERO):
-            sensitivity = self._sensitivity_at(point)
-            if not sensitivity > 0 or stalls == _STALLS or self._is_finished(point, taken):
+            far = taken >= _MAX_STEPS or self._lost(point) >= 2 * self.loss
+            if far and not (self.goal.measure.signed and point.value <= 0):
+                return
+            if stalls == _STALLS or not (sensitivity := self._sensitivity_at(point)) > 0:
                 return
             if not stalls:  # no fit loses more than one step of EM would, so this much is safe
                 step = max(step, self.rise * math.sqrt(2 * sensitivity))
@@ -87,7 +80,7 @@ class _Path:
             if not math.isfinite(reached.value):
                 return
             yield from self._landmarks(point, reached, step)
-            yield reached
+            yield reached.witness
             progress = reached.value - point.value
             if not reached.witness.diagnostics["converged"] and progress < step / 10:
                 step, stalls = step / 2, stalls + 1  # something is in the way: creep up to it
@@ -96,13 +89,8 @@ class _Path:
             else:
                 point, step, stalls = reached, step * self._growth(point, reached), 0
 
-    def _is_finished(self, point: _Point, taken: int) -> bool:
-        if self.goal.measure.signed and point.value <= 0:
-            return False
-        return taken >= _MAX_STEPS or self._lost(point) >= 2 * self.loss
-
     def _lost(self, point: _Point) -> float:
-        return self.best - point.loglik
+        return self.best - point.witness.diagnostics["loglik"]
 
     def _growth(self, before: _Point, after: _Point) -> float:
         """By how much to lengthen the step, so that the root of the loss rises evenly."""
@@ -110,7 +98,7 @@ class _Path:
         wanted = self.rise if self._lost(after) < 2 * self.loss else roots[1] / 3
         return max(0.5, wanted / max(roots[1] - roots[0], wanted / 1.5))
 
-    def _landmarks(self, near: _Point, far: _Point, step: float) -> Iterator[_Point]:
+    def _landmarks(self, near: _Point, far: _Point, step: float) -> Iterator[Witness]:
         if self.goal.measure.signed and near.value <= 0 < far.value:
             margin = (far.value - near.value) / 20
             yield from self._close_in(near, far, step, lambda point: point.value / margin - 1)
@@ -121,7 +109,7 @@ class _Path:
 
     def _close_in(
         self, near: _Point, far: _Point, step: float, miss: Callable[[_Point], float]
-    ) -> Iterator[_Point]:
+    ) -> Iterator[Witness]:
         """Shorten the step by false position until the miss is between -1 and 1."""
         for _ in range(_MAX_REFINEMENTS):
             if miss(near) > -1 or miss(far) < 1:
@@ -130,7 +118,7 @@ class _Path:
             point = self._step(near, part)
             if not math.isfinite(point.value):
                 return
-            yield point
+            yield point.witness
             near, far, step = (point, far, step - part) if miss(point) < 0 else (near, point, part)
 
     def _sensitivity_at(self, point: _Point) -> float:
@@ -173,7 +161,7 @@ class _Path:
 class _QuadraticPenalty:
     """Minus the log-likelihood, plus ``weight * (target_value - goal) ** 2 / 2``."""
 
-    path: _Path
+    path: ProfilePath
     weight: float
     target_value: float
     dtype = SINGLE

@@ -123,50 +123,40 @@ class Restarts(Search):
         self, target: Factorization, problem: Problem, rng: np.random.Generator
     ) -> Iterator[Witness]:
         """Yield every attempt, until ``count`` are accepted or ``max_attempts`` are made."""
-        job = _Attempts(self, target, int(rng.integers(2**63)))
+        (loss, schedule), seed = self._descent_to(target), int(rng.integers(2**63))
+
+        def attempt(_: None, index: int) -> Witness:
+            shape = len(target.shares), len(target.topics), len(target.terms)
+            start = draw_start(self.starts, shape, np.random.default_rng([seed, index]))
+            descent = descend(loss, *start, schedule)
+            witness = Witness.fitted(descent.shares, descent.topics)
+            residual = witness.residual(target.shares, target.topics)
+            accepted = self.max_residual is None or residual <= self.max_residual
+            diagnostics = {"residual": residual, **descent.diagnostics}
+            return replace(witness, diagnostics=diagnostics, accepted=accepted)
+
         made, missing = 0, self.count
         while missing and made < self.max_attempts:
             batch = range(made, min(made + missing, self.max_attempts))
-            attempts = run_tasks(_Attempts.make, job, batch, workers=problem.threads, ordered=True)
+            attempts = run_tasks(attempt, None, batch, workers=problem.threads, ordered=True)
             with closing(attempts):
                 for _, witness in attempts:
                     missing -= witness.accepted
                     yield witness
             made = batch.stop
 
-
-class _Attempts:
-    """What the restarts on one target share."""
-
-    def __init__(self, options: Restarts, target: Factorization, seed: int) -> None:
-        self.options, self.target, self.seed = options, target, seed
-        self.shape = (len(target.shares), len(target.topics), len(target.terms))
-        weights, scale = _scaled(options.weights, len(target.shares), len(target.terms))
+    def _descent_to(self, target: Factorization) -> tuple[DenseLoss | ProductLoss, Schedule]:
+        weights, scale = _scaled(self.weights, len(target.shares), len(target.terms))
         # Gamma starts span hundreds of orders of magnitude, and where they end depends on it.
-        style = not options.extrapolate, DOUBLE if options.starts == "gamma" else SINGLE
-        self.loss: DenseLoss | ProductLoss
+        style = not self.extrapolate, DOUBLE if self.starts == "gamma" else SINGLE
+        loss: DenseLoss | ProductLoss
         if len(target.shares) * len(target.terms) <= SMALL:
             product = target.shares @ target.topics
-            self.loss = DenseLoss(product, product if weights is None else weights, *style)
+            loss = DenseLoss(product, product if weights is None else weights, *style)
         else:
-            self.loss = ProductLoss(target.shares, target.topics, weights, *style)
-        tolerance = options.tolerance
-        self.schedule = Schedule(
-            tolerance / scale if tolerance else _RELATIVE_TOLERANCE * self.loss.total,
-            options.max_iterations or _MAX_ITERATIONS,
-            options.extrapolate,
-        )
-
-    def make(self, index: int) -> Witness:
-        """One restart, which is accepted if it ends near enough to the target."""
-        rng = np.random.default_rng([self.seed, index])
-        start = draw_start(self.options.starts, self.shape, rng)
-        descent = descend(self.loss, *start, self.schedule)
-        witness = Witness.fitted(descent.shares, descent.topics)
-        residual = witness.residual(self.target.shares, self.target.topics)
-        accepted = self.options.max_residual is None or residual <= self.options.max_residual
-        diagnostics = {"residual": residual, **descent.diagnostics}
-        return replace(witness, diagnostics=diagnostics, accepted=accepted)
+            loss = ProductLoss(target.shares, target.topics, weights, *style)
+        tolerance = self.tolerance / scale if self.tolerance else _RELATIVE_TOLERANCE * loss.total
+        return loss, Schedule(tolerance, self.max_iterations or _MAX_ITERATIONS, self.extrapolate)
 
 
 def _scaled(weights: str | ArrayLike, documents: int, terms: int) -> tuple[Array | None, float]:

@@ -19,9 +19,8 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint
 from topicbounds.core.witness import LARGEST_MIXING
 from topicbounds.identified_set.search.direct.constraints import Constraints
-from topicbounds.identified_set.search.direct.working_set import first_rows, move_all_rows
 from topicbounds.kernels.barrier import Linearised, Move, NewtonSystem, Pair, newton_move
-from topicbounds.kernels.mixing import LEAST_PREDICTED, Trial, try_move
+from topicbounds.kernels.mixing import LEAST_PREDICTED, Trial, lower_ratios, try_move
 
 
 class Stage(NamedTuple):
@@ -35,14 +34,18 @@ class Stage(NamedTuple):
 
 # Early stages choose among the optima, so they are short, but rough steps serve. Late ones move
 # along the boundary, where the barrier is nearly flat and only an accurate step finds the way.
-EARLY, LATE = Stage(0.44, 700.0, 14, 0.7), Stage(0.23, 80.0, 36, 0.06)
-LATE_FROM, LEAST_WEIGHT = 0.14, 1e-9  # barrier weights, relative to the first
+EARLY, LATE = Stage(0.44, 700.0, 14, 1.4), Stage(0.2, 100.0, 28, 0.06)
+LATE_FROM, LEAST_WEIGHT = 0.28, 2e-9  # barrier weights, relative to the first
 STEPS_PER_STAGE = 60
 HALVINGS = 30
 HISTORY = 20
 STEP_GAP = 0.2  # a step that promises less than this much of the allowed gap ends a stage too
 TO_BOUNDARY = 0.89  # the most of any slack that a step plans to use
 LEAST_KEPT = 0.03  # the least of any slack that it must really leave
+# With many rows few ever come near zero, and only a working set of them is in the barrier.
+ALL_ROWS_UP_TO = 1_500
+_SMALLEST, _LARGEST = 12, 2  # entries of each topic, whose rows are in the first working set
+_APPROACHING = 0.6  # a row joins when one step takes its slack below this fraction
 
 
 class Objective:
@@ -70,7 +73,7 @@ class BarrierPoint:
         # Entries may dip so far below zero, so that a start on the boundary can move. Clipping them
         # then changes the product by well under 1e-8.
         self.margins = 1e-11, min(1e-11, 2e-9 / len(self.terms))
-        self.working_set = first_rows(self.shares), first_rows(self.terms)  # None is all rows
+        self.working_set = _first_rows(self.shares), _first_rows(self.terms)  # None is all rows
         self.duals: Any = (np.empty((0, len(mixing)), np.float32),) * 2
         self._extend_duals()
         self.previous, self.ridge = np.zeros_like(mixing), 0.0
@@ -122,7 +125,7 @@ class BarrierPoint:
             return 0.0
         scale = 1e8 / largest  # makes the barrier's gradient, small at a centre, negligible
         gain = newton_move(self._system(gradient * scale, EARLY)).gain
-        return float(np.sqrt(max(gain, 0.0) / (1.2 * gradient.size)) / scale)
+        return float(np.sqrt(max(gain, 0.0) / (4.8 * gradient.size)) / scale)
 
     def follow_path(
         self,
@@ -256,7 +259,7 @@ class BarrierPoint:
         for side, old in enumerate((self.shares, self.terms)):
             if (rows := working_set[side]) is not None:
                 matrix, margin = trial.matrices[side], self.margins[side]
-                moved[side], joining, least = move_all_rows(old, matrix, margin, rows)
+                moved[side], joining, least = _move_all_rows(old, matrix, margin, rows)
                 spared = min(spared, least)
                 if len(joining):
                     working_set[side] = np.concatenate([rows, joining])
@@ -274,3 +277,27 @@ class BarrierPoint:
             self.ridge = min(max(2 * self.ridge, cut * curvature), 1e30)
         else:
             self.ridge = 0.3 * self.ridge if self.ridge > 1e-3 * curvature else 0.0
+
+
+def _first_rows(factor: Array) -> Array | None:
+    """The rows of each topic's smallest and largest entries; None where all are affordable."""
+    count, size = factor.shape
+    if count <= max(ALL_ROWS_UP_TO, 2 * _SMALLEST * size):
+        return None
+    ranked = (np.argpartition(column, (_SMALLEST, -_LARGEST - 1)) for column in factor.T)
+    return np.unique([np.r_[order[:_SMALLEST], order[-_LARGEST:]] for order in ranked])
+
+
+def _move_all_rows(
+    old: Array, matrix: Array, margin: float, working: Array
+) -> tuple[Array, Array, float]:
+    """``old @ matrix``; the rows outside ``working`` that this brings nearest to zero, a few
+    for each topic; and the smallest ratio of a new slack to the old among them."""
+    new, ratios, topics = old @ matrix, np.full(len(old), _APPROACHING), np.empty(len(old), np.intp)
+    ratios[working] = -np.inf
+    lower_ratios(old, new, margin, ratios, topics)
+    ratios[working] = _APPROACHING
+    rows = np.flatnonzero(ratios < _APPROACHING)
+    rows = rows[np.lexsort((ratios[rows], topics[rows]))]
+    rank_in_topic = np.arange(len(rows)) - np.searchsorted(topics[rows], topics[rows])
+    return new, rows[rank_in_topic < max(8, old.shape[1] // 2)], float(ratios.min())
