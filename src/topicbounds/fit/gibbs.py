@@ -227,7 +227,7 @@ class Chain:
 
 
 def _run_chain(
-    request: Request, schedule: dict[str, int], index: int, threads: int, report: Report
+    request: Request, schedule: dict[str, Any], index: int, threads: int, report: Report
 ) -> Run:
     """Its states with their diagnostics, in float32 because many are kept."""
     rng, kept = task_rng(request.seed, index, Stream.FIT), []
