@@ -163,9 +163,9 @@ def test_an_earlier_release_s_model_scores_as_it_did():
     assert main(["score", "texts.csv", "--model", "finished/fit-texts", "--out", "new"]) == 0
     new, old = (StoredInputs(Path(x)) for x in ("new", "finished/scoring"))
     assert new.labels().terms == old.labels().terms and (new.counts != old.counts).nnz == 0
-    # Shares are found in single precision, and so differ a little between processors.
+    # Each release stops within about 1e-5 of the same fixed point, from its own side.
     new, old = (pd.read_csv(f"{x}/shares.csv", index_col=0) for x in ("new", "finished/scoring"))
-    pd.testing.assert_frame_equal(new, old, rtol=0, atol=1e-5)
+    pd.testing.assert_frame_equal(new, old, rtol=0, atol=2e-5)
     assert "https" in tb.read_model("new").terms and "https" not in count_texts("texts.csv").terms
 
 

@@ -12,10 +12,9 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.driver import Report
 from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.core.posterior import DirichletFit, Factors, dirichlet_rows
-from topicbounds.fit.anchors.gram import Gram, embed, spectrum
-from topicbounds.fit.anchors.recovery import find_corners, recover_l2
+from topicbounds.fit.anchors.estimator import rough_topics
 from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split_words
-from topicbounds.fit.em import Assignment
+from topicbounds.fit.em import fold_in
 from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.matching import consensus, match_topics
 
@@ -30,7 +29,6 @@ STATES, DRAWS = 10, 3  # that are averaged over a chain's second half; that give
 # One fit is clearly worse than another if it falls short by this share of the gain over word
 # frequencies, and by this many standard errors.
 LARGEST_LOSS, LEAST_EVIDENCE = 0.02, 2.0
-CANDIDATES = 32  # for each topic, of the commonest words, among which its anchor is sought
 CONSENSUS = "refits/consensus"
 ENSEMBLE = "refits"  # in place of a sampler's name
 
@@ -129,7 +127,7 @@ class Fitter:
         """From the anchor words of a random half of the documents, or else from a random start."""
         size, number = tasks[index]
         rng = np.random.default_rng([self.seed, size, number])
-        start = _rough_topics(self.seen[rng.random(len(self.documents)) < 0.5], size, rng)
+        start = rough_topics(self.seen[rng.random(len(self.documents)) < 0.5], size, rng)
         member = self.chain(self.seen, size, start, rng, report)
         frequencies = normalize_rows(self.seen.sum(axis=0) + 0.05)
         scores = completion_log_likelihoods(member.topics, member.alpha, self.seen, self.unseen)
@@ -298,21 +296,6 @@ class RefitPosterior:
         return self._fit.prior(alpha, eta, group)
 
 
-def _rough_topics(counts: sparse.csr_array, size: int, rng: np.random.Generator) -> Array | None:
-    """Anchor-Bayes with no tuning and no EM, which a chain does not miss. None if words are few."""
-    if len(np.unique(counts[counts.sum(axis=1) > 1].indices[:1_000_000])) < 2 * size:
-        return None
-    gram = Gram(counts)
-    words = embed(gram, spectrum(gram, gram.probabilities, size, rng)[1])
-    candidates = min(CANDIDATES * size, words.reaching(2))
-    if (corners := find_corners(words.points, candidates, size, np.empty(0, int))) is None:
-        return None
-    uses = np.full((size, counts.shape[1]), 0.01)
-    mixtures = recover_l2(words.points, words.points[corners])
-    uses[:, words.terms] += gram.tokens * words.probabilities * mixtures.T
-    return normalize_rows(uses)
-
-
 def shortfall(gains: Array, yardstick: Array, largest: float) -> tuple[float, bool]:
     """As a share of the yardstick's gain, and whether it is clearly there and above ``largest``."""
     loss, scale = float((yardstick - gains).sum()), max(abs(float(yardstick.sum())), 1e-300)
@@ -322,10 +305,9 @@ def shortfall(gains: Array, yardstick: Array, largest: float) -> tuple[float, bo
 
 def mean_shares(counts: sparse.csr_array, topics: Array, alpha: Array) -> Array:
     """The posterior mean shares (D x K) under K x V topics and the prior ``alpha``."""
-    assignment = Assignment(counts, len(topics), alpha)
     rounds = max(ROUNDS, int(counts.sum() / counts.shape[0] / 8))  # long documents settle slowly
-    assignment.settle(topics + 1e-6 / topics.shape[1], rounds)  # a term may have no probability
-    return assignment.shares()
+    smoothed = topics + 1e-6 / topics.shape[1]  # a term may have no probability
+    return fold_in(counts, smoothed, alpha, rounds)
 
 
 def default_refits(words: int, n_topics: int) -> int:

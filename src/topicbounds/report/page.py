@@ -4,7 +4,6 @@ import base64
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,20 +113,14 @@ def topics_in_focus(result: Audit, names: Names, excerpts: Any = False) -> pd.Da
 
 def _texts(labels: Labels, given: Any, documents: list[str]) -> dict[str, str]:
     """``given`` is True for the file that was counted, or else says where the texts are."""
-    source = labels.text_source
-    if source and source.name and isinstance(given, bool | str | Path):
-        try:
-            found = locate_texts(labels, None if isinstance(given, bool) else given)
-        except InputError as error:
-            raise InputError(f"{error} Give the path of that file.", see="--excerpts") from None
-        return texts_of(found.path, documents, **found.options)
-    if given is True:
+    found = locate_texts(labels, None if isinstance(given, bool) else given, see="--excerpts")
+    if found.path is None:
         raise InputError(
             "This audit was not made from a file of texts. Give the texts for the excerpts, with "
             "the documents' ids or in their order.",
             see="--excerpts",
         )
-    return texts_of(given, documents, **(source.options if source else {}))
+    return texts_of(found.path, documents, **found.options)
 
 
 def _opening(text: str) -> str:

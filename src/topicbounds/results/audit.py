@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-import topicbounds as tb  # for tables and plots, which load on first use
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.correction import PREDICTION
@@ -58,7 +57,9 @@ class Audit(AuditNarrative):
 
     def table(self, labels: VariableLabels = None, *, controls: bool = True) -> "JournalTable":
         """One table of all the regressions. See ``regression_table``."""
-        return tb.regression_table(self, labels=labels, controls=controls)
+        from topicbounds.report.journal import regression_table
+
+        return regression_table(self, labels=labels, controls=controls)
 
     def to_latex(self, labels: VariableLabels = None, *, controls: bool = True) -> str:
         """That table in LaTeX, as in report/table.tex."""
@@ -66,7 +67,9 @@ class Audit(AuditNarrative):
 
     def plot(self, labels: VariableLabels = None) -> "Figure":
         """A Matplotlib figure of the coefficients in focus. See also ``plot_predictions``."""
-        return tb.plot_ranges(self, labels=labels)
+        from topicbounds.report.plots import plot_ranges
+
+        return plot_ranges(self, labels=labels)
 
     def tidy(self) -> pd.DataFrame:
         """Six rows for each coefficient, one a step, as in audit.csv."""
