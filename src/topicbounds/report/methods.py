@@ -18,11 +18,18 @@ from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.outer import outer_interval
 from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import Role, in_focus, keywords
 from topicbounds.results.verdicts import MEANINGS, near_zero
-from topicbounds.results.wording import counted, interval, joined, number, percent, quoted
+from topicbounds.results.wording import (
+    counted,
+    interval,
+    joined,
+    number,
+    outer_interval,
+    percent,
+    quoted,
+)
 from topicbounds.statistics.regression.estimates import TIMES, Coefficients, RSquared
 from topicbounds.store.stored_run import StoredRun
 

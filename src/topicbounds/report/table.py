@@ -13,9 +13,8 @@ import pandas as pd
 
 from topicbounds.report import tex
 from topicbounds.results.markup import render
-from topicbounds.results.outer import outer_interval
 from topicbounds.results.text import wrapped
-from topicbounds.results.wording import capital, grouped, interval, number
+from topicbounds.results.wording import capital, grouped, interval, number, outer_interval
 
 DIGITS = 3
 MOST_COLUMNS, PAGE_LINES, PAGE_LETTERS = 5, 56, 92  # of a LaTeX page, in small type

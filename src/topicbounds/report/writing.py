@@ -26,10 +26,9 @@ from topicbounds.report.table import JournalTable
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.narrative import searches
-from topicbounds.results.outer import OUTER
 from topicbounds.results.result import Result, VariableLabels
 from topicbounds.results.summary import Table
-from topicbounds.results.wording import capital
+from topicbounds.results.wording import OUTER, capital
 from topicbounds.store.delivery import delivering
 from topicbounds.store.stored_run import StoredRun
 

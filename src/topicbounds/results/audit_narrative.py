@@ -22,12 +22,19 @@ from topicbounds.corrections.findings import (
 )
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
 from topicbounds.fit.number_of_topics import CHOSEN
-from topicbounds.results.outer import outer_interval
 from topicbounds.results.result import Result
 from topicbounds.results.rows import regression_number
 from topicbounds.results.summary import EACH_VERDICT, Summary, Table
 from topicbounds.results.verdicts import Verdict
-from topicbounds.results.wording import capital, counted, distinct, grouped, interval, number
+from topicbounds.results.wording import (
+    capital,
+    counted,
+    distinct,
+    grouped,
+    interval,
+    number,
+    outer_interval,
+)
 from topicbounds.store.stored_audit import StoredAudit
 
 DIGITS, LABEL_WORDS = 3, 3

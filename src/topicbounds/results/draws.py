@@ -9,7 +9,7 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.witness import Witness
 from topicbounds.identified_set.records import Record
-from topicbounds.results.outer import OUT_OF_FOCUS
+from topicbounds.results.wording import OUT_OF_FOCUS
 from topicbounds.store.stored_run import StoredRun
 
 NO_CERTIFICATE = "the run has no certificate"

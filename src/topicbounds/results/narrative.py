@@ -15,11 +15,19 @@ from topicbounds.fit.convergence import effective_sample_size, r_hat
 from topicbounds.results.cautions import between_fits
 from topicbounds.results.draws import Draws
 from topicbounds.results.likelihoods import Likelihoods
-from topicbounds.results.outer import OUTER, outer_interval
 from topicbounds.results.rows import Role, in_focus, keywords
 from topicbounds.results.summary import Table
 from topicbounds.results.verdicts import MEANINGS, Verdict
-from topicbounds.results.wording import counted, distinct, interval, nats, number, some_of
+from topicbounds.results.wording import (
+    OUTER,
+    counted,
+    distinct,
+    interval,
+    nats,
+    number,
+    outer_interval,
+    some_of,
+)
 from topicbounds.store.stored_run import StoredRun
 
 FEW_DOCUMENTS = 12  # more get no sentence each: ranges.csv has their figures

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from topicbounds.results.outer import OUTER, outer_interval
 from topicbounds.results.rows import regression_number, topic_label
 from topicbounds.results.summary import Table
 from topicbounds.results.verdicts import Verdict
-from topicbounds.results.wording import counted, interval, number, percent
+from topicbounds.results.wording import OUTER, counted, interval, number, outer_interval, percent
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.curves import Curve
 from topicbounds.statistics.regression.estimates import Coefficients, Estimate

@@ -11,8 +11,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from topicbounds.core.evidence import Evidence
-from topicbounds.results.outer import OUT_OF_FOCUS, outer_interval
-from topicbounds.results.wording import interval, number, percent
+from topicbounds.results.wording import OUT_OF_FOCUS, interval, number, outer_interval, percent
 from topicbounds.store.manifest import Request
 
 Significance = Literal["always", "sometimes", "never", ""]  # among the factorizations found

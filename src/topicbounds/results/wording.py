@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TypeVar
 
 _NAMED = 3  # rows in a sentence about many
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
+OUTER = "outer"  # a column's heading
+OUT_OF_FOCUS = "the row is undefined or out of focus"
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -62,3 +65,12 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
     for each in items:
         groups.setdefault(key(each), []).append(each)
     return groups
+
+
+def outer_interval(lower: float, upper: float, digits: int = 4) -> str:
+    """Rounded outwards, so that what is printed is proved too. Empty where nothing is."""
+    if math.isnan(lower):
+        return ""
+    down, up = (Context(digits, rounding) for rounding in (ROUND_FLOOR, ROUND_CEILING))
+    ends = down.create_decimal_from_float(lower), up.create_decimal_from_float(upper)
+    return interval(float(ends[0]), float(ends[1]), digits)

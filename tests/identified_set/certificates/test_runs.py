@@ -9,7 +9,7 @@ import pytest
 
 import topicbounds as tb
 from topicbounds.identified_set.search.job import Job
-from topicbounds.results.outer import outer_interval
+from topicbounds.results.wording import outer_interval
 
 
 def pure_fit(seed=0, effect=1, prior=0.1):
