@@ -17,7 +17,7 @@ CASES = [
     *(("blogs bursty", spare) for spare in (-2, 2)),
     *((f"{design} bursty", 0) for design in (*PLAIN, "precise", *GENERATED)),
 ]
-SEEDS, PEER_SEEDS = range(200, 230), range(5)
+SEEDS, PEER_SEEDS = range(200, 225), range(5)
 REFITS = 8  # fewer than the default, to afford more corpora; the interval hardly depends on them
 KINDS = ("share ~ x", "herfindahl ~ x", "y ~ share")
 

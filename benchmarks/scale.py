@@ -26,7 +26,7 @@ EFFECT = 0.1  # the standard deviation of x's effects on log mean shares
 
 
 def run(data, quick):
-    documents, terms, n_topics = (10_000, 500, 5) if quick else (200_000, 10_000, 50)
+    documents, terms, n_topics = (10_000, 500, 5) if quick else (750_000, 18_000, 180)
     truth = peer(fit_real_text, paragraphs(terms).counts, n_topics)
     return [measure(truth, size) for size in (documents // 10, documents)]
 

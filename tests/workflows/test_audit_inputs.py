@@ -119,7 +119,9 @@ def test_an_imported_model_keeps_its_counts_and_an_audit_lends_its_refits(tmp_pa
     counts = (vectorizer := CountVectorizer()).fit_transform(frame["speech"].fillna(""))
     fit = tb.import_model(lda().fit(counts), counts, terms=vectorizer, metadata=frame[["taxes"]])
     first = tb.audit(fit, "share(tax) ~ taxes", out=tmp_path, **QUICK)
-    assert first.coef()["taxes"] == pytest.approx(1 / 40, rel=0.1)
+    steps = first.tidy().set_index("step")
+    assert steps.loc["refits", "estimate"] == pytest.approx(1 / 40, rel=0.1)
+    assert 0 < steps.loc["overall", "lower"] < 1 / 40 < steps.loc["overall", "upper"]
     stored = tb.read_model(tmp_path)
     paired = stored_corpus(tmp_path, stored.labels), stored  # as the command gives them
     for source, model in (first, None), (None, tmp_path), (counts, first), paired:
