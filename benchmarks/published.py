@@ -13,7 +13,7 @@ import pandas as pd
 
 import topicbounds as tb
 from benchmarks.coverage import scikit_learn, tomotopy
-from topicbounds.corrections.noisy_shares import word_scores
+from topicbounds.fit.em import word_scores
 from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.matching import match_topics
 

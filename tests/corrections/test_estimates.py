@@ -16,7 +16,8 @@ from topicbounds.corrections import noisy_shares
 from topicbounds.corrections.binding import AuditSpec, as_regressions, bind_regressions
 from topicbounds.corrections.equal_lengths import subsample
 from topicbounds.corrections.estimation import Estimation
-from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts, word_scores
+from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
+from topicbounds.fit.em import word_scores
 from topicbounds.fit.ensemble import Member
 from topicbounds.fit.generative import draw_bursts
 from topicbounds.statistics.per_document import HerfindahlMeasure

@@ -20,10 +20,10 @@ from scipy.optimize import nnls
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint
+from topicbounds.fit.em import word_scores
 from topicbounds.kernels.products import single_product
 from topicbounds.kernels.variational import fill_products
 
-COLLINEAR = 1e-8  # of the scaled topics' largest eigenvalue
 _BLOCK = 2**22  # counts converted to floating point at a time
 _LARGE = 2**30  # multiplications, beyond which single precision saves seconds
 
@@ -114,19 +114,6 @@ class NoisyShares:
         one, rest = 1 / np.where(lengths > 1, lengths - 1, np.nan), 1 - self.burstiness
         factors = one / rest, (one + self.burstiness) / rest
         return self._scores - centre, self.shares - centre, *factors
-
-
-def word_scores(topics: Array, totals: Array) -> Array:
-    """V x K scores with ``topics @ scores = I``, least noisy for a document of average words.
-
-    Copies of one topic, such as a model's unused topics, share its scores and disturb no other.
-    """
-    # A model may give probability to a term that these counts lack; it then counts as half a use.
-    weighted = topics / np.maximum(totals, 0.5)
-    gram = weighted @ topics.T
-    sizes = np.sqrt(gram.diagonal())
-    scale = np.outer(sizes, sizes)
-    return weighted.T @ (np.linalg.pinv(gram / scale, COLLINEAR, hermitian=True) / scale)
 
 
 def _blocks(counts: sparse.csr_array) -> Iterator[tuple[slice, sparse.csr_array]]:

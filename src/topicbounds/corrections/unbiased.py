@@ -4,7 +4,8 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.corrections.correction import Case, OfNoisyShares, Scoring, correcting
-from topicbounds.corrections.noisy_shares import NoisyShares, word_scores
+from topicbounds.corrections.noisy_shares import NoisyShares
+from topicbounds.fit.em import word_scores
 from topicbounds.statistics.regression.least_squares import Design
 
 

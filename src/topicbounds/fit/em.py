@@ -18,6 +18,7 @@ from topicbounds.kernels.products import single_product
 from topicbounds.kernels.simd import layout_of, padded, padded_zeros
 
 MOST_ROUNDS = 2_000
+COLLINEAR = 1e-8  # of the scaled topics' largest eigenvalue
 LEAST_STEPS, MOST_STEPS = 5, 300  # momentum can make the likelihood dip in the first few
 LEAST_GAIN = 2.5e-4  # in a step, as a share of the likelihood's lead over word frequencies
 JUDGING_CELLS = 400_000  # evenly spaced, on which that likelihood is taken
@@ -81,7 +82,7 @@ def refine(
     n_topics, weights = len(anchors), expected + ETA
     own, frequencies = Assignment(counts, n_topics, alpha), normalize_rows(weights.sum(axis=1))
     # Unbiased shares are noisy, but unlike those after a few rounds they do not blur the topics.
-    scores = left_inverse(normalize_rows(weights.T), frequencies)
+    scores = word_scores(normalize_rows(weights.T), weights.sum(axis=1))
     guess = np.maximum(single_product(counts, scores), 1e-6)
     guess *= own.lengths.astype(np.float32) / guess.sum(axis=1, keepdims=True)
     own.documents[:, :n_topics] = guess + alpha
@@ -102,10 +103,17 @@ def refine(
         extrapolate(own.documents, memories[1], own.alpha, layout_of(eta))
 
 
-def left_inverse(topics: Array, frequencies: Array) -> Array:
-    """Scores (V x K) whose mean over a document's words is unbiased for its shares."""
-    weighted = topics / frequencies
-    return weighted.T @ np.linalg.pinv(weighted @ topics.T, hermitian=True)
+def word_scores(topics: Array, totals: Array) -> Array:
+    """V x K scores with ``topics @ scores = I``, least noisy for a document of average words.
+
+    Copies of one topic, such as a model's unused topics, share its scores and disturb no other.
+    """
+    # A model may give probability to a term that these counts lack; it then counts as half a use.
+    weighted = topics / np.maximum(totals, 0.5)
+    gram = weighted @ topics.T
+    sizes = np.sqrt(gram.diagonal())
+    scale = np.outer(sizes, sizes)
+    return weighted.T @ (np.linalg.pinv(gram / scale, COLLINEAR, hermitian=True) / scale)
 
 
 def anchored_topics(weights: Array, anchors: Array) -> Array:

@@ -8,7 +8,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution, InputError
 from topicbounds.core.posterior import Posterior
-from topicbounds.fit.em import left_inverse
+from topicbounds.fit.em import word_scores
 from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, is_learnt
 
 FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
@@ -91,6 +91,6 @@ def _squared_deviations(counts: sparse.csr_array, topics: Array, centre: Array) 
     words of a document are independent, so the product of their rows has the mean that is wanted.
     """
     lengths = counts.sum(axis=1, dtype=np.float64)
-    scores = left_inverse(topics, counts.sum(axis=0) + 1) - centre
+    scores = word_scores(topics, counts.sum(axis=0) + 1) - centre
     pairs = np.square(counts @ scores).sum(axis=1) - counts @ np.square(scores).sum(axis=1)
     return pairs / (lengths * (lengths - 1))
