@@ -10,6 +10,7 @@ import pytest
 import topicbounds as tb
 from tests.statistics.catalogue import mixed, small_model, with_columns
 from tests.statistics.test_measure import assert_gradient
+from topicbounds.statistics.regression.least_squares import Solution
 
 smf = pytest.importorskip("statsmodels.formula.api")
 pf = pytest.importorskip("pyfixest")
@@ -215,3 +216,16 @@ def test_the_fomc_coefficient_matches_its_record(shared):
     formula = "herfindahl ~ transparency + recession + epu + two_day + phds + stems_fomc1"
     expected = case["weights"] @ (model.shares**2).sum(axis=1)
     assert tb.Regression(formula)(model)["transparency"] == pytest.approx(expected, rel=1e-8)
+
+
+def test_the_regressions_of_many_topics_keep_no_array_each():
+    rng = np.random.default_rng(0)
+    shares, metadata = rng.dirichlet([1] * 40, 5000), pd.DataFrame({"x": rng.normal(size=5000)})
+    model = tb.Factorization(shares, np.eye(40), metadata=metadata)
+    measures = [x for x in tb.Regression("shares ~ x").measures(model) if x.name == "coefficient"]
+    tracemalloc.start()
+    values = [Solution(x.design, model.shares, model.topics).coefficients()[0] for x in measures]
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert values == pytest.approx(np.polyfit(metadata["x"], shares, 1)[0])
+    assert held < shares.nbytes / 2

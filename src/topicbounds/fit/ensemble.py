@@ -17,6 +17,7 @@ from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.matching import consensus, match_topics
+from topicbounds.fit.spans import row_blocks
 
 REFITS, NEARBY_REFITS = 24, 3
 MOST_ADDED_UP_TO = 96  # refits; a verdict that so many leave borderline will stay so
@@ -170,11 +171,13 @@ class Fitter:
             total += state.topic_parameters
         topics, alpha = dirichlet_rows(state.topic_parameters, rng), state.priors.alpha
         means = mean_shares(counts, topics, alpha).astype(np.float32)
-        parameters = state.share_parameters
+        shares = state.share_parameters
         if rows.shape != counts.shape:
-            parameters = means * (counts.sum(axis=1) + alpha.sum()).astype(np.float32)[:, None]
+            shares = means * (counts.sum(axis=1) + alpha.sum()).astype(np.float32)[:, None]
         member = replace(Member.given(normalize_rows(total), alpha), draws=topics[None])
-        return JointDraw(dirichlet_rows(parameters, rng), means, member)
+        for block in row_blocks(len(shares), 16.0 * shares.size):  # so that no copy is held
+            shares[block] = dirichlet_rows(shares[block], rng)
+        return JointDraw(shares, means, member)
 
 
 @dataclass(frozen=True, eq=False)

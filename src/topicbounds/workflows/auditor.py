@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from topicbounds.core.arrays import Array
+from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.driver import Execution, Report, complete
 from topicbounds.core.labels import Labels
@@ -199,7 +199,7 @@ class Auditor:
         left out if its keywords pick other topics here than its own topics' partners, which are
         found among the mean topics that the draw scatters about.
         """
-        draw = Factorization.trusted(joint.shares, joint.member.draws[0], labels)
+        draw = Factorization.trusted(normalize_rows(joint.shares), joint.member.draws[0], labels)
         region, measures = enclose_fit(draw), []
         for regression, names, _ in estimation.cases(joint.member.topics)[0].values():
             same = all(x.locate(draw.topics) == x.locate(names) for x in regression.named_topics)
@@ -231,7 +231,7 @@ class Auditor:
         assert refitting and corpus
         joint = refitting.fitter.joint_draw(corpus.counts, consensus)
         searched = self._search_draw(estimation, joint, corpus.labels) if search else ()
-        joint = joint._replace(shares=joint.shares.astype(np.float32))  # half the memory
+        joint = joint._replace(shares=joint.shares.astype(np.float32, copy=False))  # half the size
         names = simulations(self.plan)
 
         def earlier(index: int) -> dict[str, Array]:

@@ -114,7 +114,8 @@ class Known:
     def _chances(self, texts: sparse.csr_array) -> Array:
         """That a document of the same length has just these counts, under the topic model."""
         shares = self.model.shares[:: -(-len(self.model.shares) // _COMPARED)]
-        logs = texts @ np.log(self.model.topics.T @ shares.T + 1e-300)
+        used = np.unique(texts.indices)
+        logs = texts[:, used] @ np.log(self.model.topics.T[used] @ shares.T + 1e-300)
         repeats = np.add.reduceat(gammaln(texts.data + 1), texts.indptr[:-1])
         orders = gammaln(texts.sum(axis=1) + 1) - repeats
         return np.exp(logsumexp(logs, axis=1) + orders) / len(shares)

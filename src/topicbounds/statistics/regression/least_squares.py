@@ -36,6 +36,10 @@ class FixedPart:
         return np.sqrt(self.weights)
 
     @cached_property
+    def averaging(self) -> Array:
+        return self.root / self.weights.sum()
+
+    @cached_property
     def scaled(self) -> dict[int, Array]:
         """The data of the outcome (0) and of each moving regressor."""
         moving = (at for at in range(len(self.data)) if at - 1 not in self.fixed)
@@ -118,10 +122,10 @@ class Design:
         levels = sum(int(codes.max()) for codes in self.effects)
         return len(self.data) - 1 + self.share_controls + bool(self.effects) + levels
 
-    @cached_property
+    @property
     def averaging(self) -> Array:
         """The vector whose product with a variable is its weighted mean."""
-        return self.root / self.weights.sum()
+        return self.fixed_part.averaging
 
     @property
     def influence(self) -> Array:
