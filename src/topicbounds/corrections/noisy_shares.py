@@ -19,8 +19,8 @@ from scipy import sparse
 from scipy.optimize import nnls
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.parallel import checkpoint
 from topicbounds.fit.em import word_scores
+from topicbounds.fit.spans import row_blocks
 from topicbounds.kernels.products import single_product
 from topicbounds.kernels.variational import fill_products
 
@@ -117,9 +117,6 @@ class NoisyShares:
 
 
 def _blocks(counts: sparse.csr_array) -> Iterator[tuple[slice, sparse.csr_array]]:
-    size = counts.shape[0]
-    step = max(1, _BLOCK * size // max(counts.nnz, 1))
-    for first in range(0, size, step):
-        checkpoint()
-        rows = slice(first, first + step)
-        yield rows, counts if step >= size else counts[rows]
+    whole = slice(0, counts.shape[0])
+    for rows in row_blocks(counts.shape[0], counts.nnz, _BLOCK):
+        yield rows, counts if rows == whole else counts[rows]

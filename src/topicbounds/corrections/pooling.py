@@ -23,7 +23,7 @@ REACH, PULLED = 2.5, 0.1
 # weight on the variance between the fits was set by auditing random halves of real corpora.
 BETWEEN = 0.2
 # The sampler takes a repeated word for fresh evidence, so its draws and its fits differ too little.
-# Real corpora's bursts had design effects up to this one, and the weight rises with greater ones.
+# Most of those corpora had design effects up to this one, and the weight rises with greater ones.
 USUAL_DESIGN_EFFECT = 2.0
 # Fitted topics are easier to find again than true ones were, so simulations show only part of the
 # bias. The real bias, and its standard error, over the simulated one in corpora with a known truth:

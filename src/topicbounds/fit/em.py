@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.fit.spans import row_blocks
+from topicbounds.fit.spans import MOST_ENTRIES, row_blocks
 from topicbounds.kernels.em import CHUNK, ETA, assign_words, extrapolate
 from topicbounds.kernels.products import single_product
 from topicbounds.kernels.simd import layout_of, padded, padded_zeros
@@ -65,7 +65,7 @@ def fold_in(
 ) -> Array:
     """The shares of documents under K x V topics. Each depends on its own words alone."""
     shares = np.empty((counts.shape[0], len(topics)))
-    for rows in row_blocks(len(shares), 16.0 * shares.size):  # so that little else is held
+    for rows in row_blocks(len(shares), shares.size, MOST_ENTRIES):
         assignment = Assignment(counts[rows], len(topics), alpha)
         assignment.settle(topics, rounds)
         shares[rows] = assignment.shares()

@@ -17,7 +17,7 @@ from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.matching import consensus, match_topics
-from topicbounds.fit.spans import row_blocks
+from topicbounds.fit.spans import MOST_ENTRIES, row_blocks
 
 REFITS, NEARBY_REFITS = 24, 3
 MOST_ADDED_UP_TO = 96  # refits; a verdict that so many leave borderline will stay so
@@ -175,7 +175,7 @@ class Fitter:
         if rows.shape != counts.shape:
             shares = means * (counts.sum(axis=1) + alpha.sum()).astype(np.float32)[:, None]
         member = replace(Member.given(normalize_rows(total), alpha), draws=topics[None])
-        for block in row_blocks(len(shares), 16.0 * shares.size):  # so that no copy is held
+        for block in row_blocks(len(shares), shares.size, MOST_ENTRIES):
             shares[block] = dirichlet_rows(shares[block], rng)
         return JointDraw(shares, means, member)
 

@@ -51,8 +51,9 @@ def at_model(regressions: Sequence[AuditedRegression], model: Factorization) -> 
     freedom of the corrected one."""
     rows = []
     for each in regressions:
-        usual = Solution(each.design, model.shares, model.topics)
-        own = Solution(each.corrected.design, model.shares, model.topics)
+        usual = own = Solution(each.design, model.shares, model.topics)
+        if each.corrected.design is not each.design:
+            own = Solution(each.corrected.design, model.shares, model.topics)
         residuals, rounding = usual.residual(usual.outcome), np.append(0, usual.rounding())
         centre = np.append(usual.mean, usual.coefficients())
         for weights, later in zip(each.weights(), each.weights(corrected=True), strict=True):

@@ -137,6 +137,7 @@ def test_the_e_step_matches_plain_numpy(size):
 @pytest.mark.parametrize("size", [3, 20, 70])
 def test_folding_in_reaches_the_fixed_point_of_plain_rounds(size, monkeypatch):
     monkeypatch.setattr(spans, "OPERATIONS", 100 * size)
+    monkeypatch.setattr("topicbounds.fit.em.MOST_ENTRIES", 6 * size)
     rng = np.random.default_rng(0)
     topics, alpha = rng.dirichlet(np.full(60, 0.5), size), rng.uniform(0.5, 1, size)
     counts = rng.poisson(0.7, (20, 60))
