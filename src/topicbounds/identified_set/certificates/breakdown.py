@@ -10,8 +10,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.expansions import NoProofError
-from topicbounds.identified_set.certificates.intervals import MARGIN
-from topicbounds.identified_set.certificates.matching import WORST_CONDITION
+from topicbounds.identified_set.certificates.intervals import MARGIN, WORST_CONDITION
 from topicbounds.identified_set.certificates.regression import require_understood
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.per_document import ShareMeasure

@@ -1,6 +1,8 @@
 """A box around the fit that holds every exact factorization, once its topics are reordered.
 
-``matching`` finds a first box, and Lemma 2 of docs/proofs.md shrinks it.
+Theorem 1 of docs/proofs.md finds a first box, in which each factorization has exactly one topic
+near each of the fit's, and Lemma 2 shrinks it. The theorem makes the separability condition of
+Donoho and Stodden (2003) quantitative: words need only be nearly pure.
 """
 
 from collections.abc import Iterator
@@ -10,12 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.identified_set.certificates.intervals import MARGIN, Interval
-from topicbounds.identified_set.certificates.matching import (
-    WORST_CONDITION,
-    least_ratios,
-    matchings,
-)
+from topicbounds.identified_set.certificates.intervals import MARGIN, WORST_CONDITION, Interval
 from topicbounds.identified_set.certificates.packing import Packing, allowance
 
 MOST_SWEEPS = 40
@@ -23,6 +20,10 @@ ALL_COLUMNS_UP_TO = 500
 SOFTENINGS = (1e-9, 1e-4, 1e-2)  # for wider boxes, whose other entries can make up for a lack
 JOINT_FROM = 5  # topics; with fewer, branching does better
 PROGRESS = 0.99  # sweeps stop when one leaves this much of the width
+OVERLAP_LIMIT = 0.25  # the theorem needs every topic's overlap, theta, below this
+# Each attempt's steps towards the best multipliers, which cost K ** 4 each, and the overlap beyond
+# which no later attempt is likely to succeed.
+ATTEMPTS = ((0, 1.5), (10, 0.4), (80, OVERLAP_LIMIT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +79,7 @@ def enclose(shares: Array, topics: Array) -> Box | None:
 
     Success proves that their product has rank K. It takes time of order (D + V) K^2 + K^4.
     """
-    for start in matchings(shares, topics):
-        last = Box(*start)
+    for last in _matchings(shares, topics):
         for box in _shrinking(shares, topics, last):
             settled, last = box.width >= PROGRESS * last.width, box
             if settled:
@@ -99,8 +99,8 @@ def confirm(shares: Array, topics: Array, claimed: Box) -> bool:
         and claimed.bounded
         and any(
             box.within(claimed)
-            for start in matchings(shares, topics)
-            for box in _shrinking(shares, topics, Box(*start))
+            for start in _matchings(shares, topics)
+            for box in _shrinking(shares, topics, start)
         )
     )
 
@@ -166,7 +166,7 @@ def _product(mixing: Interval, unmixing: Interval, shares: Array, topics: Array)
 def _new_factor_is_non_negative(entries: Interval, factor: Array) -> Interval:
     """Raise the lower bounds on X, given that ``(I + X) @ factor`` is non-negative."""
     most = factor + (entries.upper + MARGIN * entries.size) @ factor + allowance(factor)
-    lower = entries.upper - least_ratios(most, factor)
+    lower = entries.upper - _least_ratios(most, factor)
     return entries & Interval(lower, entries.upper).off_diagonal()
 
 
@@ -183,4 +183,139 @@ def _old_factor_is_a_mixture(entries: Interval, factor: Array) -> Interval:
     margin = allowance(factor)
     most = np.abs(series) @ (factor + margin)  # this and the next are bounds on `new`
     least = np.maximum(factor - margin - np.maximum(entries.upper, 0) @ most, 0)
-    return entries & Interval(entries.lower, least_ratios(most, least) - negative).off_diagonal()
+    return entries & Interval(entries.lower, _least_ratios(most, least) - negative).off_diagonal()
+
+
+def _matchings(shares: Array, topics: Array) -> Iterator[Box]:
+    """First boxes, each valid alone, from the cheapest proof onward.
+
+    Nearly pure words are tried first, then nearly pure documents, by transposing.
+    """
+    yield from _from_pure_columns(shares, topics)
+    for box in _from_pure_columns(topics.T, shares.T):
+        yield Box(box.unmixing.transposed, box.mixing.transposed)
+
+
+def _from_pure_columns(shares: Array, topics: Array) -> Iterator[Box]:
+    anchors = _purest_columns(shares, topics)
+    if anchors is None:
+        return
+    # A search leaves entries a little below zero, which matters more for a rare anchor. The first
+    # box has ample room for that, and shrinking takes back what is not needed.
+    slack = 1e-6 + 0.1 * MARGIN * len(topics) / anchors.diagonal().min()
+    anchors = anchors / anchors.diagonal()
+    uses = anchors.T @ shares.T  # K x D: the anchors' probabilities
+    least = _least_ratios(uses, uses).T  # no multipliers can give smaller leaks than these
+    np.fill_diagonal(least, 0)
+    if _overlap(least).max() >= OVERLAP_LIMIT:
+        return
+    for steps, hopeless in ATTEMPTS:
+        leaks = _leaks(uses, least, steps, hopeless)
+        if leaks is None:
+            return
+        if _overlap(leaks).max() < OVERLAP_LIMIT and (found := _first_box(anchors, leaks, slack)):
+            yield found
+
+
+def _purest_columns(shares: Array, topics: Array) -> Array | None:
+    """K x K: for each topic, the column of the term whose uses it produces most of."""
+    produced = shares.sum(axis=0)[:, None] * topics
+    produced /= np.maximum(produced.sum(axis=0), 1e-100) + MARGIN * produced.max()
+    anchors = topics[:, produced.argmax(axis=1)]
+    if not anchors.diagonal().min() > MARGIN:
+        return None
+    return anchors if np.linalg.cond(anchors / anchors.diagonal()) < WORST_CONDITION else None
+
+
+def _overlap(leaks: Array) -> Array:
+    return (leaks * leaks.T).sum(axis=1)
+
+
+def _least_ratios(numerators: Array, denominators: Array) -> Array:
+    """K x K: entry (i, j) is the least of ``numerators[i] / denominators[j]``, both K x n.
+
+    A denominator below 1e-100 counts as that, so callers keep a margin in their numerators.
+    """
+    count, length = numerators.shape
+    inverse = 1 / np.maximum(denominators, 1e-100)
+    if count * count * length <= 1 << 16:
+        return (numerators[:, None] * inverse).min(axis=2)
+    least, step = np.full((count, count), np.inf), max(256, (1 << 16) // count)
+    for first in range(0, length, step):  # in blocks that stay in the cache
+        block = np.ascontiguousarray(inverse[:, first : first + step])
+        ratios = np.empty_like(block)
+        for row, own in zip(least, numerators[:, first : first + step], strict=True):
+            np.minimum(row, np.multiply(own, block, out=ratios).min(axis=1), out=row)
+    return least
+
+
+def _leaks(uses: Array, least: Array, steps: int, hopeless: float) -> Array | None:
+    """The theorem's epsilon (K x K), or None as soon as the overlap must exceed ``hopeless``."""
+    leaks, lengths = least.copy(), np.linalg.norm(uses, axis=0)
+    for topic in np.argsort(-_overlap(least), kind="stable"):
+        column = _leaks_of(*_telling_rows(uses, lengths, topic), topic, steps)
+        if column is None:
+            return None
+        leaks[:, topic] = column
+        if not _overlap(leaks).max() < hopeless:
+            return None
+    return leaks
+
+
+def _leaks_of(rows: Array, scales: Array, topic: int, steps: int) -> Array | None:
+    """Half of ``|y| @ rows[:, topic]`` for each row y of a left inverse of ``rows``.
+
+    Any left inverse gives a proof, and its residual is charged.
+    """
+    count = rows.shape[1]
+    try:
+        inverse = _small_left_inverse(rows, rows[:, topic], steps)
+    except np.linalg.LinAlgError:
+        return None
+    sizes = np.abs(inverse)
+    rounding = 1e-3 * MARGIN * (sizes @ rows.sum(axis=1))
+    residuals = np.abs(inverse @ rows - np.eye(count)).sum(axis=1) + rounding + MARGIN
+    if not residuals.max() < 1e-3:  # below one, this proves that the product has rank K
+        return None
+    totals = sizes @ (rows[:, topic] * (1 + MARGIN) + 0.1 * MARGIN * scales)
+    leaks = (totals + residuals * totals.max() / (1 - residuals.max())) / 2
+    leaks[topic] = 0
+    return leaks
+
+
+def _small_left_inverse(rows: Array, costs: Array, steps: int) -> Array:
+    """Least squares, moved towards the least ``|y| @ costs`` by Douglas-Rachford splitting."""
+    inverse = iterate = plain = np.linalg.inv(rows.T @ rows) @ rows.T
+    limits, identity = 2 * np.abs(plain).mean(axis=1, keepdims=True) * costs, np.eye(len(plain))
+    for _ in range(steps):
+        clipped = np.clip(iterate, -limits, limits)
+        reflected = iterate - 2 * clipped
+        inverse = reflected + (identity - reflected @ rows) @ plain
+        iterate = inverse + clipped
+    return inverse
+
+
+def _telling_rows(uses: Array, lengths: Array, topic: int) -> tuple[Array, Array]:
+    """The documents with least of one anchor, scaled by how little (n x K), and their scales."""
+    scale = 1 / (uses[topic] + 1e-4 * uses[topic].mean() + 1e-100)
+    wanted = max(10 * len(uses), 200)
+    if len(scale) <= wanted:
+        return (uses * scale).T, scale
+    longest = np.argpartition(-lengths * scale, wanted)[:wanted]
+    best_for_each = (uses * scale).argmax(axis=1)  # keeps the rank if shares are sparse
+    chosen = np.union1d(longest, best_for_each)
+    return (uses[:, chosen] * scale[chosen]).T, scale[chosen]
+
+
+def _first_box(anchors: Array, leaks: Array, slack: float) -> Box | None:
+    """From the anchors' coordinates back to the topics', with unit diagonals."""
+    own = (1 + np.sqrt(1 - 4 * _overlap(leaks))) / 2 - MARGIN
+    identity, inverse = np.eye(len(anchors)), np.linalg.inv(anchors)
+    rows = Interval(identity, identity + leaks / own[:, None]) @ Interval.around(inverse)
+    columns = Interval.around(anchors) @ Interval.around(identity, leaks / own)
+    rows, columns = rows.widened(MARGIN * np.abs(inverse).max()), columns.widened(MARGIN)
+    if not min(rows.lower.diagonal().min(), columns.lower.diagonal().min()) > 0:
+        return None
+    mixing = rows * rows.diagonal().reciprocal()[:, None]
+    unmixing = columns * columns.diagonal().reciprocal()
+    return Box(mixing.widened(slack).off_diagonal(), unmixing.widened(slack).off_diagonal())

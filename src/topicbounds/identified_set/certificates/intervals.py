@@ -10,6 +10,7 @@ from topicbounds.core.arrays import Array
 # Every inequality is loosened by this much of the size of its terms. That is ten million times the
 # rounding of one operation, and a hundred times what a search lets an entry fall below zero.
 MARGIN = 1e-9
+WORST_CONDITION = 1e4  # beyond it, the rounding in an inverse could exceed the margin
 _BLOCK = 1 << 15  # entries of a product held at a time
 
 

@@ -15,8 +15,7 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.documents import expand_documents
 from topicbounds.identified_set.certificates.expansions import Expansion, NoProofError
-from topicbounds.identified_set.certificates.intervals import MARGIN, Interval
-from topicbounds.identified_set.certificates.matching import WORST_CONDITION
+from topicbounds.identified_set.certificates.intervals import MARGIN, WORST_CONDITION, Interval
 from topicbounds.identified_set.certificates.region import Region
 from topicbounds.statistics.regression.invariants import (
     DEPENDS_ON_ORDER,
