@@ -8,12 +8,11 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.breakdown import Breakdown
-from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
 from topicbounds.identified_set.certificates.enclosure import Box, sweep
 from topicbounds.identified_set.certificates.expansions import Form, NoProofError
 from topicbounds.identified_set.certificates.intervals import Interval
 from topicbounds.identified_set.certificates.measures import ONE, expand_item
-from topicbounds.identified_set.certificates.region import Region
+from topicbounds.identified_set.certificates.region import Multipliers, Region
 from topicbounds.statistics.measure import Measure
 
 LEAF = -1
@@ -57,7 +56,7 @@ class End(NamedTuple):
             return -np.inf
         form, bound = self.expand(region)
         if tree.split is None:
-            return min(bound, Cuts.of(region).maximum(form, tree.multipliers))
+            return min(bound, region.maximum(form, tree.multipliers))
         entry, at, *trees = tree.split
         return min(bound, max(map(self.maximum, halves(region, entry, at), trees)))
 

@@ -46,14 +46,6 @@ class Form:
         rounding = MARGIN * (np.abs(terms).sum() + np.abs(prices).sum())
         return float(self.most + prices.sum() + terms.sum() + rounding)
 
-    def maximum_by_columns(self, directions: Interval, scales: Interval) -> float:
-        """An upper bound, where M is ``directions`` with its columns multiplied by ``scales``.
-
-        A share's sign does not depend on its scale, so this can prove one in a wide box.
-        """
-        terms = (directions * self.slopes).widened().sum(axis=0) * scales
-        return float(self.most + terms.widened().upper.sum())
-
     def range(self, matrix: Interval) -> Interval:
         return Interval(np.array(-self.times(-1.0).maximum(matrix)), np.array(self.maximum(matrix)))
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.identified_set.certificates.cuts import Cuts
 from topicbounds.identified_set.certificates.documents import DOCUMENT_KINDS, expand_documents
 from topicbounds.identified_set.certificates.expansions import Expansion, NoProofError
 from topicbounds.identified_set.certificates.intervals import MARGIN, Interval
@@ -46,9 +45,9 @@ def outer_range(measure: Measure, region: Region | None, items: Iterable[int]) -
     for place, item in enumerate(items):
         try:
             found = expand_item(measure, region, item)
-            form, cuts = found.weighted(ONE), Cuts.of(region)
-            lower[place] = max(-cuts.quick_maximum(form.times(-1.0)), float(found.bounds.lower))
-            upper[place] = min(cuts.quick_maximum(form), float(found.bounds.upper))
+            form = found.weighted(ONE)
+            lower[place] = max(-region.quick_maximum(form.times(-1.0)), float(found.bounds.lower))
+            upper[place] = min(region.quick_maximum(form), float(found.bounds.upper))
         except NoProofError as error:
             reason = reason or str(error)
     return OuterRange(lower, upper, reason)

@@ -13,8 +13,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.certificate import End, Tree, halves
-from topicbounds.identified_set.certificates.cuts import Cuts, Multipliers
-from topicbounds.identified_set.certificates.region import Region
+from topicbounds.identified_set.certificates.region import Multipliers, Region
 
 ROUNDS = 8
 NEW_CUTS = 12  # in a round, for each row and each column of M
@@ -48,14 +47,14 @@ def _solved(end: End, region: Region | None, known: Multipliers, enough: float) 
     """The least bound found, from the cuts of ``known`` onward. It stops below ``enough``."""
     if region is None:
         return _Leaf(-np.inf, None, Tree(Multipliers.none()))
-    (form, plain), cuts = end.expand(region), Cuts.of(region)
+    form, plain = end.expand(region)
     if plain < enough:
         return _Leaf(plain, region, Tree(Multipliers.none()))
-    tried = [(cuts.maximum(form, x), x) for x in (known, cuts.quick_multipliers(form))]
+    tried = [(region.maximum(form, x), x) for x in (known, region.quick_multipliers(form))]
     if not isinstance(form.slopes, float) and min(x for x, _ in tried) >= enough:
         least_gain, previous = PROGRESS * form.range(region.matrix).radius / 2, np.inf
-        for multipliers in _Programme(cuts, form.slopes).rounds(known):
-            tried.append((bound := cuts.maximum(form, multipliers), multipliers))
+        for multipliers in _Programme(region, form.slopes).rounds(known):
+            tried.append((bound := region.maximum(form, multipliers), multipliers))
             if bound < enough or previous - bound < least_gain:
                 break
             previous = bound
@@ -70,8 +69,8 @@ class _Programme:
     room. Entries that do not matter then stay at the fit, where they break no cut.
     """
 
-    def __init__(self, cuts: Cuts, slopes: Array) -> None:
-        self.cuts, self.matrix, count = cuts, cuts.region.matrix, len(slopes)
+    def __init__(self, region: Region, slopes: Array) -> None:
+        self.region, self.matrix, count = region, region.matrix, len(slopes)
         self.start = np.clip(np.eye(count), self.matrix.lower, self.matrix.upper)
         self.rooms = np.array([self.matrix.upper, self.matrix.lower]) - self.start
         gains = ((slopes - slopes.diagonal()[:, None]) * self.rooms).ravel()
@@ -86,7 +85,7 @@ class _Programme:
         point += np.diag(1 - point.sum(axis=1))
         chosen = np.array([known.topics, known.places])
         for number in range(ROUNDS):
-            new = _most_violated(self.cuts, point)
+            new = _most_violated(self.region, point)
             new = new[:, : max(0, MOST_CUTS - chosen.shape[1])] if number else new
             if not new.size:
                 return
@@ -109,7 +108,7 @@ class _Programme:
 
     def _solve(self, topics: Array, places: Array) -> tuple[Array, Array, Array] | None:
         """The best M under these cuts, their multipliers and their slacks."""
-        entries, slopes, constants = self.cuts.rows(topics, places)
+        entries, slopes, constants = self.region.cuts(topics, places)
         sizes = (np.abs(slopes) * self.matrix.radius.ravel()[entries]).sum(axis=1) + 1e-100
         at_start = constants + (slopes * self.start.ravel()[entries]).sum(axis=1)
         solved = scipy.optimize.linprog(
@@ -127,10 +126,10 @@ class _Programme:
         return self._point(solved.x), -solved.ineqlin.marginals * self.unit / sizes, solved.slack
 
 
-def _most_violated(cuts: Cuts, point: Array) -> Array:
+def _most_violated(region: Region, point: Array) -> Array:
     """2 x n: the topics and places of the cuts that this M breaks most, the worst first."""
     found, amounts = [], []
-    for slacks, first in zip(cuts.slacks(point), (0, len(cuts.region.shares)), strict=True):
+    for slacks, first in zip(region.slacks(point), (0, len(region.shares)), strict=True):
         most = min(NEW_CUTS, slacks.shape[1])
         worst = np.argpartition(slacks, most - 1, axis=1)[:, :most]
         topics, ranks = np.nonzero(np.take_along_axis(slacks, worst, axis=1) < -NEGLIGIBLE)
