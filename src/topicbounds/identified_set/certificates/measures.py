@@ -104,13 +104,6 @@ def _word(measure: WordMeasure, region: Region, item: int) -> Expansion:
     return Expansion.constant(bounds.clipped(0, 1))
 
 
-def _perturbation(measure: Estimate, region: Region) -> Perturbation:
-    if region.cache.get("design") is not measure.design:  # one at a time, to keep memory small
-        region.cache["regression"] = Perturbation(measure.design, region)
-        region.cache["design"] = measure.design
-    return region.cache["regression"]
-
-
 def _invariant(measure: Measure, region: Region, item: int) -> Expansion:
     """The same in every factorization, given the rank that a box proves."""
     value = measure.value(region.shares, region.topics, item)
@@ -118,41 +111,27 @@ def _invariant(measure: Measure, region: Region, item: int) -> Expansion:
     return Expansion.constant(Interval.around(value, rounding + MARGIN).widened())
 
 
-def _coefficient(measure: Coefficients, region: Region, item: int) -> Expansion:
-    regression = _perturbation(measure, region)
-    return regression.coefficient(regression.influence(item))
-
-
-def _inference(measure: Inference, region: Region, item: int) -> Expansion:
-    regression = _perturbation(measure, region)
-    influence = regression.influence(item)
-    coefficient = regression.coefficient(influence)
-    error = regression.error(influence, measure.variance)
-    if measure.side:
-        return coefficient + error.scaled(measure.side * measure.variance.critical)
-    return _ratio(coefficient, error, region)
-
-
-def _curve(measure: Curve, region: Region, item: int) -> Expansion:
-    regression, influence = _perturbation(measure, region), measure.influence(item)
-    height = regression.coefficient(influence)
-    if (variance := measure.variance) is None:
-        return height
-    return height + regression.error(influence, variance).scaled(measure.side * variance.critical)
-
-
-def _combination(measure: Combinations, region: Region, item: int) -> Expansion:
-    if not measure.design.linear:
+def _estimate(measure: Estimate, region: Region, item: int) -> Expansion:
+    """A coefficient or a combination of them; given a variance, its t or one of its limits."""
+    if isinstance(measure, Combinations) and not measure.design.linear:
         raise NoProofError("there is no proof for a combination where a statistic is a regressor")
-    return _perturbation(measure, region).coefficient(measure.influence(item))
+    regression = region.cache.get(Perturbation)  # one at a time, to keep memory small
+    if regression is None or regression.design is not measure.design:
+        regression = region.cache[Perturbation] = Perturbation(measure.design, region)
+    holder = measure if isinstance(measure, Curve | Combinations) else regression
+    influence = holder.influence(item)
+    centre = regression.coefficient(influence)
+    if not isinstance(measure, Inference | Curve) or measure.variance is None:
+        return centre
+    error = regression.error(influence, measure.variance)
+    if not measure.side:
+        return _ratio(centre, error, region)
+    return centre + error.scaled(measure.side * measure.variance.critical)
 
 
 _KINDS: dict[type, Callable[[Any, Region, int], Expansion]] = {
     MeansMeasure: _mean,
     PercentMeasure: _percent,
     WordMeasure: _word,
-    Coefficients: _coefficient,
-    Inference: _inference,
-    Curve: _curve,
-    Combinations: _combination,
+    **dict.fromkeys((Coefficients, Inference, Curve, Combinations), _estimate),
 }
