@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from topicbounds.kernels.barrier import Move, NewtonSystem, newton_move
-from topicbounds.kernels.mixing import lower_ratios, try_move
-from topicbounds.kernels.walk import sweep
+from topicbounds.kernels.mixing import lower_ratios, sweep, try_move
 
 MARGINS = 1e-11, 1e-11
 
 
-def factors(rng, size=4):
-    return rng.dirichlet([3] * size, 30), np.ascontiguousarray(rng.dirichlet([3] * 20, size).T)
+def factors(rng, size=4, documents=30):
+    shares = rng.dirichlet([3] * size, documents)
+    return shares, np.ascontiguousarray(rng.dirichlet([3] * 20, size).T)
 
 
 def central(*arrays):
@@ -21,10 +21,10 @@ def central(*arrays):
 
 
 @pytest.mark.parametrize("size", [4, 9])
-@pytest.mark.parametrize("exact_rows", [0, 40])
-def test_newton_move_solves_the_dense_system(size, exact_rows):
+@pytest.mark.parametrize("documents", [23, 30])  # the preconditioner is exact for the fewer
+def test_newton_move_solves_the_dense_system(size, documents):
     rng = np.random.default_rng(0)
-    shares, terms = factors(rng, size)
+    shares, terms = factors(rng, size, documents)
     (left, right), slack = rng.normal(size=(2, 3, size)), rng.uniform(1, 2, 3)
     duals = tuple(rng.uniform(0.5, 2, each.shape).astype(np.float32) for each in (shares, terms))
     gradient, ridge = 50 * rng.normal(size=(size, size)), 7.0
@@ -47,7 +47,7 @@ def test_newton_move_solves_the_dense_system(size, exact_rows):
 
     def solve(previous, least_leverage=0.0):
         problem = (shares, terms), MARGINS, duals, (left, right, slack), gradient
-        return newton_move(NewtonSystem(*problem, previous, ridge, 50, least_leverage, exact_rows))
+        return newton_move(NewtonSystem(*problem, previous, ridge, 50, least_leverage))
 
     assert solve(0 * exact).gain == pytest.approx(rhs @ solution, rel=0.02)
     assert solve(0 * exact, 0.02).gain == pytest.approx(rhs @ solution, rel=0.15)
@@ -65,9 +65,7 @@ def test_the_correction_keeps_a_share_near_zero_on_its_linear_course():
     shares[0] = 0.001, 0.3, 0.3, 0.399
     none = np.empty((0, 4)), np.empty((0, 4)), np.empty(0)
     problem = (shares, terms), MARGINS, central(shares, terms), none, 500 * rng.normal(size=(4, 4))
-    move, correction = newton_move(
-        NewtonSystem(*problem, np.zeros((4, 4)), 0.0, 50, 0.0, 40)
-    ).matrix
+    move, correction = newton_move(NewtonSystem(*problem, np.zeros((4, 4)), 0.0, 50, 0.0)).matrix
     move, correction = move / 1e3, correction / 1e6  # a short step, where higher orders vanish
     linear = (shares - shares @ move)[0, 0]
     straight, curved = (

@@ -22,27 +22,26 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel, part
-from topicbounds.kernels.matrices import (
-    add_outer_products,
-    multiply,
-    multiply_transposed,
-    transpose,
-)
 from topicbounds.kernels.simd import (
     ONE_VECTOR,
     WIDTH,
+    add_outer_products,
     compile_small,
     larger,
     load,
+    multiply,
+    multiply_transposed,
     padded_width,
     padded_zeros,
     store,
     total,
+    transpose,
 )
 
 _NEGLIGIBLE = 1e-15  # smaller entries would square to float32 denormals, which are slow
 _RESIDUAL_DROP = 1.5e-3  # in its square. A rougher solve lets a few constraints cut the step short.
 _LEAST_STEPS = 4
+_EXACT_ROWS = 24  # the preconditioner inverts a block of the shares with no more rows
 _CORRECTION_STEPS = 4
 _LEAST_CORRECTED = 1.0  # the sum of squared relative errors in slacks that is worth correcting
 # The parts of its diagonal that keep the preconditioner definite in float32: beside the mean of a
@@ -65,7 +64,6 @@ class NewtonSystem(NamedTuple):
     ridge: float
     iterations: int  # of conjugate gradients, at most
     least_leverage: float  # an entry with less enters the matrix only approximately
-    exact_rows: int = 24  # the preconditioner inverts a block of the shares with no more rows
 
 
 class Move(NamedTuple):
@@ -100,13 +98,13 @@ class _Room(NamedTuple):
     vectors: Array  # 14 of K x K, padded both ways
 
     @classmethod
-    def of(cls, documents: int, terms: int, size: int, exact_rows: int) -> "_Room":
-        table = padded_zeros(documents + terms + size * (4 + exact_rows + 1), size)
+    def of(cls, documents: int, terms: int, size: int) -> "_Room":
+        table = padded_zeros(documents + terms + size * (4 + _EXACT_ROWS + 1), size)
         sides = [
             _Side(rows, *np.empty((3, len(rows), size), f32), *np.empty((2, size, size), f32))
             for rows in (table[:documents], table[documents : documents + terms])
         ]
-        shape = 3 * size, max(documents, terms, exact_rows) + WIDTH + 2
+        shape = 3 * size, max(documents, terms, _EXACT_ROWS) + WIDTH + 2
         gram = table, np.empty(shape, np.uint32), np.empty(shape, f32), np.empty(3 * size, np.intp)
         vectors = padded_zeros(14 * padded_width(size), size)
         within = padded_zeros(2 * size, size)
@@ -115,9 +113,8 @@ class _Room(NamedTuple):
 
 def newton_move(system: NewtonSystem) -> Move:
     size = len(system.previous)
-    if getattr(_thread, "shape", ()) != (
-        shape := (*map(len, system.factors), size, system.exact_rows)
-    ):
+    shape = *map(len, system.factors), size
+    if getattr(_thread, "shape", ()) != shape:
         _thread.room, _thread.shape = _Room.of(*shape), shape
     move, falls = np.zeros((2, size, size)), tuple(map(np.empty_like, system.duals))
     binding = np.empty(len(system.constraints[2]))
@@ -129,7 +126,7 @@ def _newton_move(
     system: NewtonSystem, move: Array, falls: Any, binding: Array, room: _Room
 ) -> tuple[float, float, float]:
     compile_small()
-    factors, margins, duals, constraints, pull, previous, ridge, steps, least_leverage, _ = system
+    factors, margins, duals, constraints, pull, previous, ridge, steps, least_leverage = system
     size, (sides, gram, within, vectors), slack = len(previous), room, constraints[2]
     rhs, guess, solution = vectors[0], vectors[1], vectors[2]
     diagonal, rest = vectors[3], vectors[4]  # rest: the diagonal less the blocks'
@@ -160,7 +157,7 @@ def _newton_move(
         for j in range(size):
             rhs[j, i] = terms.gradient[i, j] - terms.gradient[i, i]
             guess[j, i] = previous[i, j] * (i != j)
-    _approximate_inverse(gram, diagonal, rows + 4 * size, system.exact_rows, vectors[5])
+    _approximate_inverse(gram, diagonal, rows + 4 * size, vectors[5])
 
     # ``inv(I + E)`` is ``I - E + E @ E - ...``. The second solve undoes ``E @ E`` in the shares
     # near zero, by least squares in the barrier's metric (Nocedal and Wright, section 15.6).
@@ -291,9 +288,7 @@ def _add_constraints(
 
 
 @part
-def _approximate_inverse(
-    gram: Any, diagonal: Array, spare: int, exact_rows: int, scale: Array
-) -> None:
+def _approximate_inverse(gram: Any, diagonal: Array, spare: int, scale: Array) -> None:
     """The inverse of the shares' blocks plus a diagonal, as ``scale`` less some outer products.
 
     Each row of a block adds one (Sherman-Morrison). A block with many rows is replaced by their
@@ -303,7 +298,7 @@ def _approximate_inverse(
     (table, members, loads, counts), size = gram, len(gram[3]) // 3
     chunks = table.shape[1] // WIDTH
     for block in range(size):
-        exact, own = counts[block] <= exact_rows, 2 * size + block
+        exact, own = counts[block] <= _EXACT_ROWS, 2 * size + block
         first, count = (0, counts[block]) if exact else (members.shape[1] - 1, 1)
         floor = f32(_LEAST_OWN_EXACT if exact else _LEAST_OWN)
         for chunk in range(chunks):

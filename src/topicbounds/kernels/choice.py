@@ -94,9 +94,6 @@ def _lanes(builder: Any, totals: Any, draws: Any) -> Any:
     whole = builder.fadd(halves, mix(halves, halves, [*_HIGH, *_LOW]))
     earlier = mix(halves, halves.type(0.0), [WIDTH] * GROUP + [*_LOW])
     targets = builder.fsub(builder.fmul(whole, draws), earlier)
-    passed = reduce(builder.add, (_passed(builder, each, targets) for each in running))
+    flags = (builder.fcmp_ordered("<=", each, targets) for each in running)
+    passed = reduce(builder.add, (builder.zext(each, _integers(WIDTH)) for each in flags))
     return builder.add(mix(passed, passed, _LOW), mix(passed, passed, _HIGH))
-
-
-def _passed(builder: Any, sums: Any, targets: Any) -> Any:
-    return builder.zext(builder.fcmp_ordered("<=", sums, targets), _integers(sums.type.count))

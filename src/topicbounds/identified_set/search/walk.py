@@ -13,7 +13,7 @@ from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import checkpoint
 from topicbounds.core.witness import LARGEST_MIXING, Witness
 from topicbounds.identified_set.search.problem import Problem, Search
-from topicbounds.kernels.walk import sweep
+from topicbounds.kernels.mixing import sweep
 
 
 @dataclass(frozen=True, kw_only=True)
