@@ -64,15 +64,6 @@ PLACEHOLDER = re.compile(
 )
 ENTITY = re.compile(r"&(?:amp;)*(\w{2,31}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
 
-
-class Markup(NamedTuple):
-    """Patterns given as text are in RE2's syntax, which Arrow applies to many texts at once."""
-
-    name: str
-    sign: str  # a part of every match
-    pattern: str | regex.Pattern[str]
-
-
 _ATTRIBUTE = r"""\s+[\w:-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+)"""
 _TAG = (
     r"(?i)(?:<|&lt;)(?:(?:script|style)\b[^<]*</\w+|!--[^<>]*--|!doctype[^<>]*"
@@ -96,19 +87,20 @@ _SMALL_PRINT = (
     r"All [Rr]ights [Rr]eserved\.?|Published by Elsevier[^\n]{0,100}\Z"
     r"|\(PsycI\w+ Database Record[^\n]{0,80}\Z|This article is protected by copyright\."
 )
-MARKUP = (
-    Markup("HTML tags", "<|&lt;", _TAG),
-    Markup("links", rf"://|(?i:www)\.|{_DOMAIN}|\w@\w", _LINK),
-    Markup("retweet marks", "RT @", r"\bRT @\w+"),
-    Markup(
-        "copyright notices",
+# Each kind has a sign, which is a part of every match, and then its pattern. Those given as text
+# are in RE2's syntax, which Arrow applies to many texts at once.
+MARKUP: dict[str, tuple[str, str | regex.Pattern[str]]] = {
+    "HTML tags": ("<|&lt;", _TAG),
+    "links": (rf"://|(?i:www)\.|{_DOMAIN}|\w@\w", _LINK),
+    "retweet marks": ("RT @", r"\bRT @\w+"),
+    "copyright notices": (
         r"©|&copy;|opyright|\([cC]\) ?[12]|ights [Rr]eserved|by Elsevier",
         regex.compile(
             rf"(?=[©&C(APT])(?:{_NOTICE.replace('©', '(?:©|&copy;)')}|{_SMALL_PRINT})"
             rf"(?:\s*(?:{_SMALL_PRINT}))*"
         ),
     ),
-)
+}
 
 
 def find_export(top: Sequence[Sequence[str]], titles: int) -> tuple[int, Export | None, int]:

@@ -70,10 +70,8 @@ def reading(path: object) -> Iterator[None]:
     """Put the file's name on every complaint about it. Objects in memory have none."""
     try:
         yield
-    except FileError:
-        raise
     except InputError as error:
-        if not isinstance(path, str | Path):
+        if isinstance(error, FileError) or not isinstance(path, str | Path):
             raise
         raise FileError(f"{path}: {error}", see=error.see) from None
     except _DAMAGED as error:

@@ -32,7 +32,7 @@ def require_plausible(shape: tuple[int, ...], entries: int) -> None:
 
 def read_uci(path: str | Path) -> sparse.coo_array:
     with open_text(path) as file:
-        return _coordinates(file, _sizes(file, 3))
+        return _coordinates(file)
 
 
 def read_matrix_market(path: str | Path) -> Any:
@@ -44,7 +44,7 @@ def read_matrix_market(path: str | Path) -> Any:
                 "coordinate integer general'; a pattern matrix holds none."
             )
         if banner[2] == "coordinate":
-            matrix = _coordinates(file, _sizes(file, 3))
+            matrix = _coordinates(file)
             mirrored = banner[4] == "symmetric" and matrix.shape[0] == matrix.shape[1]
             return matrix + sparse.tril(matrix, -1).T if mirrored else matrix
         rows, columns = _sizes(file, 2)
@@ -125,8 +125,8 @@ def _sizes(file: IO[str], count: int) -> list[int]:
     return [int(each) for each in fields]
 
 
-def _coordinates(file: IO[str], sizes: list[int]) -> sparse.coo_array:
-    rows, columns, promised = sizes
+def _coordinates(file: IO[str]) -> sparse.coo_array:
+    rows, columns, promised = _sizes(file, 3)
     require_plausible((rows, columns), promised)
     entries = _numbers(file, 3, promised)
     _require_numbers("row", entries[:, 0], 1, rows)

@@ -360,9 +360,8 @@ def holds_texts(path: Path) -> bool:
 
 def _records(texts: Any, notes: list[str]) -> Iterable[tuple[str | None, Any]]:
     """Each text with its id, which is None in a list."""
-    if isinstance(texts, Mapping) or (
-        isinstance(texts, pd.Series) and index_ids(texts) is not None
-    ):
+    indexed = isinstance(texts, pd.Series) and index_ids(texts) is not None
+    if indexed or isinstance(texts, Mapping):
         return ((as_text(name), text) for name, text in texts.items())
     if not isinstance(texts, str | Path):
         if not isinstance(texts, Iterable):
@@ -420,11 +419,10 @@ def _read_pdf(path: Path, notes: list[str]) -> str:
     return "\n".join(pages).replace("\r\n", "\n").replace("\ufffe", "")
 
 
-def _refuse_cut(text: object, line: int) -> None:
+def _refuse_cut(text: Any, line: int) -> None:
     """Excel counts UTF-16 units; the cut survives an export to any other format."""
-    if not (isinstance(text, str) and EXCEL_CELL_LIMIT // 2 <= len(text) <= EXCEL_CELL_LIMIT):
-        return
-    if len(text.encode("utf-16-le", "replace")) == 2 * EXCEL_CELL_LIMIT:
+    near = isinstance(text, str) and EXCEL_CELL_LIMIT // 2 <= len(text) <= EXCEL_CELL_LIMIT
+    if near and len(text.encode("utf-16-le", "replace")) == 2 * EXCEL_CELL_LIMIT:
         raise InputError(
             f"The text in line {line} has exactly {EXCEL_CELL_LIMIT:,} characters, where Excel "
             "cuts a cell off. Export the texts without going through Excel, or give a folder "

@@ -11,7 +11,7 @@ from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, make_labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import counts_from_zero
-from topicbounds.core.posterior import Component, Factors, PointFit, Posterior, point_of
+from topicbounds.core.posterior import Component, PointFit, Posterior, point_of
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.readers.files import decoding, kind_of, reading
 from topicbounds.readers.matrices import load_arrays
@@ -121,7 +121,7 @@ def _read_folder(path: Path) -> Model:
         target = StoredRun.open(path).record(0).target
         return Factorization.trusted(target.shares, target.topics, labels)
     if request.is_run or request.method == FITTING:
-        return _posterior(path, manifest, labels, inputs.reference)
+        return _posterior(path, manifest, labels, inputs)
     arrays = read_arrays(path / MODEL)
     return Factorization.trusted(arrays["shares"], arrays["topics"], labels)
 
@@ -139,14 +139,12 @@ def stored_corpus(path: Path, labels: Labels) -> Corpus | None:
     return corpus.replacing(input_rows=np.array(rows)) if labels.positional else corpus
 
 
-def _posterior(
-    path: Path, manifest: Manifest, labels: Labels, reference: Factors | None
-) -> Posterior:
+def _posterior(path: Path, manifest: Manifest, labels: Labels, inputs: StoredInputs) -> Posterior:
     record = FitsRecord.of(manifest)
     fits: tuple[Component, ...] = read_fits(path)
     if manifest.request.method == FITTING and manifest.request.sampler == ENSEMBLE and record:
         refits = (read_arrays(path / f"{x}.npz", ("draws",)) for x in record.settings["retained"])
-        fits = RefitPosterior.of(refits, StoredInputs(path).counts)
+        fits = RefitPosterior.of(refits, inputs.counts)
     elif not manifest.request.made_fits:  # a run on a supplied posterior keeps only its draws
         run = StoredRun.open(path)
         draws = ((run.record(task).target, group) for task, group in enumerate(run.outcome.groups))
@@ -156,6 +154,7 @@ def _posterior(
     )
     if len(fits) < max(record.states, 1):
         raise DamagedError("Some of its fits are missing. Repeat its command to restore them.")
+    factors = inputs.reference
     return Posterior(
         fits[: record.states],
         labels,
@@ -164,7 +163,7 @@ def _posterior(
         record.settings,
         record.diagnostics,
         record.warnings,
-        reference=None if reference is None else Factorization.trusted(*reference, labels),
+        reference=Factorization.trusted(*factors, labels) if factors else None,
     )
 
 

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -92,7 +91,7 @@ def _from_scikit_learn(model: Any, data: Any, terms: Any, documents: Any) -> Mod
     if _is(model, "NMF"):
         return _from_nmf(model, data, terms, documents)
     topics, eta = model.components_, model.topic_word_prior_
-    corpus = _training_corpus(data, terms, documents, topics.shape[1])
+    corpus = _training_corpus(data, terms, documents)
     shares = model.transform(corpus.counts, normalize=False)
     fit = from_dirichlet(shares, topics, corpus.labels, "scikit-learn", model.doc_topic_prior_, eta)
     return _weighed(fit, corpus, (topics - eta).sum())
@@ -101,7 +100,7 @@ def _from_scikit_learn(model: Any, data: Any, terms: Any, documents: Any) -> Mod
 def _from_nmf(model: Any, data: Any, terms: Any, documents: Any) -> Factorization:
     """W H with rows scaled to sum to one: the scale of each row of H moves into W."""
     components = model.components_
-    corpus, values = _weights(data, terms, documents, components.shape[1])
+    corpus, values = _weights(data, terms, documents)
     sizes = components.sum(axis=1, dtype=np.float64)
     weights = model.transform(values.astype(components.dtype)) * sizes
     if not (used := weights.sum(axis=1) > 0).any():
@@ -121,17 +120,17 @@ def _from_nmf(model: Any, data: Any, terms: Any, documents: Any) -> Factorizatio
     return Factorization.trusted(normalize_rows(shares), normalize_rows(topics), labels)
 
 
-def _weights(data: Any, terms: Any, documents: Any, width: int) -> tuple[Corpus, Any]:
+def _weights(data: Any, terms: Any, documents: Any) -> tuple[Corpus, Any]:
     """The data's labels and values. The values need not be counts, which a Corpus requires."""
     if isinstance(data, Corpus):
-        corpus = _training_corpus(data, terms, documents, width)
+        corpus = _training_corpus(data, terms, documents)
         return corpus, corpus.counts
     columns = None
     if isinstance(data, pd.DataFrame):
         data, ids = split_ids(data)
         documents, columns = ids if documents is None else documents, data.columns
     values = sparse.csr_array(as_matrix(data), dtype=np.float64, copy=True)
-    if columns is None and values.shape[1] == width:
+    if columns is None and values.shape[1] == len(terms):
         columns = terms
     values.sum_duplicates()
     if not (np.isfinite(values.data) & (values.data >= 0)).all():
@@ -139,7 +138,7 @@ def _weights(data: Any, terms: Any, documents: Any, width: int) -> tuple[Corpus,
     # Numbering the entries lets them follow the corpus's choice and order of rows and columns.
     places = values.copy()
     places.data = np.where(values.data > 0, np.arange(1, values.nnz + 1), 0)
-    corpus = _training_corpus(Corpus(places, documents, columns), terms, None, width)
+    corpus = _training_corpus(Corpus(places, documents, columns), terms, None)
     chosen = corpus.counts.astype(np.float64)
     chosen.data = values.data[corpus.counts.data - 1]
     return corpus, chosen
@@ -178,12 +177,9 @@ def _from_gensim(model: Any, data: Any, terms: Any, documents: Any) -> Posterior
         raise InputError(_NO_DATA)
     if not (isinstance(data, Corpus) or hasattr(data, "shape")):
         data = _from_bags(data, width)
-    corpus = _training_corpus(data, _model_terms(own, terms, width), documents, width)
-    counts = corpus.counts
-    bags = [
-        list(zip(counts.indices[start:end].tolist(), counts.data[start:end].tolist(), strict=True))
-        for start, end in pairwise(counts.indptr)
-    ]
+    corpus = _training_corpus(data, _model_terms(own, terms, width), documents)
+    lists = corpus.counts.tolil()
+    bags = [list(zip(*row, strict=True)) for row in zip(lists.rows, lists.data, strict=True)]
     # Inference starts from random values, and would advance the user's generator.
     seeded = copy.copy(model)
     seeded.random_state = np.random.RandomState(0)
@@ -248,10 +244,10 @@ def _added(data: Any, held: int) -> list[bool]:
     return [True] * held if data is None else [len(tokens) > 0 for tokens in data]
 
 
-def _model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...] | None:
-    """The terms that were given, or else the model's own. They may rename, but not reorder."""
+def _model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...]:
+    """The terms given, or else the model's own or numbers. They may rename, but not reorder."""
     if given is None:
-        return None if own is None else make_labels((0, n_terms), (), own).terms
+        return make_labels((0, n_terms), (), own).terms
     names = make_labels((0, n_terms), (), name_terms(None, given, (0, n_terms), [])).terms
     if own is not None and set(names) == set(own) and names != tuple(own):
         raise InputError(
@@ -261,14 +257,12 @@ def _model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...] | None:
     return names
 
 
-def _training_corpus(
-    data: Any, terms: tuple[str, ...] | None, documents: Any, width: int
-) -> Corpus:
-    """The data as a corpus whose columns are the model's ``width`` terms, in its order."""
+def _training_corpus(data: Any, terms: tuple[str, ...], documents: Any) -> Corpus:
+    """The data as a corpus whose columns are the model's terms, in its order."""
     corpus = data if isinstance(data, Corpus) else Corpus(data, documents)
     if corpus is data and documents is not None:
         corpus = _renamed(corpus, as_texts(documents))
-    paired = with_terms(corpus, terms or tuple(map(str, range(width))))
+    paired = with_terms(corpus, terms)
     if corpus is not data and not hasattr(data, "columns"):  # its columns are the model's own
         paired.labels = replace(paired.labels, notes=corpus.notes)
     return paired

@@ -21,8 +21,8 @@ def read_stm(path: Path) -> Factorization:
     from rdata.conversion import convert
     from rdata.parser import parse_data
 
-    with open_bytes(path) as file, parsing("an R data file", _REMEDY), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    quiet = warnings.catch_warnings(action="ignore")
+    with open_bytes(path) as file, parsing("an R data file", _REMEDY), quiet:
         data = file.read()
         top = parse_data(data, extension=".rda" if data.startswith(b"RDX") else ".rds").object
         saved = _pairs(top).values() if top.info.type.name == "LIST" else [top]

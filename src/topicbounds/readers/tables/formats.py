@@ -21,15 +21,8 @@ from topicbounds.core.labels import holds_names
 from topicbounds.core.metadata.dates import from_stata
 from topicbounds.core.metadata.parsing import is_blank
 from topicbounds.core.pairing import is_shuffled
+from topicbounds.readers import files
 from topicbounds.readers.exports import records_in
-from topicbounds.readers.files import (
-    encoding_notes,
-    kind_of,
-    open_bytes,
-    open_text,
-    parsing,
-    suffix,
-)
 
 Row: TypeAlias = tuple[int, list[Any]]  # the line or row number that the user sees, and the cells
 Rows: TypeAlias = Generator[Row, None, None]
@@ -55,22 +48,22 @@ def open_source(source: str | Path | pd.DataFrame, notes: list[str]) -> Source:
     """Reading its rows may add further notes."""
     if isinstance(source, pd.DataFrame):
         return Source(partial(_chunked_rows, [source]))
-    path, kind = Path(source), kind_of(source)
+    path, kind = Path(source), files.kind_of(source)
     if kind == "workbook":
         return _workbook(path, notes)
     if kind in ("parquet", "stata"):
         return Source(partial(_parquet_rows if kind == "parquet" else _stata_rows, path))
-    with open_text(path) as file:
-        notes += encoding_notes(path.name, encoding := file.encoding)
+    with files.open_text(path) as file:
+        notes += files.encoding_notes(path.name, encoding := file.encoding)
         if kind == "json":
             return Source(partial(_record_rows, partial(_json_records, path, encoding)))
         lines = [*islice(file, 10), *file.readlines(_SNIFFED_CHARACTERS)]
         if references := records_in(text := "".join(lines)):
-            with parsing(f"a {references} file"):
+            with files.parsing(f"a {references} file"):
                 text += file.read()
                 found, aliases = _bibtex(text) if references == "BibTeX" else _ris(text, references)
             return Source(partial(_record_rows, lambda: enumerate(found, 1)), aliases=aliases)
-    delimiter = _delimiter([line for line in lines if line.strip()], suffix(path))
+    delimiter = _delimiter([line for line in lines if line.strip()], files.suffix(path))
     quoting = _quoting(path, encoding, notes) if delimiter == "\t" else csv.QUOTE_MINIMAL
     # In prose a space follows the mark, so such a one divides cells only if the first one does.
     mark = re.escape(delimiter)
@@ -102,7 +95,7 @@ def _delimiter(lines: list[str], extension: str) -> str:
 
 def _quoting(path: Path, encoding: str, notes: list[str]) -> Any:
     """Tab-separated files are often written without quoting; a quotation mark is then only text."""
-    with open_text(path, encoding) as file:
+    with files.open_text(path, encoding) as file:
         reader = csv.reader(file, delimiter="\t", strict=True)
         try:
             if sum(1 for _ in reader) == reader.line_num:
@@ -111,7 +104,7 @@ def _quoting(path: Path, encoding: str, notes: list[str]) -> Any:
             if "end of data" not in str(error):
                 return csv.QUOTE_NONE
     # Quotation marks join lines. They are stray if every line is a whole row without them.
-    with open_text(path, encoding) as file:
+    with files.open_text(path, encoding) as file:
         lines = filter(str.strip, file)
         tabs = next(lines).count("\t")
         if not tabs or any(line.count("\t") != tabs or line[0] == "\t" for line in lines):
@@ -124,7 +117,7 @@ def _delimited_rows(
     path: Path, encoding: str, delimiter: str, quoting: Any, divider: re.Pattern, notes: list[str]
 ) -> Rows:
     joined: dict[bool, list[str]] = {True: [], False: []}  # lines, by whether they look like rows
-    with open_text(path, encoding) as file:
+    with files.open_text(path, encoding) as file:
         reader = csv.reader(
             file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
         )
@@ -167,13 +160,13 @@ def _are_rows(cells: list[str], divider: re.Pattern) -> bool:
 def _workbook(path: Path, notes: list[str]) -> Source:
     import openpyxl
 
-    with open_bytes(path) as file, zipfile.ZipFile(file) as archive:
+    with files.open_bytes(path) as file, zipfile.ZipFile(file) as archive:
         for member in _NOT_WORKBOOKS.keys() & archive.namelist():
             raise InputError(f"This is {_NOT_WORKBOOKS[member]}.")
     sheets, tables = {}, []
     # The warnings are about styles and extensions, which are not used.
     quiet = warnings.catch_warnings(action="ignore")
-    with open_bytes(path) as file, parsing("an Excel workbook"), quiet:
+    with files.open_bytes(path) as file, files.parsing("an Excel workbook"), quiet:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
             sheet.reset_dimensions()  # some writers record a wrong size
@@ -205,7 +198,7 @@ def _chunked_rows(frames: Iterable[pd.DataFrame]) -> Rows:
 def _parquet_rows(path: Path) -> Rows:
     from pyarrow.parquet import ParquetFile
 
-    with open_bytes(path) as file, parsing("Parquet"):
+    with files.open_bytes(path) as file, files.parsing("Parquet"):
         parquet = ParquetFile(file)
         # An index that is a range is in the file's description alone, and no batch has it.
         index = parquet.read([], use_pandas_metadata=True).to_pandas().index
@@ -225,8 +218,8 @@ def _parquet_rows(path: Path) -> Rows:
 def _stata_rows(path: Path) -> Rows:
     # Codes, not value labels: a labelled 0/1 variable enters a regression as it does in Stata.
     with (
-        open_bytes(path) as file,
-        parsing("a Stata file"),
+        files.open_bytes(path) as file,
+        files.parsing("a Stata file"),
         pd.read_stata(
             file, chunksize=1024, convert_categoricals=False, convert_dates=False
         ) as reader,
@@ -244,11 +237,11 @@ def _record_rows(records: Callable[[], Iterable[tuple[int, dict[str, Any]]]]) ->
 
 
 def _json_records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    with open_text(path, encoding) as file:
+    with files.open_text(path, encoding) as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
-            with parsing(f"JSON Lines at line {number}"):
+            with files.parsing(f"JSON Lines at line {number}"):
                 whole = line.lstrip().startswith("[")  # one array in place of a record a line
                 records = json.loads(line + file.read()) if whole else [json.loads(line)]
             for offset, record in enumerate(records):

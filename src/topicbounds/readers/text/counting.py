@@ -57,23 +57,21 @@ def count_stream(texts: Iterable[tuple[int, Text]], settings: Preparation) -> Co
             found = _frequent_phrases(lambda: (each[0] for each in replay()), terms, *limits)
             settings, blocks = replace(settings, phrases=found), replay()
         counts = _add_up(blocks, tokenizer, settings)
-    dropped = tokenizer.dropped
     terms, notes = list(tokenizer.numbers), tokenizer.notes()
     vocabulary = settings.vocabulary
     if vocabulary is None:
         exclude = {w if w in tokenizer.numbers else tokenizer.term_for(w) for w in settings.exclude}
-        chosen, lost = _choose_terms(counts, terms, settings, exclude)
-        vocabulary = tuple(chosen)
-        dropped.update(lost)
+        vocabulary, lost = _choose_terms(counts, terms, settings, exclude)
+        tokenizer.dropped.update(lost)
     columns = [tokenizer.number(term) for term in vocabulary]
     counts.resize((counts.shape[0], len(tokenizer.numbers)))
     kept = counts.tocsc()[:, columns].tocsr()  # which leaves each row in order, with no sorting
     if settings.vocabulary is not None:
-        dropped[OUTSIDE] = int(counts.sum() - kept.sum())
+        tokenizer.dropped[OUTSIDE] = int(counts.sum() - kept.sum())
         if unused := [term for term in vocabulary if tokenizer.numbers[term] >= len(terms)]:
             notes.append(f"Terms of the vocabulary that never occur: {listing(unused)}.")
     settings = replace(settings, phrases=settings.phrases or (), vocabulary=vocabulary)
-    return Counted(kept, settings, dict(+dropped), notes, reasons)
+    return Counted(kept, settings, dict(+tokenizer.dropped), notes, reasons)
 
 
 def _without_placeholders(
@@ -124,7 +122,7 @@ def _add_up(
 
 def _choose_terms(
     counts: sparse.csr_array, terms: Sequence[str], settings: Preparation, exclude: Collection[str]
-) -> tuple[list[str], dict[str, int]]:
+) -> tuple[tuple[str, ...], dict[str, int]]:
     """The kept terms in alphabetical order, and the tokens lost to each rule."""
     totals = counts.sum(axis=0, dtype=np.int64)
     spread = np.bincount(counts.indices, minlength=len(terms))
@@ -145,7 +143,7 @@ def _choose_terms(
         ranked = sorted(np.flatnonzero(kept).tolist(), key=lambda at: (-scores[at], terms[at]))
         beyond = np.isin(np.arange(len(terms)), ranked[settings.max_terms :])
         drop(f"terms beyond the top {settings.max_terms:,} by {settings.rank_by}", beyond)
-    return sorted(terms[at] for at in np.flatnonzero(kept).tolist()), lost
+    return tuple(sorted(terms[at] for at in np.flatnonzero(kept).tolist())), lost
 
 
 def _frequent_phrases(

@@ -8,7 +8,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html.entities import html5
-from re import Match
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +36,7 @@ _TURKISH = str.maketrans({"I": "\u0131", "\u0130": "i"})
 _ELIDING = ("french", "italian", "catalan")  # l'économie is two words
 _AROUND = string.punctuation.replace("&", "").replace(";", "")  # those two make HTML codes
 _MOST_CACHED = 1 << 18
-_ANY_SIGN = "|".join(each.sign for each in MARKUP)
+_ANY_SIGN = "|".join(sign for sign, _ in MARKUP.values())
 
 
 class Tokenizer(dict[str, bytes]):
@@ -100,7 +99,7 @@ class Tokenizer(dict[str, bytes]):
     def notes(self) -> list[str]:
         """On the markup that was dropped, and on languages that need the user's help."""
         notes, settings = [], self._settings
-        times = {name: self.dropped[name] for name in (*(each.name for each in MARKUP), ENTITIES)}
+        times = {name: self.dropped[name] for name in (*MARKUP, ENTITIES)}
         if found := [f"{n:,} {name[: -1 if n == 1 else None]}" for name, n in times.items() if n]:
             notes.append(
                 f"Not counted as words: {', '.join(found)}. To keep them, use --keep-markup."
@@ -168,7 +167,7 @@ def _without_markup(texts: pa.Array, dropped: Counter[str]) -> pa.Array:
     marked = pc.match_substring_regex(texts, _ANY_SIGN)
     if not len(some := texts.filter(marked)):
         return texts
-    for name, sign, pattern in MARKUP:
+    for name, (sign, pattern) in MARKUP.items():
         found = some.filter(signed := pc.match_substring_regex(some, sign))
         if isinstance(pattern, str):
             dropped[name] += pc.sum(pc.count_substring_regex(found, pattern), min_count=0).as_py()
@@ -184,7 +183,7 @@ def _without_markup(texts: pa.Array, dropped: Counter[str]) -> pa.Array:
 def _decoded(text: str) -> tuple[str, int]:
     """With a character for each code such as &amp;, and how many there were."""
 
-    def character(entity: Match[str]) -> str:
+    def character(entity: re.Match[str]) -> str:
         known = entity[1].startswith("#") or f"{entity[1]};" in html5
         return html.unescape(f"&{entity[1]};") if known else entity[0]
 
