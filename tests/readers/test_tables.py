@@ -302,6 +302,12 @@ def test_a_small_western_file_keeps_its_pound_signs(tmp_path):
     assert read_counts(counts, metadata=pay).metadata["pay"].tolist() == [12.5, 950]
 
 
+def test_a_stated_encoding_holds_where_only_the_end_of_a_long_file_needs_it(tmp_path):
+    text = "stray \x1a mark\n" + "plain words\n" * 400_000 + "płace"
+    path = write(tmp_path / "t.txt", text.encode("cp1250"))
+    assert "płace" in count_texts(path, encoding="cp1250").terms
+
+
 def test_a_later_column_called_id_wins_over_position(tmp_path):
     table = write(tmp_path / "meta.csv", "x,id\nc,2\na,0\nb,1\n")
     assert read_counts([[1], [2], [3]], metadata=table).metadata["x"].tolist() == list("abc")

@@ -163,7 +163,10 @@ def kind_of(path: str | Path) -> str:
 
 
 def encoding_of(path: str | Path) -> str:
-    """Unicode where the file is that, or else the stated code page, or else the likeliest."""
+    """Unicode where the file is that, or else the stated code page, or else the likeliest.
+
+    The stated one is no mere candidate: it would lose to UTF-8 wherever the start is all ASCII.
+    """
     with open_bytes(path) as file:
         start = file.read(_SNIFFED_BYTES)
     for signature, what in _NOT_TEXT.items():

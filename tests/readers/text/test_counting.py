@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from topicbounds import InputError, Preparation, count_texts
-from topicbounds.readers.text import counting, tokens
+from topicbounds.readers.text import counting
 from topicbounds.readers.text.stop_words import ENGLISH
 
 WORDS = ["rates", "Rate", "the", "running,", "(runs)", "a", "state", "non-farm", "jobs.", "\n"]
@@ -31,7 +31,7 @@ def test_counts_match_scikit_learn_whatever_the_block_size(documents):
     expected = peer.fit_transform(texts).toarray()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(counting, "_BLOCK_CHARACTERS", 24)
-        patch.setattr(tokens, "_MOST_CACHED", 3)
+        patch.setattr(counting, "_MOST_CACHED", 3)
         corpus = count_texts(texts)
     assert corpus.terms == tuple(peer.get_feature_names_out())
     assert np.array_equal(corpus.counts.toarray(), expected)

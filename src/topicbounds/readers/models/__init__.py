@@ -1,1 +1,1 @@
-"""Fitted models, with a file for each program that makes them."""
+"""Fitted models: our own files, other programs' files, and other libraries' objects."""

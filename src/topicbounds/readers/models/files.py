@@ -13,11 +13,10 @@ from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import counts_from_zero
 from topicbounds.core.posterior import Component, PointFit, Posterior, point_of
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
+from topicbounds.readers.counts import load_arrays
 from topicbounds.readers.files import decoding, kind_of, reading
-from topicbounds.readers.matrices import load_arrays
-from topicbounds.readers.models import mallet, stm
 from topicbounds.readers.models.alignment import Model, relabelled
-from topicbounds.readers.models.two_tables import read_two_tables
+from topicbounds.readers.models.exported import read_mallet_state, read_stm, read_two_tables
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.readers.vocabulary import Vocabulary, name_terms
@@ -69,13 +68,13 @@ def read_model(
 def _read(path: Any, shares: Any, id_column: str | None) -> Model:
     kind = "folder" if isinstance(path, Path) and path.is_dir() else kind_of(path)
     if kind == "MALLET state":
-        return mallet.read_state(path, shares)
+        return read_mallet_state(path, shares)
     if kind == "pickle":
         raise InputError(
             "This is a pickle, which could run code if opened. Load it yourself in Python and "
             "pass the object to topicbounds.import_model."
         )
-    readers = {"folder": _read_folder, "npz": _read_file, "npy": _read_file, "R data": stm.read_stm}
+    readers = {"folder": _read_folder, "npz": _read_file, "npy": _read_file, "R data": read_stm}
     if kind in readers and shares is None:
         return readers[kind](path)
     if kind in readers and kind != "npy":
