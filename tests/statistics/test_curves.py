@@ -47,3 +47,13 @@ def test_a_curve_has_rows_only_in_focus():
 def test_a_curve_that_is_not_defined_is_refused_with_the_reason(formula):
     with pytest.raises(tb.InputError, match="A curve needs"):
         bind(formula, MODEL, "curve(x)")
+
+
+@pytest.mark.parametrize("dummies", ["i(firm)", "i(year, ref=1991)"])
+def test_a_spline_can_stand_beside_indicators(dummies):
+    column = dummies[2:6]
+    found, expected = (
+        fitted_curves(bind(f"entropy ~ bs(x, df=4) + {term}", MODEL))[0]
+        for term in (dummies, f"C({column})")
+    )
+    np.testing.assert_allclose(*(x.values(MODEL.shares, MODEL.topics) for x in (found, expected)))

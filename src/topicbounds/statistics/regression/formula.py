@@ -57,11 +57,10 @@ class StandIns:
 
     formulaic keeps columns and functions in one namespace, so that a column called ``log``, ``C``
     or ``Intercept`` would hide something of its own; and its ``lag`` knows nothing of time or
-    panels. Without a time column, ``lag`` is left to it, and takes the rows as they come.
+    panels.
     """
 
-    def __init__(self, timed: bool) -> None:
-        self._timed = timed
+    def __init__(self) -> None:
         self.names: dict[str, str] = {}  # the stand-in of each column and shift
         self.shifts: dict[str, Shift] = {}  # by spelling, each after those that it needs
         self._written: dict[str, str] = {}  # the user's words for each piece of our code
@@ -114,7 +113,7 @@ class StandIns:
         function = self._function(node)
         if isinstance(node, ast.Attribute) and self._name(node.value) in _MODULES:
             return ast.Attribute(ast.Name(self._name(node.value)), node.attr)
-        if isinstance(node, ast.Name) or function == "diff" or (function == "lag" and self._timed):
+        if isinstance(node, ast.Name) or function in SHIFTS:
             name = self._shift(node, categories) if function else self._name(node)
             inputs[name] = inputs.get(name, True) and categories
             return ast.Name(self.lookup(name).factor.expr)
@@ -196,7 +195,7 @@ class Terms:
         self._data_factors = [factor for factor in factors if factor.expr not in self.statistics]
         if not self.statistics:
             raise self._nothing_moves()
-        self.stand_ins = StandIns(timed)
+        self.stand_ins = StandIns()
         # A statistic enters as a column of ones, so its interactions are coded as any number's.
         self.codes = {spelling: self.stand_ins.lookup(spelling) for spelling in self.statistics}
         self.codes |= {factor.expr: self.stand_ins.code(factor) for factor in self._data_factors}

@@ -34,7 +34,7 @@ class Known:
         metadata = self.model.metadata
         if unit := regression.unit:
             yield self._by((unit,), f"the panel's unit is {unit}")
-        used = Terms(regression.formula, metadata, timed=True).categories()
+        used = Terms(regression.formula, metadata).categories()
         joined = {tuple(keys): x for x, keys in self.model.labels.joined_on.items() if x in used}
         for keys, name in joined.items():
             if set(keys) <= set(metadata.columns):

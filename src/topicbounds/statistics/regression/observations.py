@@ -65,7 +65,7 @@ class Observations:
 
     def __init__(self, regression: "Regression", model: Factorization) -> None:
         grouping, time, where = regression.grouping, regression.time_column, regression.where
-        self.terms = terms = Terms(regression.formula, model.metadata, timed=time is not None)
+        self.terms = terms = Terms(regression.formula, model.metadata)
         if terms.all_shares and grouping.periods:
             raise InputError("`shares` as controls cannot be aggregated. Name each: share(0) + ...")
         others = [name for names in terms.effects for name in names]

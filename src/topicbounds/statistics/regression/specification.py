@@ -149,7 +149,7 @@ class Regression(Statistic):
         if terms.all_shares:  # they sum to one, so a constant stands in for the last
             design = replace(design, share_controls=len(model.topics) - spans_constant(design))
             require_independent(design, items, labels.terms, model)
-        notes = [observed.panel.note] if self.time_column and terms.has_shifts else []
+        notes = [observed.panel.note] if terms.has_shifts else []
         if self.aggregate is not None and self.weights:
             notes.append(
                 f"Each group's means are weighted by {self.weights!r}, and the group then has the "

@@ -92,8 +92,9 @@ class Coder:
         bases = [] if ref is None else list(map(as_text, ref if isinstance(ref, list) else [ref]))
         for base in (each for each in bases if each not in levels):
             raise InputError(f"The sample has no base level {base!r}. {suggestion(base, levels)}")
-        if ref is None and self._spans(values[:, None]):
-            bases = [levels[codes[values != 0].min(initial=len(levels) - 1)]]
+        real = slice(-len(self.table), None)  # a prediction puts other rows before these
+        if ref is None and self._spans(values[real, None]):
+            bases = [levels[codes[real][values[real] != 0].min(initial=len(levels) - 1)]]
         return {x: values * (codes == at) for at, x in enumerate(levels) if x not in bases}
 
 
@@ -154,6 +155,13 @@ class Variables:
             column = column.astype(float) if isinstance(value, float) else column
             table[name] = column.where(table.index >= size, value)
         matrix = self._coder.computed(self._spec, table)[0]
+        for each in self.regressors:
+            if not np.allclose(matrix[size:, each.place], each.data):
+                raise InputError(
+                    f"{each.term} depends on other documents, so it has no value to predict at. "
+                    "Use center() or scale(), or write the number out.",
+                    see="--predict",
+                )
         return matrix[:size].T[[each.place for each in self.regressors]]
 
     def _outcome(self) -> Variable:
@@ -194,11 +202,11 @@ class Variables:
         statistics = tuple(f.expr for f in term.factors if f.expr in terms.statistics)
         names = [terms.stand_ins.as_written(spec.column_names[at]) for at in places]
         for row, at in np.argwhere(~np.isfinite(values[:, places]))[:1]:
-            remedy, see = "Correct the metadata, or filter such documents out.", "--where"
-            if terms.has_shifts and not terms.stand_ins.shifts:
-                remedy, see = "A lag needs a time column.", "--time"
-            value, document = values[row, places[at]], self._sample.index[row]
-            raise InputError(f"{names[at]} is {value} for document {document!r}. {remedy}", see=see)
+            raise InputError(
+                f"{names[at]} is {values[row, places[at]]} for document "
+                f"{self._sample.index[row]!r}. Correct the metadata, or filter such documents out.",
+                see="--where",
+            )
         levels = (self._levels(term, spec.column_names[at]) for at in places)
         return [
             Variable(name, _spelling(term), values[:, at], statistics, own, at)
@@ -248,10 +256,8 @@ class Variables:
         grid = np.unique(self._sample[name].to_numpy(np.float64))
         if len(grid) > GRID_POINTS:
             grid = np.linspace(grid[0], grid[-1], GRID_POINTS)
-        table = self._coder.table.iloc[[0] * len(grid)].reset_index(drop=True)
-        table[self._terms.stand_ins.names[name]] = grid
-        places = self._spec.term_indices[self._coded(term)]
-        basis = self._coder.computed(self._spec, table)[0][:, places]
+        table = pd.DataFrame({self._terms.stand_ins.names[name]: grid})
+        basis = self._coder.computed(self._spec.subset([self._coded(term)]), table)[0]
         defined = np.isfinite(basis).all(axis=1)
         rows = tuple(map(tuple, basis[defined].tolist()))
         function = self._terms.codes[term.factors[0].expr].function
