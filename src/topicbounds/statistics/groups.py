@@ -55,8 +55,7 @@ class PercentMeasure(Measure):
 
     def values(self, shares: Array, topics: Array) -> Array:
         means = self.means.values(shares, topics)
-        others = np.concatenate([means[: self.base], means[self.base + 1 :]])
-        return 100 * (others / _positive(means[self.base]) - 1)
+        return 100 * (np.delete(means, self.base) / _positive(means[self.base]) - 1)
 
     def gradient(self, shares: Array, topics: Array, item: int) -> Gradient:
         means, group = self.means.values(shares, topics), item + (item >= self.base)

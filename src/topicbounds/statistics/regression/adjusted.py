@@ -71,8 +71,8 @@ class Dependence:
         return np.square(np.bincount(self.codes, values)).sum() - values @ values
 
 
-class Terms:
-    """One coefficient's terms under one dependence: the ``factors`` on their squares, their
+class Squares:
+    """One coefficient's squared terms under one dependence: the ``factors`` on them, their
     ``degrees`` of freedom, and whether it ``rests_on_one`` group, which shows no residual."""
 
     def __init__(
@@ -123,11 +123,11 @@ class Adjusted(Variance):
     regressors: FixedPart
     dependences: tuple[Dependence, ...]
 
-    def terms(self, influence: Array, moving: Array | None = None) -> list[Terms]:
+    def terms(self, influence: Array, moving: Array | None = None) -> list[Squares]:
         """For each dependence, and then for the overlap of each later one with the first."""
         key = hash(influence.tobytes()) if moving is None else None
         if (found := self._kept.get(key)) is None:
-            found = [Terms(each, influence, self.regressors, moving) for each in self._parts]
+            found = [Squares(each, influence, self.regressors, moving) for each in self._parts]
             if moving is None and len(self._kept) * len(influence) < _KEPT:
                 self._kept[key] = found
         return found
@@ -176,7 +176,7 @@ class Adjusted(Variance):
         return " and ".join(parts) or "HC2"
 
     @cached_property
-    def _kept(self) -> dict[int | None, list[Terms]]:
+    def _kept(self) -> dict[int | None, list[Squares]]:
         return {}
 
     @cached_property

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, stdtrit
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import listing
-from topicbounds.statistics.regression.adjusted import Adjusted, Dependence, Terms
+from topicbounds.statistics.regression.adjusted import Adjusted, Dependence, Squares
 from topicbounds.statistics.regression.estimates import Inference
 from topicbounds.statistics.regression.fixed_effects import nested, overlap
 from topicbounds.statistics.regression.groupings import Known
@@ -205,7 +205,7 @@ class _Chooser:
 
     def _resting_on_one(self, dependence: Dependence) -> list[tuple[int, int]]:
         part = self.designs[0].fixed_part
-        terms = {x.place: Terms(dependence, x.influence, part, x.moving) for x in self._scores(1)}
+        terms = {x.place: Squares(dependence, x.influence, part, x.moving) for x in self._scores(1)}
         rows = [row for (_, row), each in terms.items() if each.rests_on_one]
         return list(product(range(len(self.designs)), rows))
 

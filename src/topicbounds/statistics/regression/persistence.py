@@ -28,12 +28,7 @@ class Persistence(NamedTuple):
     seen: float
     inflation: float  # of the variance, over that with independent periods
     evidence: float  # that the residuals are not white noise
-    observations: float  # the effective number, of what moves slowly in the residuals
-
-    @property
-    def too_strong(self) -> bool:
-        few = self.observations < LEAST_OBSERVATIONS or self.seen < 0.75
-        return self.evidence > CLEAR and self.inflation > 2 and few
+    too_strong: bool  # for any test to be valid
 
 
 def persistence(periods: Array, influence: Array, residuals: Array, root: Array) -> Persistence:
@@ -58,8 +53,11 @@ def persistence(periods: Array, influence: Array, residuals: Array, root: Array)
         part, lagged, shown = _slow_part(np.bincount(periods, influence * residuals), 0 * errors)
         of_scores = _cosines(_spectrum(np.append(1, part * lagged[1:] * (shown > CLEAR))))[0]
         cosines = min(cosines, max(of_scores, usual))
+    # The effective number of observations of what moves slowly in the residuals.
     observations = count * own[0] / max(_spectrum(slow * own)[0], 1e-9 * own[0])
-    return Persistence(cosines, seen, spectrum[0] / products[0], evidence, observations)
+    inflation, few = spectrum[0] / products[0], observations < LEAST_OBSERVATIONS or seen < 0.75
+    too_strong = evidence > CLEAR and inflation > 2 and few
+    return Persistence(cosines, seen, inflation, evidence, too_strong)
 
 
 def merged(periods: Array) -> Array:
