@@ -55,8 +55,8 @@ def contrast_weights(expression: str, coefficients: Estimate) -> dict[str, float
         names = [term, re.sub(r"\bC\(([^(),]*)\)", r"\1", term)] * (terms.count(term) == 1)
         for name in (*names, item.replace("[T.", "["), item):
             parts = plain(name).split(":")
-            spellings |= dict.fromkeys(map(":".join, permutations(parts[:4])), item)
-            spellings[plain(name)] = item
+            orders = permutations(parts) if len(parts) <= 4 else [tuple(parts)]
+            spellings |= dict.fromkeys(map(":".join, orders), item)
     known = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
     source = re.sub(
         rf"(?<![\w:.\[])(?:{known})(?![\w:.\[(])",

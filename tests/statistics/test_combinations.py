@@ -1,11 +1,11 @@
-"""The weights of predictions, against the outcome's means in groups."""
+"""The weights of contrasts and predictions."""
 
 import numpy as np
 import pytest
 
 import topicbounds as tb
 from tests.statistics.catalogue import small_model
-from topicbounds.statistics.regression.combinations import predictions
+from topicbounds.statistics.regression.combinations import contrast_weights, predictions
 
 MODEL = small_model()
 
@@ -32,3 +32,9 @@ def test_a_centred_column_gives_the_same_predictions():
 def test_a_term_that_moves_with_the_other_documents_is_refused(term):
     with pytest.raises(tb.InputError, match="other documents"):
         predicted(f"entropy ~ {term}", "x")
+
+
+def test_a_long_interaction_does_not_take_the_name_of_its_start():
+    slopes = tb.Regression("entropy ~ x:z:size:y + x:z:size:y:treated").measures(MODEL)[0]
+    for item in slopes.items:
+        assert contrast_weights(item, slopes) == {item: 1}
