@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import topicbounds as tb
-from topicbounds.cli.main import COMMANDS, main
+from topicbounds.cli.commands import COMMANDS
+from topicbounds.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,7 +7,8 @@ import pytest
 
 import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_posterior, write_inputs
-from topicbounds.cli.main import COMMANDS, main
+from topicbounds.cli.commands import COMMANDS
+from topicbounds.cli.main import main
 
 
 @pytest.fixture

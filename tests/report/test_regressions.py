@@ -8,7 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import topicbounds as tb
-from topicbounds.cli.running import show
+from topicbounds.cli.run import show
 from topicbounds.report.curves import curve_figures, event_figures
 from topicbounds.report.methods import methods_paragraph
 from topicbounds.results.text import height

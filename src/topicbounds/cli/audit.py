@@ -1,47 +1,21 @@
 """``topicbounds audit``: does my result hold?"""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import Any
 
 import topicbounds as tb
-from topicbounds.cli.inputs import add_input_options, read_inputs
-from topicbounds.cli.question import add_question_options, read_statistics
-from topicbounds.cli.running import add_running_options, given, open_execution, show_summary
-from topicbounds.cli.terminal import say, tell
+from topicbounds.cli.arguments import open_execution, read_statistics
+from topicbounds.cli.flags import given
+from topicbounds.cli.inputs import read_inputs
+from topicbounds.cli.terminal import say, show_summary, tell
 from topicbounds.core.errors import InputError
+from topicbounds.readers.files import decoding
+from topicbounds.readers.tables.metadata import mark_codes
+from topicbounds.statistics.regression.formula import coded_in
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_running_options(parser)
-    add_question_options(parser, statistics=False)
-    parser.set_defaults(seed=None)  # that of any earlier refits, so that they serve again
-    add = parser.add_argument_group("further questions").add_argument
-    add("--contrast", action="append", metavar="SUM", help='of coefficients, such as "x + x:z"')
-    add("--predict", metavar="COLUMN[,COLUMN]", help="give the outcome along these regressors")
-    add = parser.add_argument_group("the refits").add_argument
-    add("--topics", type=int, metavar="K", help="their number (default: the model's, or chosen)")
-    add("--add-fit", action="append", metavar="FILE", help="a further fit of yours; repeatable")
-    add("--refits", type=int, metavar="N", help="independent fits (default: 24 to 96)")
-    add(
-        "--nearby",
-        type=_sizes,
-        metavar="K,K|none",
-        help="other numbers of topics to try (default: a fifth fewer and a fifth more)",
-    )
-    add("--sample", type=int, metavar="N", help="fit the topics to N documents; estimate on all")
-    add("--no-exact", action="store_true", help="skip the identified set")
-    add("--lengths", metavar="COLUMN", help="of the documents, for a --model that has no counts")
-    add_input_options(parser)
-
-
-def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.readers.files import decoding
-    from topicbounds.readers.tables.metadata import mark_codes
-    from topicbounds.statistics.regression.formula import coded_in
-
+def audit(arguments: argparse.Namespace) -> None:
     if not arguments.regress:
         raise InputError('Give a regression to audit, such as --regress "shares ~ party".')
     regressions = read_statistics(arguments)
@@ -66,10 +40,10 @@ def execute(arguments: argparse.Namespace) -> None:
             **options,
             **vars(execution),
         )
-    show(result, arguments.out)
+    show_audit(result, arguments.out)
 
 
-def show(result: tb.Audit, out: Path) -> None:
+def show_audit(result: tb.Audit, out: Path) -> None:
     """Print the gist, with warnings and notes on stderr, and write the report."""
     show_summary(result.in_brief())
     if not (result.stored.has_counts or all(x.coding for x in result.stored.regressions)):
@@ -77,10 +51,3 @@ def show(result: tb.Audit, out: Path) -> None:
     page = out / tb.write_report(result).name
     print(f"\nEvery step is in {out / 'audit.csv'}, and the report is {page}.")
     say(result.stored.disclosure)
-
-
-def _sizes(text: str) -> list[int]:
-    try:
-        return [] if text == "none" else [int(each) for each in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError("write numbers, such as 15,25, or none") from None

@@ -1,36 +1,24 @@
-"""topicbounds count: write a count table, with its metadata and settings beside it."""
-
-from __future__ import annotations
+"""Counting texts as the flags say, and ``count``, which writes the table that results."""
 
 import argparse
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from topicbounds.cli.inputs import add_table_options, add_text_options, read_texts
+import topicbounds as tb
+from topicbounds.cli.flags import PREPARATION_OPTIONS, refuse, table_options
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating, require_new
-
-if TYPE_CHECKING:
-    from topicbounds.readers.texts import CountedTexts
+from topicbounds.core.spreadsheet import escape, write_csv, write_rows
+from topicbounds.readers.files import decoding, existing
+from topicbounds.readers.texts import CountedTexts
+from topicbounds.readers.vocabulary import words_of
 
 MOST_WIDE_CELLS = 500_000_000  # a gigabyte of mostly zeros
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("input", metavar="TEXTS", help="a table with a column of texts, or a folder of texts")
-    add("--out", required=True, type=Path, metavar="COUNTS.csv", help="the count table to write")
-    add("--long", action="store_true", help="write a row for each document and term")
-    add_table_options(add)
-    add("--vocabulary", metavar="FILE", help="count only these terms, one a line")
-    add_text_options(parser)
-
-
-def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.core.spreadsheet import write_csv
-
+def count(arguments: argparse.Namespace) -> None:
     out = arguments.out
     if out.suffix.lower() != ".csv":
         raise InputError(f"The counts are written as CSV, so --out must end in .csv, unlike {out}.")
@@ -52,8 +40,6 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _write_counts(corpus: CountedTexts, path: Path, long: bool) -> None:
-    from topicbounds.core.spreadsheet import escape, write_rows
-
     counts, width = corpus.counts, len(corpus.terms)
     if not long and len(corpus.documents) * width > MOST_WIDE_CELLS:
         raise InputError(
@@ -100,3 +86,34 @@ def _summary(corpus: CountedTexts) -> Iterator[str]:
         yield from (f"{count:>14,}  {reason}" for reason, count in corpus.dropped_tokens.items())
     if corpus.labels.dropped:
         yield f"Documents left out for having no counted words: {listing(corpus.labels.dropped)}"
+
+
+def read_texts(arguments: argparse.Namespace, model: Any = None) -> CountedTexts:
+    """They are counted as those of the ``model`` were, unless options say otherwise."""
+    pairs = [each.split("=", 1) for each in arguments.select or ()]
+    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError("Write --select as COLUMN=VALUE, at most once for each column.")
+    with decoding(arguments.encoding):
+        preparation = _preparation(arguments, model)
+    rows = {"select": dict(pairs), "merge": arguments.merge or (), "split": arguments.split}
+    options = table_options(arguments) | rows
+    return tb.count_texts(Path(arguments.input), preparation, text_column=arguments.text, **options)
+
+
+def _preparation(arguments: argparse.Namespace, model: Any) -> Any:
+    """A ``Preparation``, or the model itself where its own will do."""
+    if arguments.settings is not None:
+        refuse([*PREPARATION_OPTIONS, "vocabulary"], arguments, "saved --settings")
+        return tb.Preparation.load(existing(arguments.settings))
+    values = {name: getattr(arguments, name) for name in (*PREPARATION_OPTIONS, "vocabulary")}
+    given = {name: value for name, value in values.items() if value is not None}
+    for name in given.keys() & {"stop_words", "exclude", "vocabulary"}:
+        words = [] if given[name] == "none" else words_of(given[name], [])
+        if name != "vocabulary":  # such lists are often typed several to a line
+            words = " ".join(words).replace(",", " ").split()
+        given[name] = tuple(filter(None, words))
+    covered = model and set(model.terms) <= set(given.get("vocabulary", model.terms))
+    if model and covered and given.keys() <= {"vocabulary"}:
+        return model
+    stem = not given.pop("no_stem", False)
+    return tb.Preparation(stem=stem, **given)

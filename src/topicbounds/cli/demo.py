@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import topicbounds as tb
-from topicbounds.cli.audit import show
 from topicbounds.cli.terminal import ProgressLine
 
 FORMULA = "herfindahl ~ spoken + republican + year"
@@ -33,14 +32,7 @@ tb.bounds(tb.Factorization(shares, shares), "herfindahl", search=tb.Direct(start
 """
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--out", type=Path, default=Path("demo"), metavar="DIR", help="(default: demo)")
-    add("--workers", type=int, metavar="N", help="threads (default: every core)")
-    add("--quiet", action="store_true", help="show no progress")
-
-
-def execute(arguments: argparse.Namespace) -> None:
+def demo(arguments: argparse.Namespace) -> None:
     print(QUESTION, flush=True)  # something to read while the libraries load
     with ExitStack() as stack:
         if arguments.workers != 1:
@@ -51,11 +43,12 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _run(out: Path, workers: int | None, progress: ProgressLine) -> None:
+    from topicbounds.cli.audit import show_audit
     from topicbounds.readers.datasets import state_of_the_union
 
     corpus, audit = state_of_the_union(), out / "audit"
     result = tb.audit(corpus, FORMULA, topics=TOPICS, out=audit, workers=workers, progress=progress)
-    show(result, audit)
+    show_audit(result, audit)
     _write_data(corpus, out)
     print(_next_steps(out))
 

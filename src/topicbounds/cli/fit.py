@@ -1,38 +1,34 @@
-"""``topicbounds fit``: fit the topics once, and keep the fits for any number of questions."""
+"""``fit`` and ``score``, which each save a model in a workspace for any number of questions."""
 
 import argparse
 import shlex
 
 import topicbounds as tb
-from topicbounds.cli.inputs import add_input_options, read_inputs
-from topicbounds.cli.modelling import FIT_OPTIONS, add_fit_options, read_fit_plan
-from topicbounds.cli.running import add_running_options, given, open_execution
+from topicbounds.cli.arguments import open_execution, read_fit_plan
+from topicbounds.cli.flags import FIT_OPTIONS, given
+from topicbounds.cli.inputs import read_corpus, read_fitted, read_inputs
 from topicbounds.cli.terminal import say, tell
+from topicbounds.core.errors import InputError
+from topicbounds.core.subsets import filtered, without_unused_terms
+from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.prior import prior_warnings, recorded_prior
+from topicbounds.fit.usage import dead_topic_warnings
+from topicbounds.readers.files import reading
+from topicbounds.results.wording import counted, number
+from topicbounds.workflows.fit import save_ensemble, save_fits, save_model
+from topicbounds.workflows.score import score_corpus, unknown_share
 
 WORKSPACE = (
     "This folder is your workspace: it keeps the ids, the word counts and every other column, so "
     "do not publish it. An audit's folder keeps only the columns that it uses."
 )
+_MOSTLY_UNKNOWN = (
+    "Most words are not among the model's terms, so the shares rest on few. Check that the "
+    "documents are of the model's kind, and were counted alike."
+)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--where", metavar="FILTER", help='only these documents: "year < 2001"')
-    parser.epilog = (
-        "By default this saves an audit's refits and their consensus. With --fits 1, a stated "
-        "prior or another option of a sampler, it saves that sampler's fits and the best of them."
-    )
-    add_running_options(parser)
-    add_fit_options(parser)
-    add_input_options(parser, model=False)
-
-
-def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.core.subsets import filtered, without_unused_terms
-    from topicbounds.fit.number_of_topics import CHOSEN
-    from topicbounds.fit.prior import prior_warnings
-    from topicbounds.fit.usage import dead_topic_warnings
-    from topicbounds.workflows.fit import save_ensemble, save_fits
-
+def fit(arguments: argparse.Namespace) -> None:
     corpus = read_inputs(arguments).corpus
     assert corpus is not None
     if arguments.where is not None:
@@ -62,9 +58,6 @@ def execute(arguments: argparse.Namespace) -> None:
 def _size(posterior: "tb.Posterior") -> str:
     import numpy as np
 
-    from topicbounds.fit.prior import recorded_prior
-    from topicbounds.results.wording import counted, number
-
     settings, priors = posterior.settings, []
     for name in ("alpha", "eta"):
         values = np.ravel(recorded_prior(posterior, name))
@@ -76,3 +69,22 @@ def _size(posterior: "tb.Posterior") -> str:
         f"{counted(settings['topics'], 'topic')} to {len(posterior.documents):,} documents and "
         f"{len(posterior.terms):,} terms, with {' and '.join(priors)}."
     )
+
+
+def score(arguments: argparse.Namespace) -> None:
+    if arguments.input is None or arguments.model is None:
+        raise InputError("Give the new counts or texts, and a fitted model with --model.")
+    model = read_fitted(arguments)
+    corpus = read_corpus(arguments, model)
+    if arguments.where is not None:
+        corpus = filtered(corpus, arguments.where)
+    with reading(f"{arguments.input} and {arguments.model}"):
+        scored, known = score_corpus(model, corpus, arguments.alpha)
+    save_model(scored, known, arguments.out)
+    tell("Note", scored.notes)
+    tell("Warning", [_MOSTLY_UNKNOWN] * bool(unknown_share(corpus, known) > 1 / 2))
+    scores = f"Scored {len(scored.documents):,} documents under {len(scored.topics)} topics."
+    print(f"{scores} Their shares are in {arguments.out / 'shares.csv'} and model.npz.")
+    say(WORKSPACE, "")
+    folder = shlex.quote(str(arguments.out))
+    print(f"Next: topicbounds audit --model {folder} --regress FORMULA --out DIR")

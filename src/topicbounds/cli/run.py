@@ -1,47 +1,38 @@
-"""``topicbounds run``: from counts, texts or a fit to ranges."""
-
-from __future__ import annotations
+"""``run`` and ``profile``: from counts, texts or a fit to ranges."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import topicbounds as tb
-from topicbounds.cli import modelling
-from topicbounds.cli import question as asking
-from topicbounds.cli.inputs import Inputs, add_input_options, read_inputs
-from topicbounds.cli.modelling import DRAWING, FIT_OPTIONS, RESTART_OPTIONS, note_ignored
-from topicbounds.cli.running import add_running_options, given, open_execution, show
-from topicbounds.cli.terminal import tell
+from topicbounds.cli.arguments import (
+    note_ignored,
+    open_execution,
+    read_fit_plan,
+    read_restarts,
+    read_restrictions,
+    read_statistics,
+    require_question,
+    required_topics,
+)
+from topicbounds.cli.flags import DRAWING, FIT_OPTIONS, RESTART_OPTIONS, given
+from topicbounds.cli.inputs import Inputs, read_inputs
+from topicbounds.cli.terminal import say, show_summary, tell
 from topicbounds.core.errors import InputError
-
-if TYPE_CHECKING:
-    from topicbounds.workflows.pipeline import Question
+from topicbounds.core.posterior import PointFit, point_of
+from topicbounds.results.cautions import audit_command
+from topicbounds.results.wording import counted
+from topicbounds.store.delivery import stale_report
+from topicbounds.workflows.bounds import run_posterior
+from topicbounds.workflows.likelihood import PROFILE_RESTARTS, run_sample
+from topicbounds.workflows.pipeline import Question
 
 MANY_SEARCHES = 2_000
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_running_options(parser)
-    asking.add_question_options(parser)
-    modelling.add_fit_options(parser)
-    add = parser.add_argument_group("the method").add_argument
-    algorithms = "the paper's Algorithm 1 (default) or 2"
-    add("--method", choices=("posterior", "sample"), default="posterior", help=algorithms)
-    add("--search", choices=("direct", "restarts", "walk"), help="(default: direct)")
-    add("--starts", choices=("random", "posterior"), help="of the sample method (default: random)")
-    add("--prior", action="store_true", help="add the range under the prior alone")
-    add("--tighten", action="store_true", help="narrow every outer range, not only open signs")
-    modelling.add_restart_options(parser, "120")
-    asking.add_restriction_options(parser)
-    add_input_options(parser)
-
-
-def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.workflows.bounds import run_posterior
-    from topicbounds.workflows.likelihood import run_sample
-
+def run(arguments: argparse.Namespace) -> None:
     question, inputs = _question(arguments), read_inputs(arguments)
     notes = getattr(inputs.model or inputs.corpus, "notes", ())
     tell("Note", notes)
@@ -58,8 +49,6 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _suggest_audit(result: tb.Bounds, out: Path) -> None:
     """The verdict is stored, so its command names no folder. This one can be pasted."""
-    from topicbounds.results.cautions import audit_command
-
     places = (result.rows["measure"][at] for at, x in result.verdict_by_row.items() if x.advice)
     measures = (each for at in places if (each := result.run.measures[at]).focus)
     commands = (audit_command(result.run, x, str(out), str(out / "audit")) for x in measures)
@@ -68,10 +57,8 @@ def _suggest_audit(result: tb.Bounds, out: Path) -> None:
 
 
 def _question(arguments: argparse.Namespace) -> Question:
-    from topicbounds.workflows.pipeline import Question
-
-    statistics, sample = asking.read_statistics(arguments), arguments.method == "sample"
-    restrictions = asking.read_restrictions(arguments)
+    statistics, sample = read_statistics(arguments), arguments.method == "sample"
+    restrictions = read_restrictions(arguments)
     if sample and (restrictions or arguments.prior or arguments.search in ("direct", "walk")):
         raise InputError(
             "The sample method uses restarts, and takes no restrictions or --prior. Leave "
@@ -79,7 +66,7 @@ def _question(arguments: argparse.Namespace) -> Question:
         )
     name = arguments.search or ("direct" if arguments.restarts is None else "restarts")
     if sample or name == "restarts":
-        search: Any = modelling.read_restarts(arguments)
+        search: Any = read_restarts(arguments)
     else:
         note_ignored(arguments, RESTART_OPTIONS, f"The search is {name}")
         search = tb.Direct() if name == "direct" else tb.Walk()
@@ -97,9 +84,9 @@ def _starts(
     fitting = start is None and arguments.starts == "posterior"
     ignored = ("draws",) if fitting else DRAWING
     note_ignored(arguments, ignored, "The sample method takes one start a restart")
-    n_topics = modelling.required_topics(arguments) if start is None else arguments.topics
+    n_topics = required_topics(arguments) if start is None else arguments.topics
     if fitting:
-        start = modelling.read_fit_plan(arguments, inputs.corpus).with_options(draws=restarts.count)
+        start = read_fit_plan(arguments, inputs.corpus).with_options(draws=restarts.count)
     elif isinstance(start, tb.Posterior) and arguments.starts != "posterior":
         start = start.mean()
     return inputs.corpus, n_topics, start
@@ -113,7 +100,7 @@ def _source(arguments: argparse.Namespace, inputs: Inputs, search: str) -> Any:
         targets = len(source.documents) * getattr(source, "draws", 1)
     else:
         assert inputs.corpus is not None
-        source = modelling.read_fit_plan(arguments, inputs.corpus)
+        source = read_fit_plan(arguments, inputs.corpus)
         targets = len(inputs.corpus.documents) * source.arguments["draws"]
     every_document = not (arguments.regress or arguments.statistic or arguments.focus)
     if every_document and search == "direct" and targets > MANY_SEARCHES:
@@ -127,8 +114,6 @@ def _source(arguments: argparse.Namespace, inputs: Inputs, search: str) -> Any:
 
 def _supplied(arguments: argparse.Namespace, model: Any) -> Any:
     """The user's own fit, or draws around it where they are asked for and it has a posterior."""
-    from topicbounds.core.posterior import PointFit, point_of
-
     fit = point_of(model)
     if arguments.topics not in (None, count := len(fit.topics)):
         raise InputError(
@@ -150,3 +135,37 @@ def _supplied(arguments: argparse.Namespace, model: Any) -> Any:
             "Ask for fewer --draws, or fit again with more."
         )
     return replace(model, draws=draws, seed=arguments.seed)
+
+
+def show(result: tb.Bounds, out: Path, told: Collection[str] = ()) -> None:
+    """Print the gist. Warnings, and notes that have not been ``told``, go to stderr, once."""
+    summary = result.in_brief(told)
+    show_summary(replace(summary, warnings=[*summary.warnings, *stale_report(out)]))
+    warned = f", with {counted(len(summary.warnings), 'warning')}," * bool(summary.warnings)
+    say("", result.run.disclosure)
+    print(f"The rest{warned} is in {out / 'summary.txt'}. Next: topicbounds report {out}")
+
+
+def profile(arguments: argparse.Namespace) -> None:
+    from topicbounds.report.figures import keep_figure  # a run needs no Matplotlib
+
+    statistics, inputs = read_statistics(arguments), read_inputs(arguments)
+    if inputs.corpus is None:
+        raise InputError("The profile measures the fit to the counts, so it needs them as INPUT.")
+    require_question(arguments, "profile")
+    tell("Note", inputs.corpus.notes)
+    note_ignored(arguments, DRAWING, "The likelihood has no prior and no draws")
+    search = read_restarts(arguments, restarts=1 if inputs.model else PROFILE_RESTARTS)
+    with open_execution(arguments) as execution:
+        result = tb.profile(
+            inputs.corpus,
+            statistics,
+            topics=arguments.topics if inputs.model else required_topics(arguments),
+            start=inputs.model,
+            search=search,
+            **given(arguments, "loss", "seed", "out", "focus"),
+            **vars(execution),
+        )
+    show(result, arguments.out, inputs.corpus.notes)
+    keep_figure(tb.plot_profile(result), arguments.out / "profile.png")
+    print(f"The curve is in {arguments.out / 'profile.csv'} and profile.png.")

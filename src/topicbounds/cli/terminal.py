@@ -4,7 +4,11 @@ import shutil
 import sys
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
+
+from topicbounds.results.summary import Summary
+from topicbounds.results.text import as_text, wrapped
 
 
 def tell(label: str, messages: Iterable[str]) -> None:
@@ -14,8 +18,6 @@ def tell(label: str, messages: Iterable[str]) -> None:
 
 def say(*paragraphs: str) -> None:
     """On stdout, wrapped as a summary is."""
-    from topicbounds.results.text import wrapped
-
     print("\n".join(line for each in paragraphs for line in wrapped(each) or [""]))
 
 
@@ -74,3 +76,9 @@ class _Log:
 
     def flush(self) -> None:
         pass
+
+
+def show_summary(summary: Summary) -> None:
+    print(as_text(replace(summary, warnings=(), notes=())), flush=True)
+    tell("Warning", summary.warnings)
+    tell("Note", summary.notes)

@@ -1,46 +1,32 @@
 """``topicbounds topics``: list, label or drop a model's topics, or draw documents to code."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import topicbounds as tb
-from topicbounds.cli.running import given
+from topicbounds.cli.flags import given
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError
+from topicbounds.core.metadata import columns
+from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.posterior import point_of
+from topicbounds.fit.usage import dead_topic_warnings, without_dead_topics
+from topicbounds.readers.models.files import stored_corpus
+from topicbounds.results.text import WIDTH
+from topicbounds.results.wording import counted
+from topicbounds.store.stored_audit import recurrence_in
+from topicbounds.store.topic_labels import labels_file, save_topic_names
+from topicbounds.workflows.fit import save_model
+from topicbounds.workflows.to_code import draw_to_code
 
 _LONGEST_ID = 24
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", type=Path, metavar="DIR|MODEL", help="a model, or a fit's or run's folder")
-    add("--label", action="append", metavar="NUMBER=LABEL", help="save a label; may be repeated")
-    add("--words", type=int, metavar="N", help="of each kind (default: as many as fit a line)")
-    add("--show", metavar="COLUMN", help="the metadata to show for top documents, in place of ids")
-    add("--drop-dead", type=Path, metavar="DIR", help="save the model there without dead topics")
-    add("--shares", metavar="FILE", help="shares for a table of topics, or MALLET's doc-topics")
-    add("--vocabulary", metavar="FILE", help="the terms, one a line")
-    add("--metadata", metavar="FILE", action="append", help="a table with a row for each document")
-    add = parser.add_argument_group("documents to code by hand").add_argument
-    add("--to-code", type=int, metavar="N", help="draw so many at random")
-    add("--out", type=Path, metavar="FILE.csv", help="for them; if it exists, they are added to it")
-    add("--texts", type=Path, metavar="FILE", help="where the texts are, if they are not found")
-
-
-def execute(arguments: argparse.Namespace) -> None:
-    from topicbounds.core.posterior import point_of
-    from topicbounds.fit.usage import dead_topic_warnings
-    from topicbounds.store.stored_audit import recurrence_in
-    from topicbounds.store.topic_labels import labels_file, save_topic_names
-
-    path, options = (
-        arguments.model.expanduser(),
-        given(arguments, "shares", "vocabulary", "metadata"),
-    )
+def topics(arguments: argparse.Namespace) -> None:
+    path = arguments.model.expanduser()
+    options = given(arguments, "shares", "vocabulary", "metadata")
     model = point_of(tb.read_model(path, **options))
     if arguments.label:
         save_topic_names(labels_file(path), model, _changes(arguments.label))
@@ -60,8 +46,6 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def _to_code(model: tb.Factorization, arguments: argparse.Namespace) -> None:
-    from topicbounds.workflows.to_code import draw_to_code
-
     if arguments.to_code is None or arguments.out is None or arguments.drop_dead is not None:
         raise InputError("To draw documents, give --to-code N, --out FILE.csv and no --drop-dead.")
     out = arguments.out
@@ -79,8 +63,6 @@ def _to_code(model: tb.Factorization, arguments: argparse.Namespace) -> None:
 
 
 def _changes(texts: Sequence[str]) -> dict[int, str]:
-    from topicbounds.core.metadata.parsing import as_text
-
     parts = [text.partition("=") for text in texts]
     changes = {int(n): as_text(label) for n, sign, label in parts if sign and n.strip().isdecimal()}
     if len(changes) < len(parts):
@@ -89,10 +71,6 @@ def _changes(texts: Sequence[str]) -> dict[int, str]:
 
 
 def _drop_dead(model: tb.Factorization, source: Path, out: Path) -> tb.Factorization:
-    from topicbounds.fit.usage import without_dead_topics
-    from topicbounds.readers.models.files import stored_corpus
-    from topicbounds.workflows.fit import save_model
-
     live = without_dead_topics(model)
     if len(live.topics) == len(model.topics):
         raise InputError(f"{source} has no dead topics. Use it as it is.")
@@ -105,9 +83,6 @@ def _listing(
     model: tb.Factorization, words: int | None, column: str | None, recurrence: Sequence[float]
 ) -> Iterator[str]:
     """Two lines a topic; more if a number of words is asked for."""
-    from topicbounds.results.text import WIDTH
-    from topicbounds.results.wording import counted
-
     table, shown = tb.describe_topics(model, 12 if words is None else words), _shown(model, column)
     sizes = *model.topics.shape, len(model.shares)
     yield ", ".join(map(counted, sizes, ("topic", "term", "document"))) + "\n"
@@ -130,9 +105,6 @@ def _listing(
 
 
 def _shown(model: tb.Factorization, column: str | None) -> dict[str, str]:
-    from topicbounds.core.metadata import columns
-    from topicbounds.core.metadata.parsing import as_text
-
     values = model.documents if column is None else columns.column(model.metadata, column)
     texts = (" ".join(as_text(each).split()) for each in values)
     cut = (x if len(x) <= _LONGEST_ID else f"{x[: _LONGEST_ID - 3]}..." for x in texts)

@@ -17,6 +17,7 @@ from matplotlib.text import Text
 
 from topicbounds.core.evidence import evidence_for
 from topicbounds.core.output import creating
+from topicbounds.store.folder import open_folder
 
 WIDTH, DPI = 6.2, 200  # in inches, that of a page's text
 INK, MUTED, GREY = "#1b1f24", "#59636e", "#9aa3ad"
@@ -140,6 +141,12 @@ def save_figure(figure: Figure, path: Path) -> None:
             engine.execute(figure)
             figure.set_layout_engine(None)
         figure.savefig(partial, format=kind, dpi=DPI, metadata=FORMATS[kind])
+
+
+def keep_figure(figure: Figure, path: Path) -> None:
+    """In a result's folder, which records its checksum."""
+    with open_folder(path.parent):
+        save_figure(figure, path)
 
 
 @contextmanager

@@ -46,10 +46,10 @@ def score_documents(
         documents = count_texts(documents, model, **options)
     elif options:
         raise InputError(f"{next(iter(options))} applies to texts, and not to a Corpus.")
-    return score(model, documents, alpha)[0]
+    return score_corpus(model, documents, alpha)[0]
 
 
-def score(
+def score_corpus(
     source: Factorization | Posterior, corpus: Corpus, alpha: float | None = None
 ) -> tuple[Factorization, Corpus]:
     """``score_documents``, and the counts that were scored, in the model's terms."""
@@ -104,7 +104,7 @@ def _in_terms_of(model: Factorization, corpus: Corpus) -> Corpus:
 
 
 def unknown_share(corpus: Corpus, known: Corpus) -> float:
-    """The share of the new documents' words that ``score`` could not use."""
+    """The share of the new documents' words that ``score_corpus`` could not use."""
     return 1 - known.lengths.sum() / (corpus.lengths.sum() + _lost_in_counting(corpus))
 
 

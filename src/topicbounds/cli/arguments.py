@@ -1,0 +1,131 @@
+"""From flags to the library's objects: the question, the plan of a fit, and where to run."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import topicbounds as tb
+from topicbounds.cli.flags import FIT_OPTIONS, ONLY_FOR, REGRESSION_OPTIONS, flag, given, words_in
+from topicbounds.cli.terminal import ProgressLine, tell
+from topicbounds.core.driver import Execution
+from topicbounds.core.errors import InputError
+from topicbounds.core.parallel import worker_count
+from topicbounds.core.posterior import point_of
+from topicbounds.fit.starts import ANCHORS, RANDOM
+from topicbounds.identified_set.restrictions import Restriction
+from topicbounds.readers.files import reading
+from topicbounds.readers.models.alignment import align
+from topicbounds.statistics.binding import Request, as_statistic
+from topicbounds.workflows.pipeline import FitPlan
+
+_CONNECT_SECONDS = 10
+
+
+def read_statistics(arguments: argparse.Namespace) -> list[Request]:
+    """Herfindahl's index, where nothing else is asked for."""
+    options = {name: getattr(arguments, name) for name in REGRESSION_OPTIONS}
+    if not arguments.regress and (given := [name for name, value in options.items() if value]):
+        raise InputError(f"--{given[0]} belongs to a regression. Give one with --regress.")
+    options |= {"names": _names(arguments), "level": arguments.level}
+    statistics: list[Request] = [tb.Regression(x, **options) for x in arguments.regress or ()]
+    statistics += [as_statistic(each, options["names"]) for each in arguments.statistic or ()]
+    return statistics or ["herfindahl"]
+
+
+def require_question(arguments: argparse.Namespace, verb: str) -> None:
+    if not (arguments.regress or arguments.statistic or arguments.focus):
+        raise InputError(f"Say what to {verb}, with --regress, --statistic or --focus.")
+
+
+def read_fit_plan(arguments: argparse.Namespace, corpus: tb.Corpus) -> FitPlan:
+    implied = (name for name, own in ONLY_FOR.items() if given(arguments, *own))
+    sampler = arguments.sampler or next(implied, "")
+    for other in ONLY_FOR.keys() - {sampler}:
+        if wrong := list(given(arguments, *ONLY_FOR[other])):
+            raise InputError(f"{flag(wrong[0])} needs --sampler {other}.")
+    options = given(arguments, *FIT_OPTIONS, "draws", "seed")
+    options.pop("sampler", None)
+    if (start := arguments.start) and (start not in (ANCHORS, RANDOM) or Path(start).is_file()):
+        model = tb.read_model(start)
+        with reading(start):
+            aligned, model = align(corpus, model)
+        if (aligned.documents, aligned.terms) != (corpus.documents, corpus.terms):
+            raise InputError(f"{start} is not a fit to these counts. Leave out --start.")
+        options["start"] = point_of(model)
+    return FitPlan(corpus, required_topics(arguments), sampler, options)
+
+
+def required_topics(arguments: argparse.Namespace) -> int:
+    if arguments.topics is None:
+        raise InputError("Give the number of topics with --topics, or your own fit with --model.")
+    return arguments.topics
+
+
+def note_ignored(arguments: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
+    if flags := [flag(name) for name in given(arguments, *names)]:
+        tell("Note", [f"{reason}, so these have no effect: {', '.join(flags)}."])
+
+
+def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:
+    restrictions: list[Restriction] = [tb.Keywords(words_in(each)) for each in arguments.keywords]
+    restrictions += [tb.DominantWords(words_in(each)) for each in arguments.dominant]
+    for document, topic, lower, upper in arguments.share_bound:
+        try:
+            limits = {"lower": float(lower), "upper": float(upper)}
+        except ValueError:
+            raise InputError(
+                f"--share-bound needs two numbers from 0 to 1, not {lower!r} and {upper!r}."
+            ) from None
+        named = _names(arguments).get(topic, _topic(topic))
+        restrictions.append(tb.ShareBound(document, named, **limits))
+    return restrictions
+
+
+def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> tb.Restarts:
+    options = given(arguments, "restarts", "epsilon", "delta")
+    options["extrapolate"] = not arguments.no_extrapolation
+    if options.keys() & {"epsilon", "delta"}:
+        defaults.pop("restarts", None)
+    return tb.Restarts(**defaults | options, max_iterations=arguments.restart_iterations)
+
+
+def _names(arguments: argparse.Namespace) -> dict[str, Any]:
+    pairs = [each.partition("=") for each in arguments.name or ()]
+    names = {label.strip(): _topic(words) for label, _, words in pairs}
+    if len(names) < len(pairs) or not all(label.strip() and words for label, _, words in pairs):
+        raise InputError("Write --name as LABEL=WORD,WORD, once for each label.")
+    return names
+
+
+def _topic(text: str) -> Any:
+    return int(text) if text.strip().isdecimal() else words_in(text)
+
+
+@contextmanager
+def open_execution(arguments: argparse.Namespace) -> Iterator[Execution]:
+    workers, progress = worker_count(arguments.workers), ProgressLine(arguments.quiet)
+    if arguments.scheduler is None:
+        yield Execution(workers, None, progress)
+    else:
+        with _connect(arguments.scheduler) as client:
+            if not client.nthreads():
+                tell("Note", ["The scheduler has no workers yet. The run starts when one joins."])
+            yield Execution(workers, client, progress)
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask. In the topicbounds folder, run: pip install '.[cluster]'"
+        ) from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
+            "and give the address that it prints."
+        ) from None

@@ -1,0 +1,53 @@
+"""``sweep`` and ``anchored``, which compare the ranges under several settings or assumptions."""
+
+import argparse
+from dataclasses import replace
+from typing import Any
+
+import topicbounds as tb
+from topicbounds.cli.arguments import open_execution, read_statistics, require_question
+from topicbounds.cli.flags import given
+from topicbounds.cli.inputs import read_inputs
+from topicbounds.cli.run import show
+from topicbounds.cli.terminal import say, show_summary, tell
+from topicbounds.report.figures import keep_figure
+from topicbounds.workflows.anchors import compare_with_anchors
+from topicbounds.workflows.pipeline import FitPlan, Question
+from topicbounds.workflows.sweep import DRAWS, plans_for, run_sweep
+
+
+def sweep(arguments: argparse.Namespace) -> None:
+    corpus, question, options = read_comparison(arguments)
+    plans = plans_for(corpus, arguments.topics, **{"draws": DRAWS} | options)
+    with open_execution(arguments) as execution:
+        result = run_sweep(plans, question, arguments.out, execution)
+    summary = result.summary()
+    show_summary(replace(summary, notes=[x for x in summary.notes if x not in corpus.notes]))
+    keep_figure(tb.plot_sweep(result.tidy()), arguments.out / "sweep.png")
+    say("", result.results[0].run.disclosure)
+    print(
+        f"The table is in {arguments.out / 'sweep.csv'} and the plot in sweep.png.\n"
+        f"Each setting's run is in {arguments.out / 'comparisons'}; --model takes its fits."
+    )
+
+
+def read_comparison(arguments: argparse.Namespace) -> tuple[tb.Corpus, Question, dict[str, Any]]:
+    """For commands that compare fits: the counts, the question and the options of the fits."""
+    require_question(arguments, "compare")
+    statistics, corpus = read_statistics(arguments), read_inputs(arguments).corpus
+    assert corpus is not None
+    tell("Note", corpus.notes)
+    question = Question(statistics, **given(arguments, "focus", "seed", "level"))
+    return corpus, question, given(arguments, "alpha", "eta", "draws", "fits", "seed")
+
+
+def anchored(arguments: argparse.Namespace) -> None:
+    corpus, question, options = read_comparison(arguments)
+    plan = FitPlan(corpus, arguments.topics, options=options)
+    with open_execution(arguments) as execution:
+        found = compare_with_anchors(
+            plan, arguments.anchors, arguments.dominance, question, arguments.out, execution
+        )
+    tell("Warning", found.fit.warnings)
+    show(found.result, arguments.out, corpus.notes)
+    print(f"\n{found.summary()}\nThe comparison is in {arguments.out / 'anchored.csv'}.")
