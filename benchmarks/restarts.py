@@ -12,9 +12,9 @@ from sklearn.decomposition import non_negative_factorization
 import topicbounds as tb
 from benchmarks.harness import cpu_seconds
 from topicbounds.fit.likelihood.losses import DenseLoss
-from topicbounds.fit.likelihood.maximum import draw_start
 from topicbounds.fit.likelihood.multiplicative import STRIDE, Schedule, descend
 from topicbounds.identified_set.search.problem import Problem
+from topicbounds.identified_set.search.restarts import draw_start
 
 
 def run(data, quick):

@@ -93,7 +93,7 @@ def test_a_label_that_the_terminal_lacks_is_spelt_out(tmp_path, monkeypatch):
 def test_every_worker_of_an_executor_is_used():
     everyone = threading.Barrier(32, timeout=60)
     with ThreadPoolExecutor(32) as pool:
-        found = run_tasks(lambda _, index: everyone.wait(), None, range(32), executor=pool)
+        found = run_tasks(lambda index: everyone.wait(), range(32), executor=pool)
         assert sorted(place for _, place in found) == list(range(32))
 
 

@@ -45,7 +45,7 @@ def test_a_failed_write_does_not_block_the_retry(monkeypatch, capsys):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("topicbounds.core.spreadsheet.write_csv", full)  # the last of the three files
+        patch.setattr("topicbounds.cli.count.write_csv", full)  # the last of the three files
         assert main(["count", "texts.csv", "--out", "a.csv"]) == 2
     assert "a.csv and others could not be written: No space" in capsys.readouterr().err
     assert [path.name for path in Path().iterdir()] == ["texts.csv"]

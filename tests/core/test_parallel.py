@@ -15,33 +15,33 @@ from topicbounds.core.parallel import checkpoint, run_tasks
 
 
 def test_ordered_results_come_in_order():
-    def work(delay, index):
-        time.sleep(delay * (index % 3))
+    def work(index):
+        time.sleep(0.003 * (index % 3))
         return index**2
 
-    found = list(run_tasks(work, 0.003, range(20), workers=4, ordered=True))
+    found = list(run_tasks(work, range(20), workers=4, ordered=True))
     assert found == [(index, index**2) for index in range(20)]
 
 
 def test_a_failure_stops_the_other_tasks_however_deep():
     started = threading.Event()
 
-    def spin(_, index):
+    def spin(index):
         started.set()
         for _ in range(60_000):
             checkpoint()
             time.sleep(0.001)
         outlived.append(index)
 
-    def work(_, index):
+    def work(index):
         if index:
-            return list(run_tasks(spin, None, range(2), workers=2))
+            return list(run_tasks(spin, range(2), workers=2))
         started.wait()
         raise ZeroDivisionError
 
     outlived = []
     with pytest.raises(ZeroDivisionError):
-        list(run_tasks(work, None, range(2), workers=2))
+        list(run_tasks(work, range(2), workers=2))
     assert not outlived
 
 

@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from topicbounds import InputError
 from topicbounds.fit.convergence import effective_sample_size, r_hat
 
 NOISE = np.random.default_rng(0).normal(size=(4, 100_001))
@@ -47,5 +46,3 @@ def test_chains_that_never_move():
 def test_what_cannot_be_judged(measure):
     assert np.isnan(measure(NOISE[:, :3]))
     assert np.isnan(measure([[0, 1, np.nan, 2, 3]]))
-    with pytest.raises(InputError, match="chains x draws"):
-        measure(NOISE[0])

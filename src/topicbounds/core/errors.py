@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
 AUDIT = "Run `topicbounds audit` to see whether the result holds."
@@ -85,3 +85,8 @@ def require_positive(name: str, value: object) -> None:
 def require_fraction(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+def require_choice(name: str, value: object, known: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in known:
+        raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), known)}")

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from functools import cache, partial
 from itertools import islice
-from operator import call
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,7 +16,6 @@ from threadpoolctl import ThreadpoolController
 
 from topicbounds.core.errors import TopicBoundsError, require_count
 
-Shared = TypeVar("Shared")
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[str, float, float], None]  # stage, done, total
 
@@ -60,32 +58,31 @@ def checkpoint() -> None:
 
 
 def run_tasks(
-    function: Callable[[Shared, int], Result],
-    shared: Shared,
+    task: Callable[[int], Result],
     indices: Iterable[int],
     *,
     workers: int | None = None,
     executor: Any = None,
     ordered: bool = False,
 ) -> Generator[tuple[int, Result], None, None]:
-    """Yield ``(index, function(shared, index))`` as tasks finish, or in order if ``ordered``.
+    """Yield ``(index, task(index))`` as tasks finish, or in order if ``ordered``.
 
     ``executor`` is a ``concurrent.futures.Executor`` or a Dask client; the default is threads.
     Every task has one BLAS thread, which keeps results the same for any number of workers. Only
     a few tasks are under way at a time, so finished results do not pile up. Tasks may nest.
     """
     count = worker_count(workers)
-    task: Callable[..., Result] = _elsewhere
+    runner: Callable[..., Result] = _elsewhere
     with ExitStack() as stack:
         stack.enter_context(_blas().limit(limits=1))
         if executor is None and count == 1:
-            yield from ((index, function(shared, index)) for index in indices)
+            yield from ((index, task(index)) for index in indices)
             return
         if executor is None:
             stop = threading.Event()
             executor = stack.enter_context(futures.ThreadPoolExecutor(count))
             stack.callback(stop.set)
-            task = partial(_on_thread, (*getattr(_current, "stops", ()), stop))
+            runner = partial(_on_thread, (*getattr(_current, "stops", ()), stop))
         elif isinstance(executor, futures.Executor):  # which need not say how many workers it has
             stack.enter_context(_explaining_losses())
             count = max(count, getattr(executor, "_max_workers", None) or UNKNOWN_WORKERS)
@@ -93,10 +90,10 @@ def run_tasks(
             stack.enter_context(_explaining_losses())
             count = max(1, sum(executor.nthreads().values()))
             # Sent once, and as a task: Dask can restore that, unlike scattered data, if it is lost.
-            shared = executor.submit(lambda data=shared: data, pure=False)
+            task = executor.submit(lambda data=task: data, pure=False)
             executor = executor.get_executor(pure=False)
             stack.callback(executor.shutdown, wait=False)
-        submit = partial(executor.submit, task, function, shared)
+        submit = partial(executor.submit, runner, task)
         yield from _collect(submit, iter(indices), 2 * count, ordered)
 
 
@@ -136,15 +133,15 @@ def _collect(
             future.cancel()
 
 
-def _on_thread(stops: tuple[threading.Event, ...], *task: Any) -> Any:
+def _on_thread(stops: tuple[threading.Event, ...], task: Callable[[int], Any], index: int) -> Any:
     _current.stops = stops
     checkpoint()
-    return call(*task)
+    return task(index)
 
 
-def _elsewhere(function: Callable[[Shared, int], Result], shared: Shared, index: int) -> Result:
+def _elsewhere(task: Callable[[int], Result], index: int) -> Result:
     _blas().limit(limits=1)  # left in place: other tasks may be running in this process
-    return function(shared, index)
+    return task(index)
 
 
 @cache

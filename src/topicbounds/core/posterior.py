@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
@@ -42,9 +41,6 @@ class Component(Protocol):
     def of_documents(self, rows: Array | slice) -> "Component":
         """The same, for some of the documents or in another order."""
 
-    def prior(self, alpha: ArrayLike, eta: ArrayLike, group: int) -> "Component":
-        """The same family and shape, with no data."""
-
 
 @dataclass(frozen=True, eq=False)
 class DirichletFit:
@@ -73,11 +69,6 @@ class DirichletFit:
     def of_documents(self, rows: Array | slice) -> "DirichletFit":
         return replace(self, share_parameters=self.share_parameters[rows])
 
-    def prior(self, alpha: ArrayLike, eta: ArrayLike, group: int) -> "DirichletFit":
-        shares = np.broadcast_to(np.asarray(alpha, np.float64), self.share_parameters.shape)
-        topics = np.broadcast_to(np.asarray(eta, np.float64), self.topic_parameters.shape)
-        return DirichletFit(shares, topics, group)
-
 
 @dataclass(frozen=True, eq=False)
 class PointFit:
@@ -100,9 +91,6 @@ class PointFit:
 
     def of_documents(self, rows: Array | slice) -> "PointFit":
         return replace(self, shares=self.shares[rows])
-
-    def prior(self, alpha: ArrayLike, eta: ArrayLike, group: int) -> DirichletFit:
-        return DirichletFit(self.shares, self.topics).prior(alpha, eta, group)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -20,6 +20,7 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.generative import draw_counts
+from topicbounds.fit.hyperparameters import dirichlet_like
 from topicbounds.kernels.variational import fill_products
 
 UNSHRUNK = (
@@ -101,7 +102,7 @@ class _Simulation:
 
     def _like(self, shares: Array, noise: Array) -> Array:
         masks = (self.bands == band for band in range(self.bands.max() + 1))
-        return np.array([_dirichlet_like(shares[each], noise[each].mean()) for each in masks])
+        return np.array([dirichlet_like(shares[each], noise[each].mean()) for each in masks])
 
     def step(self, most_words: int, most_documents: int) -> tuple[Unshrunk, Array, Array]:
         """The published shares unshrunk, and the simulated documents' scores and lengths."""
@@ -159,10 +160,3 @@ def _floor(shares: Array, lengths: Array, alpha: Array) -> Array:
 
 def _without_prior(shares: Array, lengths: Array, alpha: Array) -> Array:
     return shares + (shares * alpha.sum() - alpha) / lengths[:, None]
-
-
-def _dirichlet_like(shares: Array, noise: float) -> Array:
-    """The parameters that give these shares' mean, and their spread less the ``noise``."""
-    mean = normalize_rows(shares.mean(axis=0, keepdims=True).clip(1e-4))[0]
-    spread = (shares.var(axis=0).sum() - noise) / (1 - mean @ mean)
-    return mean * (1 / np.clip(spread, 1e-3, 0.98) - 1)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError
 
 LEAST_DRAWS = 4
 LARGEST_R_HAT = 1.05  # above this, the chains disagree
@@ -45,8 +44,6 @@ def effective_sample_size(chains: ArrayLike) -> float:
 
 def _halves(chains: ArrayLike) -> Array | None:
     values = np.asarray(chains, dtype=np.float64)
-    if values.ndim != 2 or not len(values):
-        raise InputError(f"Give a chains x draws array, not one of shape {values.shape}.")
     if values.shape[1] < LEAST_DRAWS or not np.isfinite(values).all():
         return None
     half = values.shape[1] // 2

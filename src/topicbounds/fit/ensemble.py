@@ -295,9 +295,6 @@ class RefitPosterior:
     def of_documents(self, rows: Array | slice) -> "RefitPosterior":
         return replace(self, counts=self.counts[rows])
 
-    def prior(self, alpha: Any, eta: Any, group: int) -> DirichletFit:
-        return self._fit.prior(alpha, eta, group)
-
 
 def shortfall(gains: Array, yardstick: Array, largest: float) -> tuple[float, bool]:
     """As a share of the yardstick's gain, and whether it is clearly there and above ``largest``."""

@@ -65,36 +65,30 @@ def fit_gibbs(
 ) -> Posterior:
     """Sample LDA's posterior, taking draws from ``min(chains, draws)`` chains in turn.
 
-    Args:
-        corpus: Counts of V terms in D documents.
-        topics: The number of topics, K.
-        alpha: The Dirichlet prior of the shares: a number, K numbers, or ``"learn"`` for K numbers
-            learnt from the counts, which is the default.
-        eta: The symmetric Dirichlet prior of the topics: a number or ``"learn"``. By default it is
-            learnt where alpha is, and otherwise 0.1.
-        draws: How many states are kept in all.
-        seed: Fixes every chain, whatever the workers.
-        chains: The most independent chains to run.
-        burn_in: The sweeps over the tokens that each chain discards.
-        thin: The sweeps between the states that a chain keeps.
-        start: ``"anchors"`` begins each chain at an Anchor-Bayes fit, ``"random"`` with each token
-            in a random topic, and a model at that model's topics. The default is ``"anchors"``
-            where alpha is learnt, and otherwise ``"random"``.
-        workers: The number of threads; by default, one a core.
-        executor: A ``concurrent.futures`` executor to use in their place.
-        progress: Called with the stage, the work done and the total.
-        finished: Receives each chain's states under its number. Chains already in it are not run
-            again, unless they are too short.
+    corpus: the counts of V terms in D documents.
+    topics: their number, K.
+    alpha: the Dirichlet prior of the shares: a number, K numbers, or "learn" for K numbers learnt
+        from the counts, which is the default.
+    eta: the symmetric Dirichlet prior of the topics: a number or "learn". By default it is learnt
+        where alpha is, and otherwise 0.1.
+    draws: how many factorizations the posterior yields.
+    seed: fixes every fit and draw, whatever the workers.
+    chains: the most independent chains to run.
+    burn_in, thin: the sweeps over the tokens that a chain discards at first, and between draws.
+    start: "anchors" begins at an Anchor-Bayes fit, "random" at random, and a model at that model's
+        topics. The default is "anchors" where alpha is learnt, and otherwise "random".
+    workers, executor, progress: as for ``bounds``.
+    finished: receives each chain's states under its number. Chains already in it are not run again,
+        unless they are too short.
 
-    Returns:
-        A posterior with one fit a draw. Its ``diagnostics`` hold R-hat and the effective sample
-        size, and its ``warnings`` say when the chains disagree. Its ``settings`` hold the first
-        draw's ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
+    Returns a posterior with one fit a draw. Its ``diagnostics`` hold R-hat and the effective sample
+    size, and its ``warnings`` say when the chains disagree. Its ``settings`` hold the first draw's
+    ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
     """
     require_draws(draws, seed, chains, "chains")
     require_count("burn_in", burn_in, least=0)
     require_count("thin", thin)
-    request = Request(corpus, topics, *with_default_priors(alpha, eta), start, draws, seed)
+    request = Request(corpus, topics, with_default_priors(alpha, eta), start, draws, seed)
     count, execution = int(min(chains, draws)), Execution(workers, executor, progress)
     length, schedule = math.ceil(draws / count), {"burn_in": int(burn_in), "thin": int(thin)}
     _require_room(corpus, request.topics, count * length, min(count, execution.local_workers))

@@ -6,7 +6,7 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from topicbounds.core.arrays import Array
+from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError, require_positive
 
 LEARN: Final = "learn"
@@ -16,6 +16,7 @@ FIRST_CONCENTRATION = 10  # caps the sum of the first alpha, which would blur ma
 
 Alpha: TypeAlias = float | Sequence[float] | Array | Literal["learn"]
 Eta: TypeAlias = float | Literal["learn"]
+Stated: TypeAlias = tuple[Alpha, Eta]
 
 
 class Priors(NamedTuple):
@@ -83,3 +84,10 @@ def as_setting(prior: Alpha | Eta) -> float | list[float] | str:
 def concentration(prior: Array) -> float:
     """The sum of a prior, rounded once."""
     return math.fsum(prior.tolist())
+
+
+def dirichlet_like(shares: Array, noise: float = 0.0) -> Array:
+    """The parameters that give these shares' mean, and their spread less the ``noise``."""
+    mean = normalize_rows(shares.mean(axis=0, keepdims=True).clip(1e-4))[0]
+    spread = (shares.var(axis=0).sum() - noise) / max(1 - mean @ mean, 1e-12)
+    return mean * (1 / np.clip(spread, 1e-3, 0.98) - 1)

@@ -1,15 +1,14 @@
 """Choose the number of topics: add topics while they predict better and still recur."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from topicbounds.core.arrays import Array
-from topicbounds.core.driver import Execution
-from topicbounds.core.parallel import run_tasks
-from topicbounds.fit.ensemble import LARGEST_LOSS, EnsemblePlan, Fitter, default_sample, shortfall
+from topicbounds.core.driver import Execution, complete
+from topicbounds.fit.ensemble import LARGEST_LOSS, EnsemblePlan, default_sample, shortfall
 from topicbounds.fit.matching import match_topics
 
 CHOSEN = "choice of topics"  # under which a folder keeps the sentence on why
@@ -25,11 +24,9 @@ def choose_topics(counts: sparse.csr_array, execution: Execution) -> tuple[int, 
     totals = fitter.seen.sum(axis=0, dtype=np.int64)
     chosen, best, failures, why = 2, None, 0, "no more were tried"
     for size in (each for each in LADDER if each <= most_topics(counts)):
-        execution.progress(stage := f"Trying {size} topics", 0, TRIALS)
-        where: dict[str, Any] = {"workers": execution.workers, "executor": execution.executor}
-        made = run_tasks(_trial, (fitter, size), range(TRIALS), ordered=True, **where)
-        fits = [fit for _, fit in made]
-        execution.progress(stage, TRIALS, TRIALS)
+        fits: list[Any] = [None] * TRIALS
+        work = partial(fitter.refit, [(size, number) for number in range(TRIALS)])
+        complete([False] * TRIALS, work, fits.__setitem__, execution, f"Trying {size} topics")
         gains = np.mean(sorted((x["gains"] for x in fits), key=np.sum)[1:], axis=0)
         pairs = combinations((each["topics"] for each in fits), 2)
         shared = np.mean([match_topics(*pair, totals).found for pair in pairs])
@@ -49,7 +46,3 @@ def choose_topics(counts: sparse.csr_array, execution: Execution) -> tuple[int, 
 
 def most_topics(counts: sparse.csr_array) -> int:
     return max(min(counts.shape[0] // 5, len(np.unique(counts.indices[:1_000_000])) // 2), 2)
-
-
-def _trial(shared: tuple[Fitter, int], number: int) -> dict[str, Array]:
-    return shared[0].refit([(shared[1], number)], 0, 1, None)

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution, InputError
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.em import word_scores
-from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, is_learnt
+from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, Stated, is_learnt
 
 FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
 
@@ -19,9 +19,7 @@ LEAST_RATIO, LARGEST_RATIO = 0.4, 1.25
 STANDARD_ERRORS = 3
 
 
-def with_default_priors(
-    alpha: Alpha | None, eta: Eta | None, can_learn: bool = True
-) -> tuple[Alpha, Eta]:
+def with_default_priors(alpha: Alpha | None, eta: Eta | None, can_learn: bool = True) -> Stated:
     """Alpha is learnt unless it is stated, since a wrong one shrinks every difference between
     documents. Eta is learnt with it; beside a stated alpha it is fixed too."""
     if alpha is None:
@@ -32,14 +30,9 @@ def with_default_priors(
 
 
 def prior_like(posterior: Posterior) -> Posterior:
-    """Draws from the prior alone, which show what the data added to a range.
+    """Independent draws from the prior alone, which show what the data added to a range.
 
-    Args:
-        posterior: A fit that records its priors. Where they were learnt, its first fit's are used.
-
-    Returns:
-        A posterior with the same labels, shapes, draws and seed, and no data. Its draws are
-        independent, so each is a group of its own.
+    They have the posterior's labels, number and seed. Learnt priors are those of its first fit.
     """
     priors = {name: recorded_prior(posterior, name) for name in ("alpha", "eta")}
     if missing := [name for name, prior in priors.items() if prior is None]:
@@ -47,9 +40,11 @@ def prior_like(posterior: Posterior) -> Posterior:
             "The prior cannot be drawn from, because this model does not record its "
             f"{' or '.join(missing)}. Fit the counts with topicbounds to compare with the prior."
         )
-    alpha, eta, first = priors["alpha"], priors["eta"], posterior.fits[0]
-    fits = tuple(first.prior(alpha, eta, group) for group in range(posterior.draws))
-    settings = {"method": "prior", "topics": len(posterior.mean().topics), **priors}
+    model = posterior.mean()
+    shares = np.broadcast_to(np.asarray(priors["alpha"], np.float64), model.shares.shape)
+    topics = np.broadcast_to(np.asarray(priors["eta"], np.float64), model.topics.shape)
+    fits = tuple(DirichletFit(shares, topics, group) for group in range(posterior.draws))
+    settings = {"method": "prior", "topics": len(topics), **priors}
     return Posterior(fits, posterior.labels, posterior.draws, posterior.seed, settings)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import MutableMapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +14,7 @@ from topicbounds.fit.hyperparameters import (
     Alpha,
     Eta,
     Priors,
+    Stated,
     as_setting,
     is_learnt,
     require_priors,
@@ -33,15 +33,9 @@ class Request:
     """What either sampler is asked for, once checked. It holds no labels, as a cluster gets it."""
 
     def __init__(
-        self,
-        corpus: Corpus,
-        topics: int,
-        alpha: Alpha,
-        eta: Eta,
-        start: Start,
-        draws: int,
-        seed: int,
+        self, corpus: Corpus, topics: int, priors: Stated, start: Start, draws: int, seed: int
     ) -> None:
+        alpha, eta = priors
         require_model(corpus, topics, alpha, eta)
         self.counts, self.topics, self.alpha, self.eta = corpus.counts, int(topics), alpha, eta
         self.draws, self.seed = int(draws), int(seed)
@@ -132,33 +126,14 @@ def require_draws(draws: int, seed: int, fits: int, what: str = "fits") -> None:
 
 
 def run_all(
-    work: Work[Run],
-    count: int,
-    length: int,
-    finished: Finished | None,
-    where: Execution,
-    stage: str,
+    work: Work[Run], count: int, length: int, kept: Finished | None, where: Execution, stage: str
 ) -> list[Run]:
-    """The first ``length`` states of runs 0 to ``count - 1``, making only those not finished."""
-    store = _Runs({} if finished is None else finished, [()] * count, length)
-    complete(store, work, where, stage)
-    return store.runs
+    """The first ``length`` states of runs 0 to ``count - 1``, making only those not ``kept``."""
+    store = {} if kept is None else kept
+    runs = [(store.get(index) or ())[:length] for index in range(count)]
 
+    def keep(index: int, run: Run) -> None:
+        store[index] = runs[index] = run
 
-@dataclass(frozen=True)
-class _Runs:
-    """The user's mapping as a store of tasks, in which a run that is too short is missing."""
-
-    finished: Finished
-    runs: list[Run]
-    length: int
-
-    def __len__(self) -> int:
-        return len(self.runs)
-
-    def has(self, index: int) -> bool:
-        self.runs[index] = (self.finished.get(index) or ())[: self.length]
-        return len(self.runs[index]) == self.length
-
-    def keep(self, index: int, result: Run) -> None:
-        self.finished[index] = self.runs[index] = result
+    complete([len(run) == length for run in runs], work, keep, where, stage)
+    return runs

@@ -1,7 +1,6 @@
 """Corpora drawn from the abstract topic model: any topics, and shares of any distribution."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +8,16 @@ from scipy.special import softmax
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, require_count, require_positive, suggestion
+from topicbounds.core.errors import (
+    InputError,
+    require_choice,
+    require_count,
+    require_positive,
+)
 from topicbounds.core.model import Factorization, probability_rows
 from topicbounds.fit.generative import draw_counts
 
+KINDS = ("pure", "dirichlet", "correlated", "pachinko")
 GROUP_CORRELATION = 0.5
 GROUP_CONCENTRATION = 0.3
 
@@ -47,9 +52,8 @@ def simulate_corpus(
     rows = probability_rows("topics", topics)
     rng = np.random.default_rng(seed)
     if isinstance(shares, str):
-        if shares not in _KINDS:
-            raise InputError(f"No shares are called {shares!r}. {suggestion(shares, _KINDS)}")
-        shares = _KINDS[shares](documents, len(rows), alpha, rng)
+        require_choice("shares", shares, KINDS)
+        shares = _draw_shares(shares, documents, len(rows), alpha, rng)
     truth = Factorization(shares, rows)
     if len(truth.shares) != documents:
         raise InputError(
@@ -59,39 +63,22 @@ def simulate_corpus(
     return Corpus(draw_counts(truth.shares, rows, np.full(documents, length), rng)), truth
 
 
-def _pure(documents: int, topics: int, alpha: float, rng: np.random.Generator) -> Array:
-    return np.eye(topics)[rng.integers(topics, size=documents)]
-
-
-def _dirichlet(documents: int, topics: int, alpha: float, rng: np.random.Generator) -> Array:
-    return rng.dirichlet(np.full(topics, alpha), documents)
-
-
-def _correlated(documents: int, topics: int, alpha: float, rng: np.random.Generator) -> Array:
-    groups = _groups(topics)
-    common = rng.standard_normal((documents, groups[-1] + 1))[:, groups]
-    own = rng.standard_normal((documents, topics))
-    logits = math.sqrt(GROUP_CORRELATION) * common + math.sqrt(1 - GROUP_CORRELATION) * own
-    return softmax(logits / math.sqrt(alpha), axis=1)
-
-
-def _pachinko(documents: int, topics: int, alpha: float, rng: np.random.Generator) -> Array:
-    groups = _groups(topics)
-    weights = rng.dirichlet(np.full(groups[-1] + 1, GROUP_CONCENTRATION), documents)
-    shares = np.zeros((documents, topics))
+def _draw_shares(
+    kind: str, size: int, topics: int, alpha: float, rng: np.random.Generator
+) -> Array:
+    if kind == "pure":
+        return np.eye(topics)[rng.integers(topics, size=size)]
+    if kind == "dirichlet":
+        return rng.dirichlet(np.full(topics, alpha), size)
+    groups = np.arange(topics) * round(math.sqrt(topics)) // topics
+    if kind == "correlated":
+        common = rng.standard_normal((size, groups[-1] + 1))[:, groups]
+        own = rng.standard_normal((size, topics))
+        logits = math.sqrt(GROUP_CORRELATION) * common + math.sqrt(1 - GROUP_CORRELATION) * own
+        return softmax(logits / math.sqrt(alpha), axis=1)
+    weights = rng.dirichlet(np.full(groups[-1] + 1, GROUP_CONCENTRATION), size)
+    shares = np.zeros((size, topics))
     for group, weight in enumerate(weights.T):
         prior = np.where(groups == group, 3 * alpha, alpha / 10)
-        shares += weight[:, None] * rng.dirichlet(prior, documents)
+        shares += weight[:, None] * rng.dirichlet(prior, size)
     return normalize_rows(shares)
-
-
-def _groups(topics: int) -> Array:
-    return np.arange(topics) * round(math.sqrt(topics)) // topics
-
-
-_KINDS: dict[str, Callable[[int, int, float, np.random.Generator], Array]] = {
-    "pure": _pure,
-    "dirichlet": _dirichlet,
-    "correlated": _correlated,
-    "pachinko": _pachinko,
-}

@@ -4,13 +4,14 @@ import errno
 import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from topicbounds.core.driver import Execution, Work, complete
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating
 from topicbounds.core.spreadsheet import write_csv
@@ -126,27 +127,13 @@ class RunFolder:
     def keep(self, task: str, arrays: Mapping[str, Any]) -> None:
         write_arrays(self.path / f"{task}.npz", arrays)
 
-    def tasks(self, names: Sequence[str], needing: str | None = None) -> "TaskFiles":
-        return TaskFiles(self, names, needing)
-
-
-@dataclass(frozen=True)
-class TaskFiles:
-    """A file of arrays for each name, as the driver's store."""
-
-    folder: RunFolder
-    names: Sequence[str]
-    needing: str | None = None  # a flag without which a record is made again
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def has(self, index: int) -> bool:
-        record = self.folder.finished(self.names[index])
-        return record is not None and bool(not self.needing or record.arrays.get(self.needing))
-
-    def keep(self, index: int, result: Mapping[str, Any]) -> None:
-        self.folder.keep(self.names[index], result)
+    def complete(
+        self, tasks: Sequence[str], work: Work, where: Execution, stage: str, needing: str = ""
+    ) -> None:
+        """Make and keep the tasks that are unfinished, or whose records lack a flag ``needing``."""
+        records = map(self.finished, tasks)
+        done = [x is not None and bool(not needing or x.arrays.get(needing)) for x in records]
+        complete(done, work, lambda index, arrays: self.keep(tasks[index], arrays), where, stage)
 
 
 def own_files(folder: Path, request: Request) -> list[str]:

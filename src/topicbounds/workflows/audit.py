@@ -39,7 +39,7 @@ from topicbounds.store.fits import require_own_model
 from topicbounds.store.folder import open_folder
 from topicbounds.store.manifest import MANIFEST, Manifest
 from topicbounds.workflows.auditor import Auditor
-from topicbounds.workflows.pipeline import Question, validate
+from topicbounds.workflows.pipeline import Question, made_up, validate
 from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in, planned
 
 _OURS = Factorization | Posterior | Audit
@@ -145,8 +145,9 @@ def audit(
     if model:
         check_spec(spec, model)
     else:
+        assert corpus
         with suppress(NameClashError):  # which topic has a name is for the fit to say
-            check_spec(spec, _made_up(corpus, n_topics))
+            check_spec(spec, made_up(corpus, n_topics or min(most_topics(corpus.counts), 8)))
     with open_folder(out) as folder:
         require_own_model(folder)
         chosen, refitting = before.get(CHOSEN, ""), None
@@ -183,15 +184,6 @@ def _lengths(corpus: Corpus | None, model: Factorization | None, name: Any) -> A
     if values.median() < 2:
         raise InputError(f"Most lengths in {name!r} are 1. Name the column of word counts.")
     return values.to_numpy(np.int64)
-
-
-def _made_up(corpus: Corpus | None, n_topics: int | None) -> Factorization:
-    """A model of the right shape, so that no mistake in a question waits on a fit."""
-    assert corpus
-    rng, size = np.random.default_rng(0), n_topics or min(most_topics(corpus.counts), 8)
-    shares = rng.dirichlet(np.ones(size), len(corpus.documents))
-    topics = rng.dirichlet(np.ones(len(corpus.terms)), size)
-    return Factorization.trusted(shares, topics, corpus.labels)
 
 
 def gathered_inputs(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report, complete
+from topicbounds.core.driver import Execution, Report
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
@@ -23,6 +23,7 @@ from topicbounds.corrections.findings import Answer, as_json
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.corrections.overfitting import fit_half
 from topicbounds.fit.ensemble import EnsemblePlan, JointDraw, Member
+from topicbounds.fit.hyperparameters import dirichlet_like
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.certificates.certify import ALL_ITEMS_UP_TO
@@ -35,13 +36,13 @@ from topicbounds.results.audit import Audit
 from topicbounds.statistics.regression.groupings import Known
 from topicbounds.store.files import fingerprint, write_text
 from topicbounds.store.fits import keep_model
-from topicbounds.store.folder import RunFolder, open_folder
+from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import AUDIT, Outcome, identify_counts, identify_method
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
-from topicbounds.workflows.bounds import search_in
-from topicbounds.workflows.pipeline import Question, publish
+from topicbounds.workflows.bounds import compare
+from topicbounds.workflows.pipeline import Question
 from topicbounds.workflows.refitting import Refitting, identify_plan, load_from
 
 ADDED_AT_A_TIME = 12
@@ -176,8 +177,8 @@ class Auditor:
         given = {f"added-{at}": each for at, each in enumerate(self.added)}
         for name, model in (given | {"yours": self.model if estimated else None}).items():
             if model is not None:
-                concentration = consensus.alpha.sum() if consensus else _concentration(model.shares)
-                alpha = np.maximum(concentration * model.shares.mean(axis=0), 1e-4)
+                prior = consensus.alpha if consensus else dirichlet_like(model.shares)
+                alpha = np.maximum(prior.sum() * model.shares.mean(axis=0), 1e-4)
                 self.folder.keep(f"refits/{name}", vars(Member.given(model.topics, alpha)))
 
     def _search_reference(
@@ -221,8 +222,7 @@ class Auditor:
         problem = Problem(tuple(measures), goals_of(measures))
         question = Question((), search=search, seed=seed)
         job = Job(model, search, problem, seed, enclosure_only=True)
-        with open_folder(self.folder.path / "comparisons" / name) as inner:
-            publish(inner, search_in(inner, job, question, self.execution, stage))
+        compare(self.folder, name, job, question, self.execution, stage)
         return (name,)
 
     def _at_a_draw(self, estimation: Estimation, consensus: Member, search: bool) -> _Runs:
@@ -238,7 +238,7 @@ class Auditor:
             return refitting.of_earlier(names[index]) if refitting.has_earlier_consensus else {}
 
         calibration = Calibration(estimation, self.plan, joint, earlier)
-        complete(self.folder.tasks(names), calibration.simulate, self._here, "Simulating")
+        self.folder.complete(names, calibration.simulate, self._here, "Simulating")
         return searched
 
     def _less_overfitting(self, estimation: Estimation, consensus: Member) -> Estimation:
@@ -247,7 +247,7 @@ class Auditor:
             return estimation
         refitting.borrow(HALVES * refitting.has_earlier_consensus)
         work = partial(fit_half, refitting.fitter, consensus)
-        complete(self.folder.tasks(HALVES), work, self.execution, "Fitting halves")
+        self.folder.complete(HALVES, work, self.execution, "Fitting halves")
         halves = [load_from(self.folder.path, name) for name in HALVES]
         return estimation.less_overfitting(halves, consensus.topics)
 
@@ -255,7 +255,7 @@ class Auditor:
         def at(index: int, threads: int, report: Report) -> dict[str, Array]:
             return estimation.at(Member.of(load_from(self.folder.path, f"refits/{names[index]}")))
 
-        complete(self.folder.tasks([f"estimates/{x}" for x in names]), at, self._here, "Estimating")
+        self.folder.complete([f"estimates/{x}" for x in names], at, self._here, "Estimating")
 
     def _stored(self, outcome: Outcome) -> StoredAudit:
         manifest = replace(self.folder.manifest, outcome=outcome)
@@ -277,9 +277,3 @@ def _wants_more(answer: Answer, regressions: Sequence[AuditedRegression]) -> boo
     own = (x for x in answer.coefficients if not regressions[x.regression].frame)
     named = [each for each in own if each.role in JUDGED and each.topic is None]
     return len(named) <= MOST_NAMED and any(each.borderline for each in named)
-
-
-def _concentration(shares: Array) -> float:
-    """The sum of alpha for which a Dirichlet's Herfindahl index has these shares' mean."""
-    index, least = np.square(shares).sum(axis=1).mean(), np.square(shares.mean(axis=0)).sum()
-    return float(np.clip((1 - index) / max(index - least, 1e-9), 0.01, 1e3))

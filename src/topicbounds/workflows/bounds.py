@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, complete
+from topicbounds.core.driver import Execution
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.evidence import EXACT, Found
 from topicbounds.core.model import Factorization
@@ -144,11 +144,11 @@ def under(job: Job, rules: tuple[Rule, ...]) -> Job:
 
 
 def compare(
-    folder: RunFolder, name: str, job: Job, question: Question, execution: Execution
+    folder: RunFolder, name: str, job: Job, question: Question, where: Execution, stage: str = ""
 ) -> Bounds:
     """A whole run of another job, kept inside the folder."""
     with open_folder(folder.path / "comparisons" / name) as inner:
-        return publish(inner, search_in(inner, job, question, execution, f"Comparing: {name}"))
+        return publish(inner, search_in(inner, job, question, where, stage or f"Comparing: {name}"))
 
 
 def _comparisons(job: Job, prior: bool) -> dict[str, Job]:
@@ -193,8 +193,7 @@ def search_in(
     tasks = footprint.draws_in(folder, "draws")
     if options := regression_options(question.statistics):
         folder.keep_section(OPTIONS, options)
-    store = folder.tasks(tasks, needing=TIGHTENED if job.tighten else None)
-    complete(store, job.search_one, execution, stage)
+    folder.complete(tasks, job.search_one, execution, stage, TIGHTENED if job.tighten else "")
     return _outcome(folder, job, tasks, question.level)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report, complete
+from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import Caution, InputError, require_positive
 from topicbounds.core.evidence import POOLED, PROFILE, RESTARTS, Found
 from topicbounds.core.model import Factorization
@@ -22,10 +22,10 @@ from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
 from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.core.witness import Witness
 from topicbounds.fit.completion import log_likelihoods
-from topicbounds.fit.likelihood.maximum import maximize_likelihood
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.records import Coverage, attempt_arrays, stored_form, witness_arrays
+from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import goals_of, options_of
 from topicbounds.identified_set.search.profile import ProfilePath
 from topicbounds.identified_set.search.restarts import Restarts
@@ -155,7 +155,7 @@ def profile(
             recalls = [partial(recall_point, folder.path, x) if here else None for x in names]
             paths = [(best, x, loss, recall) for x, recall in zip(goals, recalls, strict=True)]
             files, stage = tuple(f"paths/{x}" for x in names), f"Tracing paths, round {number}"
-            complete(folder.tasks(files), partial(job.trace, paths), execution, stage)
+            folder.complete(files, partial(job.trace, paths), execution, stage)
             reached, tasks = loglik, tasks + files
         shutil.rmtree(folder.path / POINTS, ignore_errors=True)  # every path is now kept whole
         return publish(folder, job.outcome(tasks, Found(PROFILE.label, POOLED.label)))
@@ -215,7 +215,7 @@ class _Job:
         identity |= identify_search(self.options.name, options, self.seed)
         record_request(folder, identity, self.labels, self.measures, own_fit=own, counts=counts)
         tasks = footprint.draws_in(folder, "restarts")
-        complete(folder.tasks(tasks), self.restart, execution, "Restarting")
+        folder.complete(tasks, self.restart, execution, "Restarting")
         return tasks
 
     def restart(self, index: int, threads: int, report: Report) -> dict[str, Array]:
@@ -244,10 +244,8 @@ class _Job:
     def outcome(self, tasks: tuple[str, ...], found: Found) -> Outcome:
         warnings, loglik = repetition_warnings(self.corpus, self.n_topics), None
         if own := self.own_fit:
-            warnings, shares = (
-                (*dead_topic_warnings(own), *warnings),
-                np.ascontiguousarray(own.shares),
-            )
+            warnings = (*dead_topic_warnings(own), *warnings)
+            shares = np.ascontiguousarray(own.shares)
             with np.errstate(divide="ignore"):
                 loglik = float(log_likelihoods(shares, own.topics, self.corpus.counts).sum())
         return Outcome(

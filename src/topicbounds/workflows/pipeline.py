@@ -104,10 +104,8 @@ class Footprint:
     def of(
         cls, model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
     ) -> Self:
-        rows, size = (
-            sum(len(each.items) for each in measures),
-            model.shares.size + model.topics.size,
-        )
+        rows = sum(len(each.items) for each in measures)
+        size = model.shares.size + model.topics.size
         return cls(8 * size, rows, tasks, search.whole_witnesses(rows))
 
     @property
@@ -152,24 +150,26 @@ def validate(question: Question) -> None:
 def validate_for(
     corpus: Corpus, n_topics: int, draws: int, question: Question, execution: Execution
 ) -> None:
-    """Put the question to a made-up model of the right shape, so that no mistake waits on a fit.
-
-    With no draws there is no search to find memory for.
-    """
+    """Put the question to a made-up model. With no draws there is no search to find memory for."""
     validate(question)
     corpus.require_room_for(n_topics)
     if draws:
         Footprint(8 * sum(corpus.counts.shape) * n_topics, 0, 0).require_memory(1)
-    rng = np.random.default_rng(0)
-    shares = rng.dirichlet(np.ones(n_topics), len(corpus.documents))
-    topics = rng.dirichlet(np.ones(len(corpus.terms)), n_topics)
-    model = Factorization.trusted(shares, topics, corpus.labels)
+    model = made_up(corpus, n_topics)
     bind_restrictions(question.restrictions, model)
     with suppress(NameClashError):  # which topic has a name is for the real fit to say
         measures = bind(question.statistics, model, question.focus)
         if draws:
             footprint = Footprint.of(model, measures, question.search, draws)
             footprint.require_memory(execution.local_workers)
+
+
+def made_up(corpus: Corpus, n_topics: int) -> Factorization:
+    """A model of the right shape, so that no mistake in a question waits on a fit."""
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(n_topics), len(corpus.documents))
+    topics = rng.dirichlet(np.ones(len(corpus.terms)), n_topics)
+    return Factorization.trusted(shares, topics, corpus.labels)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, complete
+from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.memory import require_memory
 from topicbounds.corrections.findings import REVISION
@@ -108,9 +108,9 @@ class Refitting:
     def ensemble(self, count: int, stage: str = "Refitting") -> Ensemble:
         tasks = self.plan.tasks(count)
         self.borrow(tasks)
-        store = self.folder.tasks(list(tasks))
-        if not all(map(store.has, range(len(store)))):  # else the words need not be split
-            complete(store, partial(self.fitter.refit, list(tasks.values())), self.execution, stage)
+        if any(self.folder.finished(x) is None for x in tasks):  # else the words need not be split
+            work = partial(self.fitter.refit, list(tasks.values()))
+            self.folder.complete(list(tasks), work, self.execution, stage)
         return Ensemble(self.plan, count, partial(load_from, self.folder.path))
 
     def consensus(self, ensemble: Ensemble) -> Member:

@@ -12,14 +12,12 @@ from topicbounds.core.pairing import numbering
 from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.core.subsets import in_terms
 from topicbounds.fit.em import fold_in
-from topicbounds.fit.hyperparameters import is_learnt, require_priors
+from topicbounds.fit.hyperparameters import dirichlet_like, is_learnt, require_priors
 from topicbounds.fit.prior import recorded_prior
 from topicbounds.fit.usage import dead_topics
 from topicbounds.readers.models.alignment import with_terms
 from topicbounds.readers.text.counting import OUTSIDE
 from topicbounds.readers.texts import CountedTexts, count_texts
-
-_ALPHA_LIMITS = (0.01, 10.0)  # of a mean alpha that is inferred from shares
 
 
 def score_documents(
@@ -68,7 +66,7 @@ def score_corpus(
             f"Terms that the topics lack, {share:.1%} of the words, were ignored."
         )
     if prior is None or is_learnt(prior):
-        prior = _alpha_like(model.shares)
+        prior = dirichlet_like(model.shares)
         labels = labels.noting(
             "The model does not record its prior, so the shares were estimated under one that "
             f"matches its own documents' shares (mean alpha {prior.mean():.2g})."
@@ -110,10 +108,3 @@ def unknown_share(corpus: Corpus, known: Corpus) -> float:
 
 def _lost_in_counting(corpus: Corpus) -> int:
     return corpus.dropped_tokens.get(OUTSIDE, 0) if isinstance(corpus, CountedTexts) else 0
-
-
-def _alpha_like(shares: Array) -> Array:
-    """The K parameters of the Dirichlet distribution with these shares' mean and total variance."""
-    mean, n_topics = shares.mean(axis=0), shares.shape[1]
-    concentration = (1 - mean @ mean) / max(shares.var(axis=0).sum(), 1e-12) - 1
-    return np.maximum(n_topics * np.clip(concentration / n_topics, *_ALPHA_LIMITS) * mean, 1e-4)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report, complete
+from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
 from topicbounds.fit.coherence import coherence
@@ -114,7 +114,7 @@ def run_sweep(
                 results.append(run_posterior(plan, question, inner, numbered))
         trial = HeldOut(plans, question.seed)
         tasks = [f"held-out/{name}-seed{question.seed}" for name in names]
-        complete(folder.tasks(tasks), trial.score, execution, "Scoring held-out words")
+        folder.complete(tasks, trial.score, execution, "Scoring held-out words")
         scores = trial.compare(np.array([folder.record(task)["logliks"] for task in tasks]))
         topics = (np.vstack([fit.mean()[1] for fit in read_fits(x.run.path)]) for x in results)
         coherences = [coherence(each, corpus.counts).mean() for each in topics]

@@ -4,6 +4,7 @@ The test is a parametric bootstrap of how far the words lie outside the anchors'
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
+from topicbounds.core.driver import Execution, complete
 from topicbounds.core.errors import InputError, listing, require_count, require_fraction
 from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Progress, Stream, no_progress, run_tasks, task_rng
+from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
 from topicbounds.core.subsets import in_terms
 from topicbounds.fit.anchors.estimator import fit_anchors
 from topicbounds.fit.anchors.gram import Gram, embed, spectrum
@@ -29,11 +31,10 @@ LEVEL = 0.05
 class AnchorCheck:
     """The result of ``check_anchors``.
 
-    Attributes:
-        distance: The words' root mean square distance from the anchors' convex hull, as a share of
-            their own spread.
-        simulated: The same distance in each corpus drawn from the fit.
-        outside: Each ``term`` with its ``documents`` and ``distance``, largest contributions first.
+    distance: the words' root mean square distance from the anchors' convex hull, as a share of
+        their own spread.
+    simulated: the same distance in each corpus drawn from the fit.
+    outside: each ``term`` with its ``documents`` and ``distance``, largest contributions first.
     """
 
     distance: float
@@ -75,17 +76,12 @@ def check_anchors(
 
     Anchors are found afresh in each corpus, above the fit's floor; supplied ones are kept.
 
-    Args:
-        fit: The result of ``fit_anchors``.
-        corpus: The counts that it fitted.
-        replicates: The number of simulated corpora, at least 19.
-        seed: Fixes the simulations, whatever the workers.
-        workers: The number of threads; by default, one a core.
-        executor: A ``concurrent.futures`` executor to use in their place.
-        progress: Called with the stage, the work done and the total.
+    fit, corpus: the result of ``fit_anchors``, and the counts that it fitted.
+    replicates: the number of simulated corpora, at least 19.
+    seed: fixes the simulations, whatever the workers.
+    workers, executor, progress: as for ``bounds``.
 
-    Returns:
-        The words' distance from the anchors' hull, in the corpus and in each replicate.
+    Returns the words' distance from the anchors' hull, in the corpus and in each replicate.
     """
     require_count("The number of replicates", replicates, round(1 / LEVEL) - 1)
     require_count("The seed", seed, 0)
@@ -101,14 +97,11 @@ def check_anchors(
         corpus, len(fit.anchors), anchors=fit.anchors, floor=fit.floor, steps=0, seed=seed
     )
     model = (_denoised_shares(plain, corpus.lengths), plain.model.topics, corpus.lengths)
-    shared, simulated = (fit, model, seed), []
-    for _, distance in run_tasks(
-        _replicate, shared, range(replicates), workers=workers, executor=executor, ordered=True
-    ):
-        simulated.append(distance)
-        progress("Checking the anchors", len(simulated), replicates)
+    simulated, execution = np.empty(replicates), Execution(workers, executor, progress)
+    work = partial(_replicate, fit, model, seed)
+    complete([False] * replicates, work, simulated.__setitem__, execution, "Checking the anchors")
     ranked = outside.sort_values("part", ascending=False, kind="stable", ignore_index=True)
-    return AnchorCheck(_distance(outside), np.array(simulated), ranked.drop(columns="part"))
+    return AnchorCheck(_distance(outside), simulated, ranked.drop(columns="part"))
 
 
 def _denoised_shares(fit: AnchorFit, lengths: Array) -> Array:
@@ -123,8 +116,9 @@ def _denoised_shares(fit: AnchorFit, lengths: Array) -> Array:
     return mean + np.sqrt(implied / fitted) * deviations if implied < fitted else fit.model.shares
 
 
-def _replicate(shared: tuple[AnchorFit, tuple[Array, Array, Array], int], index: int) -> float:
-    fit, model, seed = shared
+def _replicate(
+    fit: AnchorFit, model: tuple[Array, Array, Array], seed: int, index: int, *_: Any
+) -> float:
     rng = task_rng(seed, index, Stream.DRAW)
     outside = _outside(fit, draw_counts(*model, rng), rng)
     return np.inf if outside is None else _distance(outside)  # a failure never counts against
@@ -164,15 +158,12 @@ def _distance(outside: pd.DataFrame) -> float:
 def separability(model: Factorization, corpus: Corpus, *, level: float = 0.9) -> pd.DataFrame:
     """Find each topic's near-anchor that is in the most documents.
 
-    Args:
-        model: Any fit, with K topics.
-        corpus: The counts that it fitted.
-        level: The least P(topic | term) of a near-anchor.
+    model, corpus: any fit with K topics, and the counts that it fitted.
+    level: the least P(topic | term) of a near-anchor.
 
-    Returns:
-        K rows of ``topic``, ``near_anchor``, ``term``, ``posterior`` and ``documents``. Where a
-        topic has no near-anchor, ``near_anchor`` is False and the row shows its purest term. So the
-        topics with one in 50 documents or more are those with ``near_anchor & (documents >= 50)``.
+    Returns K rows of ``topic``, ``near_anchor``, ``term``, ``posterior`` and ``documents``. Where a
+    topic has no near-anchor, ``near_anchor`` is False and the row shows its purest term. So the
+    topics with one in 50 documents or more are those with ``near_anchor & (documents >= 50)``.
     """
     require_fraction("The level", level)
     corpus = in_terms(corpus, model.terms)

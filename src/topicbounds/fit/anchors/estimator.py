@@ -13,7 +13,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, listing, require_count, suggestion
+from topicbounds.core.errors import InputError, listing, require_choice, require_count, suggestion
 from topicbounds.core.labels import require_distinct
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
@@ -54,21 +54,18 @@ def fit_anchors(
 ) -> AnchorFit:
     """Fit topics on the assumption that each has an anchor, a term that no other topic uses.
 
-    Args:
-        corpus: Counts of V terms in D documents.
-        topics: The number of topics, K.
-        anchors: The anchors of the first topics, or of all. The others are sought.
-        method: ``"low-rank"`` works in the Gram matrix's top K eigenvectors and refines by EM.
-            ``"gram"`` forms the V x V matrix, and refines only if given ``steps``.
-        recovery: The distance in which a word is a mixture of anchors: ``"l2"``, or ``"kl"`` with
-            the gram method.
-        floor: The fewest documents that an anchor may be in; by default chosen from the data.
-        steps: The number of EM steps; by default chosen from the data.
-        alpha: The symmetric Dirichlet prior on a document's shares.
-        seed: Fixes the random projections and the documents that compare floors.
+    corpus: the counts of V terms in D documents.
+    topics: their number, K.
+    anchors: those of the first topics, or of all. The others are sought.
+    method: "low-rank" works in the Gram matrix's top K eigenvectors and refines by EM. "gram" forms
+        the V x V matrix, and refines only if given ``steps``.
+    recovery: the distance in which a word is a mixture of anchors: "l2", or "kl" with "gram".
+    floor: the fewest documents that an anchor may be in; by default chosen from the data.
+    steps: the number of EM steps; by default chosen from the data.
+    alpha: the symmetric Dirichlet prior on a document's shares.
+    seed: fixes the random projections and the documents that compare floors.
 
-    Returns:
-        The model, with shares (D x K) and topics (K x V), its anchors, and any warnings.
+    Returns the model, with shares (D x K) and topics (K x V), its anchors, and any warnings.
     """
     corpus.require_room_for(topics)
     _check_options(method, recovery, floor, steps, alpha, seed)
@@ -164,9 +161,8 @@ def _best_score(topics: Array, alpha: float, halves: Halves) -> float:
 def _check_options(
     method: str, recovery: str, floor: int | None, steps: int | None, alpha: float, seed: int
 ) -> None:
-    for kind, name, known in (("method", method, METHODS), ("recovery", recovery, RECOVERIES)):
-        if name not in known:
-            raise InputError(f"No {kind} is called {name!r}. {suggestion(str(name), known)}")
+    require_choice("method", method, METHODS)
+    require_choice("recovery", recovery, RECOVERIES)
     if recovery == "kl" and method != "gram":
         raise InputError("KL recovery needs rows of probabilities. Choose the gram method with it.")
     if floor is not None:

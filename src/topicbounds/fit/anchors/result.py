@@ -16,14 +16,12 @@ from topicbounds.fit.em import fold_in
 class AnchorFit:
     """Topics, each with an anchor: a term that no other topic uses.
 
-    Attributes:
-        model: The shares (D x K) and topics (K x V).
-        anchors: K terms, in the order of their topics.
-        floor: Anchors were sought among terms in at least this many documents.
-        steps: The EM steps that refined the topics.
-        alpha: The Dirichlet prior on a document's shares.
-        supplied: How many of the anchors, from the first, the user gave.
-        warnings: Reasons to doubt the fit.
+    model: the shares (D x K) and topics (K x V).
+    anchors: K terms, in the order of their topics. The user gave the first ``supplied``.
+    floor: anchors were sought among terms in at least this many documents.
+    steps: the EM steps that refined the topics.
+    alpha: the Dirichlet prior on a document's shares.
+    warnings: reasons to doubt the fit.
     """
 
     model: Factorization
@@ -41,14 +39,10 @@ class AnchorFit:
         return topic_cooccurrence(self._gram, self._gram.probabilities, self.model.topics)
 
     def shares_for(self, corpus: Corpus) -> Factorization:
-        """New documents' shares under these topics.
+        """The shares (documents x K) of a new ``corpus`` under these topics.
 
-        Args:
-            corpus: Counts of new documents. Terms are matched by name.
-
-        Returns:
-            Their shares (documents x K) with these topics. Unknown terms, and documents that have
-            no others, are left out and named in its ``notes``.
+        Terms are matched by name. Unknown terms, and documents that have no others, are left out
+        and named in the result's ``notes``.
         """
         known = in_terms(corpus, self.model.terms)
         shares = fold_in(known.counts, self.model.topics, self.alpha)

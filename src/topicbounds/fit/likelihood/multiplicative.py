@@ -32,15 +32,12 @@ class Loss(Protocol):
     @property
     def dtype(self) -> np.dtype:
         """The precision of the updates."""
-        ...
 
     def value(self, shares: Array, topics: Array) -> float:
         """The loss up to a constant, in double precision."""
-        ...
 
     def advance(self, iterate: Iterate, momenta: Array) -> None:
         """Take one iteration for each momentum, in place."""
-        ...
 
 
 @dataclass(frozen=True)

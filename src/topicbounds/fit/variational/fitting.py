@@ -42,39 +42,25 @@ def fit_variational(
 ) -> Posterior:
     """Fit LDA ``min(fits, draws)`` times by variational Bayes, and spread the draws over the fits.
 
-    Args:
-        corpus: Counts of V terms in D documents.
-        topics: The number of topics, K.
-        alpha: The Dirichlet prior of the shares: a number, K numbers, or ``"learn"`` for the K
-            numbers that maximise the bound, which is the default. ``fit_gibbs`` learns it better
-            where documents mix many topics. Online steps cannot learn, and by default take 1.
-        eta: The symmetric Dirichlet prior of the topics: a number or ``"learn"``. By default it is
-            learnt where alpha is, and otherwise 0.1.
-        draws: How many factorizations the posterior yields.
-        seed: Fixes every fit and draw, whatever the workers.
-        fits: The most independent fits to make.
-        tolerance: A fit has converged when 20 iterations change its bound by less than this share
-            of itself, twice running.
-        max_iterations: A fit that gets this far first is named in the result's ``warnings``.
-        online_steps: Take this many of Hoffman's online steps in place of converging.
-        batch_size: The random documents in an online step; by default, all.
-        start: ``"anchors"`` begins each fit near an Anchor-Bayes fit, ``"random"`` at random, and a
-            model near that model's topics. The default is ``"anchors"`` where alpha is learnt, and
-            otherwise ``"random"``.
-        workers: The number of threads; by default, one a core.
-        executor: A ``concurrent.futures`` executor to use in their place.
-        progress: Called with the stage, the work done and the total.
-        finished: Receives each fit under its number. Fits already in it are not made again.
+    corpus, topics, eta, draws, seed, start, workers, executor, progress: as for ``fit_gibbs``.
+    alpha: as there too, but ``fit_gibbs`` learns it better where documents mix many topics. Online
+        steps cannot learn, and by default take 1.
+    fits: the most independent fits to make.
+    tolerance: a fit has converged when 20 iterations change its bound by less than this share of
+        itself, twice running.
+    max_iterations: a fit that gets this far first is named in the result's ``warnings``.
+    online_steps: take this many of Hoffman's online steps in place of converging.
+    batch_size: the random documents in an online step; by default, all.
+    finished: receives each fit under its number. Fits already in it are not made again.
 
-    Returns:
-        A posterior whose fits hold Dirichlet parameters of the shares (D x K) and topics (K x V).
-        Its ``diagnostics`` summarise their convergence, and its ``settings`` hold the first fit's
-        ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
+    Returns a posterior whose fits hold Dirichlet parameters of the shares (D x K) and topics
+    (K x V). Its ``diagnostics`` summarise their convergence, and its ``settings`` hold the first
+    fit's ``learnt_alpha`` and ``learnt_eta``, where they were learnt.
     """
     require_draws(draws, seed, fits)
     require_fraction("tolerance", tolerance)
     priors = with_default_priors(alpha, eta, can_learn=online_steps is None)
-    request = Request(corpus, topics, *priors, start, draws, seed)
+    request = Request(corpus, topics, priors, start, draws, seed)
     require_count("max_iterations", max_iterations)
     options: dict[str, Any] = {"method": "variational", "fits": int(fits)}
     options |= {"tolerance": float(tolerance), "max_iterations": int(max_iterations)}

@@ -116,8 +116,9 @@ class Updates:
         blocks, threads = self.blocks, min(self.threads, len(self.blocks))
         if threads == 1:
             return reduce(iadd, map(work, blocks))
-        places = range(len(blocks))
-        made = run_tasks(lambda x, at: work(x[at]), blocks, places, workers=threads, ordered=True)
+        made = run_tasks(
+            lambda at: work(blocks[at]), range(len(blocks)), workers=threads, ordered=True
+        )
         return reduce(iadd, (result for _, result in made))
 
 

@@ -18,8 +18,8 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.witness import Witness
 from topicbounds.fit.likelihood.losses import ABSENT, SINGLE, LinearisedPenalty
-from topicbounds.fit.likelihood.maximum import Likelihood, lifted
 from topicbounds.fit.likelihood.multiplicative import Iterate, Schedule, descend
+from topicbounds.identified_set.search.maximum import Likelihood, lifted
 from topicbounds.identified_set.search.problem import Goal
 
 _PLANNED_STEPS = 16  # from the top to twice the loss, evenly spaced if the curve is a parabola

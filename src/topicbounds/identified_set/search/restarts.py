@@ -9,20 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import lambertw
 
-from topicbounds.core.arrays import Array
+from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import (
     InputError,
+    require_choice,
     require_count,
     require_fraction,
     require_positive,
-    suggestion,
 )
 from topicbounds.core.evidence import RESTARTS
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import run_tasks
+from topicbounds.core.posterior import Factors
 from topicbounds.core.witness import Witness
 from topicbounds.fit.likelihood.losses import DOUBLE, SINGLE, SMALL, DenseLoss, ProductLoss
-from topicbounds.fit.likelihood.maximum import draw_start
 from topicbounds.fit.likelihood.multiplicative import Schedule, descend
 from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.search.problem import Problem, Search
@@ -83,9 +83,9 @@ class Restarts(Search):
             )
         if not isinstance(self.extrapolate, bool):
             raise InputError(f"extrapolate must be True or False, not {self.extrapolate!r}.")
-        _require_choice("starts", self.starts, ("flat", "gamma"))
+        require_choice("starts", self.starts, ("flat", "gamma"))
         if isinstance(self.weights, str):
-            _require_choice("weights", self.weights, ("uniform", "probability"))
+            require_choice("weights", self.weights, ("uniform", "probability"))
         else:
             object.__setattr__(self, "weights", _positive_weights(self.weights))
 
@@ -125,7 +125,7 @@ class Restarts(Search):
         """Yield every attempt, until ``count`` are accepted or ``max_attempts`` are made."""
         (loss, schedule), seed = self._descent_to(target), int(rng.integers(2**63))
 
-        def attempt(_: None, index: int) -> Witness:
+        def attempt(index: int) -> Witness:
             shape = len(target.shares), len(target.topics), len(target.terms)
             start = draw_start(self.starts, shape, np.random.default_rng([seed, index]))
             descent = descend(loss, *start, schedule)
@@ -138,7 +138,7 @@ class Restarts(Search):
         made, missing = 0, self.count
         while missing and made < self.max_attempts:
             batch = range(made, min(made + missing, self.max_attempts))
-            attempts = run_tasks(attempt, None, batch, workers=problem.threads, ordered=True)
+            attempts = run_tasks(attempt, batch, workers=problem.threads, ordered=True)
             with closing(attempts):
                 for _, witness in attempts:
                     missing -= witness.accepted
@@ -172,11 +172,6 @@ def _scaled(weights: str | ArrayLike, documents: int, terms: int) -> tuple[Array
     return values.reshape(documents, -1) / values.max(), float(values.max())
 
 
-def _require_choice(name: str, value: object, known: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in known:
-        raise InputError(f"{name} cannot be {value!r}. {suggestion(str(value), known)}")
-
-
 def _positive_weights(weights: ArrayLike) -> Array:
     try:
         values = np.array(weights, dtype=np.float64)
@@ -189,3 +184,15 @@ def _positive_weights(weights: ArrayLike) -> Array:
         )
     values.flags.writeable = False
     return values
+
+
+def draw_start(kind: str, shape: tuple[int, int, int], rng: np.random.Generator) -> Factors:
+    """Random D x K shares and K x V topics, for a ``shape`` of (D, K, V)."""
+    n_documents, n_topics, n_terms = shape
+    sizes = (n_documents, n_topics), (n_topics, n_terms)
+    if kind == "flat":
+        shares, words = (normalize_rows(rng.standard_exponential(size)) for size in sizes)
+    else:
+        concentration = 10 ** rng.uniform(-3, 1)
+        shares, words = (rng.gamma(concentration, 1 / concentration, size) for size in sizes)
+    return shares, words

@@ -107,7 +107,7 @@ class Direct(Search):
         walk = walk if starts > 1 else iter(())
         visited = [each for each in walk if (rules.slacks(each.shares, each.topics) > 0).all()]
 
-        def optimise(_: None, index: int) -> Witness:
+        def optimise(index: int) -> Witness:
             goal, centre = goals[index], centres[index]
             objective = objective_for(goal, centre)
             weight = centre.first_weight(objective)
@@ -120,7 +120,7 @@ class Direct(Search):
             witness = _last_defined(target, best, goal)
             return replace(witness, diagnostics={"converged": float(finished)})
 
-        tasks = run_tasks(optimise, None, range(len(goals)), workers=threads, ordered=True)
+        tasks = run_tasks(optimise, range(len(goals)), workers=threads, ordered=True)
         yield from (witness for _, witness in tasks)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -10,32 +9,17 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
+from topicbounds.core.posterior import Factors
 from topicbounds.core.witness import Witness
 from topicbounds.fit.likelihood.losses import SMALL, DenseLoss, SparseLoss
 from topicbounds.fit.likelihood.multiplicative import Descent, Schedule, descend
+from topicbounds.identified_set.search.restarts import Restarts, draw_start
 
 _TOLERANCE = 5e-10  # the least rise in log-likelihood per token that an iteration must bring
 _MAX_ITERATIONS = 20_000
 _DENSE_ENOUGH = 0.15  # the share of non-zero counts above which matrix products are faster
 _PERTURBATION = 0.25  # a lift large enough to leave a plateau
 _SHORT_ITERATIONS = 300
-
-Factors: TypeAlias = tuple[Array, Array]  # D x K shares and K x V topics
-
-
-class Options(Protocol):
-    """The fields of ``Restarts`` that the sample method reads."""
-
-    @property
-    def weights(self) -> object: ...
-    @property
-    def starts(self) -> str: ...
-    @property
-    def extrapolate(self) -> bool: ...
-    @property
-    def tolerance(self) -> float | None: ...
-    @property
-    def max_iterations(self) -> int | None: ...
 
 
 class Likelihood:
@@ -51,7 +35,7 @@ class Likelihood:
             self.loss = DenseLoss(corpus.counts.toarray() / lengths, lengths, alternate)
 
     def descend_from(
-        self, rng: np.random.Generator, options: Options, start: Factorization | None
+        self, rng: np.random.Generator, options: Restarts, start: Factorization | None
     ) -> Descent:
         """One restart, from ``start`` or from a random one."""
         if not (isinstance(options.weights, str) and options.weights == "uniform"):
@@ -65,7 +49,6 @@ class Likelihood:
             options.extrapolate,
         )
         if start is not None:
-            _require_shape(start, self.shape)
             return descend(self.loss, *lifted(start.shares, start.topics), schedule)
         factors = draw_start(options.starts, self.shape, rng)
         if options.extrapolate:
@@ -82,7 +65,7 @@ def maximize_likelihood(
     corpus: Corpus,
     n_topics: int,
     rng: np.random.Generator,
-    options: Options,
+    options: Restarts,
     start: Factorization | None = None,
 ) -> Witness:
     """Find a local maximum of the likelihood, from ``start`` or from a random one.
@@ -92,18 +75,6 @@ def maximize_likelihood(
     """
     likelihood = Likelihood(corpus, n_topics, alternate=not options.extrapolate)
     return likelihood.witness(likelihood.descend_from(rng, options, start))
-
-
-def draw_start(kind: str, shape: tuple[int, int, int], rng: np.random.Generator) -> Factors:
-    """Random D x K shares and K x V topics, for a ``shape`` of (D, K, V)."""
-    n_documents, n_topics, n_terms = shape
-    sizes = (n_documents, n_topics), (n_topics, n_terms)
-    if kind == "flat":
-        shares, words = (normalize_rows(rng.standard_exponential(size)) for size in sizes)
-    else:
-        concentration = 10 ** rng.uniform(-3, 1)
-        shares, words = (rng.gamma(concentration, 1 / concentration, size) for size in sizes)
-    return shares, words
 
 
 def lifted(shares: Array, topics: Array, part: float = 1e-3) -> Factors:
@@ -130,13 +101,3 @@ def _perturbed_descent(loss: DenseLoss | SparseLoss, start: Factors, schedule: S
     rest = replace(schedule, max_iterations=schedule.max_iterations - spent)
     last = descend(loss, *lifted(*best), rest)
     return replace(last, iterations=spent + last.iterations)
-
-
-def _require_shape(start: Factorization, shape: tuple[int, int, int]) -> None:
-    given = (len(start.shares), *start.topics.shape)
-    if given != shape:
-        size = "{:,} documents, {} topics and {:,} terms".format
-        raise InputError(
-            f"The starting fit has {size(*given)}, but {size(*shape)} are needed. Use a fit to "
-            "these counts."
-        )

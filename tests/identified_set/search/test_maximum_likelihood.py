@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 from scipy.special import xlogy
 
-from topicbounds import Corpus, Factorization, InputError, Restarts
-from topicbounds.fit.likelihood.maximum import maximize_likelihood
+from topicbounds import Corpus, Factorization, InputError, Restarts, sample_bounds
+from topicbounds.identified_set.search.maximum import maximize_likelihood
 
 
 def simulated(length, terms=40):
@@ -77,5 +77,5 @@ def test_other_weights_and_a_start_of_the_wrong_size_are_refused():
     counts, _ = simulated(100)
     with pytest.raises(InputError, match="by its length"):
         fit(counts, weights="probability")
-    with pytest.raises(InputError, match="has 2 documents, 2 topics and 2 terms"):
-        fit(counts, start=Factorization(np.eye(2), np.eye(2)))
+    with pytest.raises(InputError, match="does not have the counts' documents and terms"):
+        sample_bounds(Corpus(counts), "herfindahl", start=Factorization(np.eye(2), np.eye(2)))
