@@ -16,8 +16,7 @@ import topicbounds as tb
 from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit.gibbs import MONITORED, Chain, _judge, log_joint
 from topicbounds.fit.hyperparameters import Priors
-from topicbounds.kernels.choice import STREAMS, fill_uniforms
-from topicbounds.kernels.gibbs import BATCH
+from topicbounds.kernels.gibbs import BATCH, STREAMS, fill_uniforms
 
 TINY = tb.Corpus([[2, 1, 0], [0, 1, 2]])
 SMALL = tb.Corpus(np.random.default_rng(0).poisson(1, (12, 15)))

@@ -27,8 +27,7 @@ from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, Priors, concentra
 from topicbounds.fit.prior import with_default_priors
 from topicbounds.fit.runs import Finished, Request, Run, require_draws, run_all
 from topicbounds.fit.starts import ANCHORS, Start, anchor_counts
-from topicbounds.kernels.choice import STREAMS
-from topicbounds.kernels.gibbs import BATCH, UNIFORMS, deal, resample
+from topicbounds.kernels.gibbs import BATCH, STREAMS, UNIFORMS, deal, resample
 from topicbounds.kernels.minka import update_alpha, update_eta
 from topicbounds.kernels.simd import WIDTH, padded, padded_width, padded_zeros
 

@@ -58,16 +58,13 @@ def stored_form(witness: Witness) -> tuple[Array, ...]:
     return witness.stored or (np.asarray(witness.mixing),)
 
 
-def witness_arrays(forms: Sequence[tuple[Array, ...]]) -> dict[str, Array]:
-    if not forms:
-        return {}
-    names = ("mixings",) if len(forms[0]) == 1 else ("witness_shares", "witness_topics")
-    return {name: np.stack([form[n] for form in forms]) for n, name in enumerate(names)}
-
-
-def attempt_arrays(attempts: Sequence[Mapping[str, float]]) -> dict[str, Array]:
-    names = dict.fromkeys(name for attempt in attempts for name in attempt)
-    return {
-        _ATTEMPT + name: np.array([each.get(name, np.nan) for each in attempts], dtype=np.float64)
-        for name in names
-    }
+def witness_arrays(
+    forms: Sequence[tuple[Array, ...]], attempts: Sequence[Mapping[str, float]]
+) -> dict[str, Array]:
+    """The witnesses that are kept, in their stored forms, and the diagnostics of every attempt."""
+    factors = [np.stack(each) for each in zip(*forms, strict=True)]
+    names = ("mixings",) if len(factors) == 1 else ("witness_shares", "witness_topics")
+    arrays = dict(zip(names, factors, strict=False))
+    for name in dict.fromkeys(name for attempt in attempts for name in attempt):
+        arrays[_ATTEMPT + name] = np.array([each.get(name, np.nan) for each in attempts], float)
+    return arrays

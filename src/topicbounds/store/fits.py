@@ -13,7 +13,7 @@ from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization, model_arrays
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.core.witness import Witness
-from topicbounds.identified_set.records import Record, attempt_arrays, stored_form, witness_arrays
+from topicbounds.identified_set.records import Record, stored_form, witness_arrays
 from topicbounds.store.files import DamagedError, read_arrays, write_arrays
 from topicbounds.store.folder import MODEL_NAMES, RunFolder
 from topicbounds.store.manifest import Manifest
@@ -111,5 +111,5 @@ def recall_point(folder: Path, path: str, number: int, make: Callable[[], Witnes
         diagnostics = {name: float(values[0]) for name, values in record.attempts.items()}
         return replace(record.witness(0), diagnostics=diagnostics)
     fit = make()
-    write_arrays(file, witness_arrays([stored_form(fit)]) | attempt_arrays([fit.diagnostics]))
+    write_arrays(file, witness_arrays([stored_form(fit)], [fit.diagnostics]))
     return fit

@@ -25,7 +25,7 @@ from topicbounds.fit.completion import completion_perplexity, hold_out
 from topicbounds.fit.em import word_frequencies
 from topicbounds.fit.starts import RANDOM
 from topicbounds.identified_set.restrictions import DominantWords, bind_restrictions
-from topicbounds.identified_set.search.tally import all_values
+from topicbounds.identified_set.search.job import all_values
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.draws import Draws, mean_over_draws
 from topicbounds.results.narrative import spoken_of

@@ -20,7 +20,7 @@ from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.restrictions import Restriction, Rule, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
-from topicbounds.identified_set.search.job import Job
+from topicbounds.identified_set.search.job import Job, product_rank
 from topicbounds.identified_set.search.problem import (
     Problem,
     Search,
@@ -28,7 +28,6 @@ from topicbounds.identified_set.search.problem import (
     goals_of,
     options_of,
 )
-from topicbounds.identified_set.search.tally import product_rank
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind

@@ -24,12 +24,12 @@ from topicbounds.core.witness import Witness
 from topicbounds.fit.completion import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
-from topicbounds.identified_set.records import Coverage, attempt_arrays, stored_form, witness_arrays
+from topicbounds.identified_set.records import Coverage, stored_form, witness_arrays
+from topicbounds.identified_set.search.job import all_values
 from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import goals_of, options_of
 from topicbounds.identified_set.search.profile import ProfilePath
 from topicbounds.identified_set.search.restarts import Restarts
-from topicbounds.identified_set.search.tally import all_values
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.store.fits import POINTS, recall_point
@@ -239,7 +239,7 @@ class _Job:
             attempts.append(fit.diagnostics)
             report(len(forms) / _USUAL_POINTS)
         table = np.reshape(values, (len(forms), sum(len(each.items) for each in self.measures)))
-        return {"values": table} | witness_arrays(forms) | attempt_arrays(attempts)
+        return {"values": table} | witness_arrays(forms, attempts)
 
     def outcome(self, tasks: tuple[str, ...], found: Found) -> Outcome:
         warnings, loglik = repetition_warnings(self.corpus, self.n_topics), None

@@ -10,12 +10,11 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import TopicBoundsError
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
-from topicbounds.identified_set.certificates.breakdown_programme import find_breakdown
 from topicbounds.identified_set.certificates.certificate import Certificate, End, Tree, first_rows
 from topicbounds.identified_set.certificates.checking import escapes
 from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.measures import outer_range
-from topicbounds.identified_set.certificates.programme import tighten
+from topicbounds.identified_set.certificates.programme import find_breakdown, tighten
 from topicbounds.identified_set.certificates.region import enclose_fit
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import Inference

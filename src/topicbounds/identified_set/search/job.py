@@ -1,19 +1,124 @@
-"""What one task of a run does: search a draw, and certify it."""
+"""What one task of a run does: search a draw, tally the ends found, and certify them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.driver import Report
+from topicbounds.core.errors import InputError
 from topicbounds.core.evidence import evidence_for
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
 from topicbounds.core.posterior import Posterior, point_of
+from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.certificates.certify import Effort, certify
+from topicbounds.identified_set.records import TARGET, stored_form, witness_arrays
+from topicbounds.identified_set.restrictions import Rule
 from topicbounds.identified_set.search.problem import Problem, Search
-from topicbounds.identified_set.search.tally import Tally
+from topicbounds.statistics.measure import Measure, invariant_rows
+
+EXACT_WITHIN = 1e-8
+
+
+def all_values(measures: Sequence[Measure], shares: Array, topics: Array) -> Array:
+    return np.concatenate([measure.values(shares, topics) for measure in measures])
+
+
+class Tally:
+    """Every witness counts for every item, whichever it was sought for."""
+
+    def __init__(
+        self, target: Factorization, measures: Sequence[Measure], rules: Sequence[Rule], exact: bool
+    ) -> None:
+        """``exact`` is the search's claim, which each witness must bear out."""
+        self.target, self.measures, self.rules, self.exact = target, measures, rules, exact
+        self.estimate = all_values(measures, target.shares, target.topics)
+        self.ends = np.full((2, len(self.estimate)), np.nan)
+        self.owners = np.full(self.ends.shape, TARGET)
+        self.fixed = invariant_rows(measures)
+        self.kept: dict[int, tuple[Array, ...]] = {}
+        self.attempts: list[Mapping[str, float]] = []
+        self.offered, self.moved = 0, 0.0
+        self.feasible = self._allowed(target.shares, target.topics)
+        if self.feasible:
+            self.ends[:] = self.estimate
+
+    def offer(self, witness: Witness) -> None:
+        witness = self._as_claimed(witness)
+        accepted = witness.accepted and self._allowed(witness.shares, witness.topics)
+        accepted = accepted and (witness.mixing is None or self._is_exact(witness))
+        if witness.diagnostics:
+            self.attempts.append({**witness.diagnostics, "accepted": accepted})
+        if not accepted:
+            return
+        self.feasible, self.offered = True, self.offered + 1
+        values = all_values(self.measures, witness.shares, witness.topics)
+        wider = np.array([values < self.ends[0], values > self.ends[1]]) & ~self.fixed
+        wider |= np.isnan(self.ends) & np.isfinite(values)
+        if wider.any():
+            self.ends, self.owners[wider] = np.where(wider, values, self.ends), self.offered
+            self.kept[self.offered] = stored_form(witness)
+            self.kept = {n: self.kept[n] for n in np.unique(self.owners).tolist() if n != TARGET}
+            if witness.mixing is not None:
+                shift = np.abs(witness.shares - self.target.shares).sum() / 2 / len(witness.shares)
+                self.moved = max(self.moved, float(shift))
+
+    def arrays(self) -> dict[str, Array]:
+        numbers = np.searchsorted(list(self.kept), self.owners)
+        numbers = np.where(self.owners == TARGET, TARGET, numbers).astype(np.int32)
+        shares, topics = self.target.shares, self.target.topics
+        return {
+            "shares": shares,
+            "topics": topics,
+            "estimate": self.estimate,
+            "lower": self.ends[0],
+            "upper": self.ends[1],
+            "lower_witness": numbers[0],
+            "upper_witness": numbers[1],
+            "feasible": np.array(self.feasible),
+            "moved": np.array(self.moved),
+            "near_zero": np.array((shares < 1e-3 / len(topics)).mean()),
+            "rank": np.array(product_rank(shares, topics)),
+            **witness_arrays(list(self.kept.values()), self.attempts),
+        }
+
+    def _as_claimed(self, witness: Witness) -> Witness:
+        """An exact search's witness is a mixing. Any other is stored whole, with its residual."""
+        if self.exact and witness.mixing is None:
+            raise InputError(
+                "A search whose witnesses are exact must yield them as K x K mixing matrices."
+            )
+        if self.exact or (witness.stored and "residual" in witness.diagnostics):
+            return witness
+        whole = Witness.fitted(witness.shares, witness.topics)
+        residual = whole.residual(self.target.shares, self.target.topics)
+        diagnostics = {**witness.diagnostics, "residual": residual}
+        return replace(whole, diagnostics=diagnostics, accepted=witness.accepted)
+
+    def _allowed(self, shares: Array, topics: Array) -> bool:
+        return all(rule.holds(shares, topics) for rule in self.rules)
+
+    def _is_exact(self, witness: Witness) -> bool:
+        """Bound the error in the product without forming it.
+
+        S'T' - ST = S'(T' - QT) + (S'Q - S)T, and the rows of S' sum to one.
+        """
+        assert witness.mixing is not None
+        shares, topics = self.target.shares, self.target.topics
+        from_topics = np.abs(witness.topics - witness.mixing @ topics).max()
+        gaps = witness.shares @ witness.mixing
+        gaps -= shares
+        from_shares = (np.abs(gaps, out=gaps) @ topics.max(axis=1)).max()
+        return bool(from_topics + from_shares <= EXACT_WITHIN)
+
+
+def product_rank(shares: Array, topics: Array) -> int:
+    """The smaller of the factors' ranks, to about six digits."""
+    grams = shares.T @ shares, topics @ topics.T
+    return int(min(np.linalg.matrix_rank(gram, rtol=1e-12, hermitian=True) for gram in grams))
 
 
 @dataclass(frozen=True, eq=False)
