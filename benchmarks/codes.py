@@ -16,7 +16,7 @@ from scipy.special import expit, ndtri
 import topicbounds as tb
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.prediction_powered import estimates
-from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.choosing import Known
 from topicbounds.workflows.answering import at_model
 
 TRIALS, CODED, Z = 200, 300, ndtri(0.975)

@@ -15,7 +15,7 @@ from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.coding import Coding, not_random
 from topicbounds.corrections.prediction_powered import _ridge
 from topicbounds.statistics.coded import as_codes
-from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.choosing import Known
 
 Z = ndtri(0.975)
 

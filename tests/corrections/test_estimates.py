@@ -22,7 +22,7 @@ from topicbounds.fit.ensemble import Member
 from topicbounds.fit.generative import draw_bursts
 from topicbounds.statistics.per_document import HerfindahlMeasure
 from topicbounds.statistics.regression import standard_errors
-from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.choosing import Known
 
 
 def corrected(corpus, truth, regression, order=slice(None), **asked):

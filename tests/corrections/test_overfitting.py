@@ -10,7 +10,7 @@ from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.correction import AuditedRegression, Case
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.overfitting import overfitting, side_by_side
-from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.choosing import Known
 
 QUICK = {"topics": 3, "refits": 1, "nearby": (), "exact": False}
 

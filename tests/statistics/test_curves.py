@@ -8,7 +8,7 @@ import topicbounds as tb
 from tests.statistics.catalogue import small_model, with_columns
 from tests.statistics.test_estimates import smf, table
 from topicbounds.statistics.binding import bind
-from topicbounds.statistics.regression.curves import Curve, fitted_curves
+from topicbounds.statistics.regression.estimates import Curve, fitted_curves
 from topicbounds.statistics.storage import decode, encode
 
 MODEL = small_model()

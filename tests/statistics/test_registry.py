@@ -8,8 +8,8 @@ import pytest
 import topicbounds as tb
 from tests.statistics.catalogue import small_model
 from topicbounds.statistics.binding import bind
+from topicbounds.statistics.measure import spelled, stored
 from topicbounds.statistics.per_document import DocumentStatistic, RowMeasure
-from topicbounds.statistics.registry import spelled, stored
 from topicbounds.statistics.storage import decode, encode
 
 MODEL = small_model()

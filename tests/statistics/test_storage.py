@@ -7,7 +7,7 @@ import pytest
 import topicbounds as tb
 from tests.statistics.catalogue import EVERY_KIND, MAPPED, mixed, small_model, with_columns
 from topicbounds.statistics.binding import bind
-from topicbounds.statistics.registry import kinds
+from topicbounds.statistics.measure import kinds
 from topicbounds.statistics.storage import decode, encode, without_prose
 
 MODEL = small_model()

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from topicbounds.statistics.measure import spelled, stored
 from topicbounds.statistics.per_document import DocumentStatistic, RowMeasure
-from topicbounds.statistics.registry import spelled, stored
 
 
 def largest_share(shares):

@@ -27,12 +27,11 @@ from topicbounds.corrections.correction import (
 )
 from topicbounds.statistics.binding import as_statistic, bind
 from topicbounds.statistics.coded import Predictor
-from topicbounds.statistics.registry import recast
-from topicbounds.statistics.regression.choosing import Errors, choose_errors
+from topicbounds.statistics.measure import recast
+from topicbounds.statistics.regression.choosing import Errors, Known, choose_errors
 from topicbounds.statistics.regression.combinations import contrast_weights, predictions
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.formula import coded_in
-from topicbounds.statistics.regression.groupings import Known
 from topicbounds.statistics.regression.specification import MEASUREMENT_NOTE, Regression
 from topicbounds.statistics.regression.standard_errors import parse_errors
 

@@ -18,15 +18,19 @@ from topicbounds.core.model import Factorization
 from topicbounds.corrections.correction import PREDICTION, AuditedRegression, Target
 from topicbounds.corrections.findings import Obstacle, Span
 from topicbounds.statistics.coded import CodedMeasure
-from topicbounds.statistics.registry import recast, stored
-from topicbounds.statistics.regression.adjusted import Adjusted
+from topicbounds.statistics.measure import recast, stored
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
-from topicbounds.statistics.regression.fixed_effects import overlap, singletons
 from topicbounds.statistics.regression.formula import CODED, Terms
-from topicbounds.statistics.regression.least_squares import COLLINEAR, Design, Solution
+from topicbounds.statistics.regression.least_squares import (
+    COLLINEAR,
+    Design,
+    Solution,
+    overlap,
+    singletons,
+)
 from topicbounds.statistics.regression.specification import Regression
 from topicbounds.statistics.regression.standard_errors import ErrorKind
-from topicbounds.statistics.regression.variance import effective_count
+from topicbounds.statistics.regression.variance import Adjusted, effective_count
 
 LEAST_CODED, LEAST_RARE = 50, 10  # documents, and those of them without the commonest code
 # The coded documents that a coefficient in effect rests on, and the rare codes expected in those.
@@ -87,7 +91,7 @@ def coded_sources(design: Design) -> list[CodedMeasure]:
 
 
 def require_plain_codes(regression: Regression, model: Factorization) -> None:
-    terms = Terms(regression.formula, model.metadata, timed=True)
+    terms = Terms(regression.formula, model.metadata)
     if terms.all_shares or not all(re.fullmatch(CODED, x) for x in terms.statistics):
         raise InputError(
             f"In {regression.formula!r}, coded() may only be multiplied by columns. It cannot be "

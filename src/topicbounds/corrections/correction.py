@@ -15,7 +15,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.published import Published
 from topicbounds.fit.ensemble import Member
-from topicbounds.statistics.registry import import_modules, recast, stored
+from topicbounds.statistics.measure import import_modules, recast, stored
 from topicbounds.statistics.regression.combinations import Combinations
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.least_squares import Design

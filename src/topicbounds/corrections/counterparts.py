@@ -13,7 +13,7 @@ from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.correction import CONTRAST, FOCUS, AuditedRegression
 from topicbounds.fit.matching import LEAST_RECURRENCE, SAME_TOPIC, Matching, blend, match_topics
 from topicbounds.statistics.measure import NamedTopic
-from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.choosing import Known
 
 LEAST_WEIGHT, MOST_COUNTERPARTS = 0.05, 5
 AT_RISK = 0.7  # a topic in fewer of the first refits may yet prove not to recur

@@ -27,8 +27,7 @@ from topicbounds.corrections.correction import (
     correcting,
 )
 from topicbounds.corrections.noisy_shares import NoisyShares
-from topicbounds.statistics.regression.fixed_effects import unit_indicators
-from topicbounds.statistics.regression.least_squares import Design
+from topicbounds.statistics.regression.least_squares import Design, unit_indicators
 from topicbounds.statistics.transforms import per_document
 
 LEAST_RELIABILITY = 0.5  # below it, most of a regressor's own variance is noise

@@ -19,8 +19,7 @@ from topicbounds.results.likelihoods import Likelihoods
 from topicbounds.results.wording import grouped
 from topicbounds.statistics.groups import MeansMeasure
 from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.regression.curves import Curve, fitted_curves
-from topicbounds.statistics.regression.estimates import Estimate
+from topicbounds.statistics.regression.estimates import Curve, Estimate, fitted_curves
 from topicbounds.store.stored_run import StoredRun
 
 MOST_POINTS = 300

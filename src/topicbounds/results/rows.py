@@ -9,8 +9,7 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.results.wording import distinct
 from topicbounds.statistics.measure import Measure, NamedTopic
-from topicbounds.statistics.regression.curves import Curve
-from topicbounds.statistics.regression.estimates import Coefficients, Inference
+from topicbounds.statistics.regression.estimates import Coefficients, Curve, Inference
 from topicbounds.store.stored_run import StoredRun
 
 _KEYWORDS_SHOWN = 3

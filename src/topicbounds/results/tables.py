@@ -11,8 +11,7 @@ from topicbounds.results.summary import Table
 from topicbounds.results.verdicts import Verdict
 from topicbounds.results.wording import OUTER, counted, interval, number, outer_interval, percent
 from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.regression.curves import Curve
-from topicbounds.statistics.regression.estimates import Coefficients, Estimate
+from topicbounds.statistics.regression.estimates import Coefficients, Curve, Estimate
 from topicbounds.store.stored_run import StoredRun
 
 MOST_DOCUMENTS = 12  # of a statistic of each document; more are averaged

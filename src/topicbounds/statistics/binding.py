@@ -13,8 +13,12 @@ from topicbounds.statistics.custom import Custom, FunctionMeasure
 from topicbounds.statistics.language import build, statistic_spellings
 from topicbounds.statistics.measure import Measure, Statistic
 from topicbounds.statistics.naming import Names
-from topicbounds.statistics.regression.curves import curve_advice, curves_in_focus
-from topicbounds.statistics.regression.estimates import Estimate, plain
+from topicbounds.statistics.regression.estimates import (
+    Estimate,
+    curve_advice,
+    curves_in_focus,
+    plain,
+)
 from topicbounds.statistics.regression.specification import Regression
 from topicbounds.statistics.storage import encode
 

@@ -17,9 +17,8 @@ from topicbounds.core.metadata.columns import (
 )
 from topicbounds.core.metadata.parsing import MISSING_TEXT, as_text
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import TopicWords
+from topicbounds.statistics.measure import TopicWords, spelled, stored
 from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic
-from topicbounds.statistics.registry import spelled, stored
 
 MOST_LABELS = 100
 _ANSWERS = {

@@ -13,8 +13,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, TopicBoundsError, listing
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import Gradient, Measure, Statistic
-from topicbounds.statistics.registry import stored
+from topicbounds.statistics.measure import Gradient, Measure, Statistic, stored
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,17 @@ from topicbounds.core.metadata.filters import selection
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import document_statistic
-from topicbounds.statistics.measure import Gradient, Measure, Statistic, TopicWords
+from topicbounds.statistics.measure import (
+    Gradient,
+    Measure,
+    Statistic,
+    TopicWords,
+    recast,
+    spelled,
+    stored,
+)
 from topicbounds.statistics.panel import CALENDAR, calendar_periods
 from topicbounds.statistics.per_document import DocumentMeasure, DocumentStatistic, LogMeasure
-from topicbounds.statistics.registry import recast, spelled, stored
 from topicbounds.statistics.transforms import can_be_negative
 
 

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.statistics.measure import NamedTopic, Statistic
+from topicbounds.statistics.measure import spellings as registered
 from topicbounds.statistics.naming import Names
 from topicbounds.statistics.per_document import DocumentStatistic, OneOfShares, Share
-from topicbounds.statistics.registry import spellings as registered
 from topicbounds.statistics.transforms import Transform
 
 Spellings: TypeAlias = Mapping[str, Callable[..., Any]]

@@ -1,4 +1,7 @@
-"""What a search needs from a statistic.
+"""What a statistic must provide, and how it makes itself known.
+
+A statistic is one file: a ``Statistic`` marked ``@spelled`` and a ``Measure`` marked ``@stored``.
+Files in this package are found by themselves; one outside it registers when it is imported.
 
 A ``Statistic`` is what a user writes. Bound to one model's labels it gives ``Measure``s: frozen
 dataclasses of plain values, which a run folder stores and ``verify`` evaluates again without
@@ -6,24 +9,90 @@ reading a formula. Every measure ignores the order of the topics, since a named 
 afresh in each factorization.
 """
 
+import importlib
+import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.errors import InputError, TopicBoundsError, listing, suggestion
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.registry import stored
 
+_Instance = TypeVar("_Instance")
+_Class = TypeVar("_Class", bound=type)
+_KINDS: dict[str, type] = {}
+_SPELLINGS: dict[str, Any] = {}
 # With respect to the shares (D x K) and the topics (K x V); None where it is zero throughout.
 Gradient: TypeAlias = tuple[Array | None, Array | None]
-
 # How well a witness's shares are known: 100 times what clipping at zero can move one by.
 PRECISION = 1e-9
+
+
+@dataclass_transform(
+    frozen_default=True, eq_default=False, kw_only_default=True, field_specifiers=(field,)
+)
+def stored(kind: str) -> Callable[[_Class], _Class]:
+    """Make a frozen dataclass of numbers, text, tuples, arrays and other stored kinds, which run
+    folders can hold. Unless it is one already, its fields are keywords and it equals only itself.
+
+    ``kind`` and the fields' names are a file format. Older folders get a new field's default.
+    """
+
+    def register(holder: Any) -> Any:
+        if "__dataclass_fields__" not in vars(holder):
+            holder = dataclass(frozen=True, eq=False, kw_only=True)(holder)
+        return _register(_KINDS, kind, holder)
+
+    return register
+
+
+def spelled(name: str, *, bare: bool = False) -> Callable[[_Class], _Class]:
+    """Let text such as ``name(arguments)`` stand for a statistic; ``bare`` allows ``name`` alone
+    in a formula. A class with the parameter ``names`` is given the user's labels of topics."""
+
+    def register(statistic: Any) -> Any:
+        statistic.bare = bare
+        return _register(_SPELLINGS, name, statistic)
+
+    return register
+
+
+def recast(source: Any, kind: type[_Instance], /, **changes: Any) -> _Instance:
+    """``dataclasses.replace`` into another class, which takes the fields that the two share."""
+    shared = {x.name for x in fields(source) if x.init} & {x.name for x in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: getattr(source, name) for name in shared} | changes)
+
+
+def kinds() -> Mapping[str, type]:
+    import_modules(__package__)
+    return _KINDS
+
+
+def spellings() -> Mapping[str, Any]:
+    import_modules(__package__)
+    return dict(sorted(_SPELLINGS.items()))
+
+
+def _register(table: dict[str, Any], name: str, claimant: type) -> type:
+    """A class may be defined again, as it is when a notebook's cell is run twice."""
+    owner = table.get(name, claimant)
+    if (owner.__module__, owner.__qualname__) != (claimant.__module__, claimant.__qualname__):
+        raise TopicBoundsError(f"The name {name!r} belongs to {owner.__name__}. Choose another.")
+    table[name] = claimant
+    return claimant
+
+
+@cache
+def import_modules(package: str) -> None:
+    """So that what they define registers itself."""
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)
 
 
 @stored("named_topic")

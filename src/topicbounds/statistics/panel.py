@@ -15,7 +15,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.columns import cell, dates, group_codes, in_order
-from topicbounds.statistics.registry import stored
+from topicbounds.statistics.measure import stored
 
 CALENDAR = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D"}
 _WRITTEN = {"quarter": (r"(\d{4})[- ]?[Qq]([1-4])", 4), "month": (r"(\d{4})[-Mm](\d\d?)", 12)}

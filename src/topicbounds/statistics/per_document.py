@@ -17,6 +17,8 @@ from topicbounds.statistics.measure import (
     NamedTopic,
     Statistic,
     TopicWords,
+    spelled,
+    stored,
 )
 from topicbounds.statistics.naming import (
     KEYWORDS_FOR_A_NUMBER,
@@ -26,7 +28,6 @@ from topicbounds.statistics.naming import (
     name_topic,
     naming_note,
 )
-from topicbounds.statistics.registry import spelled, stored
 
 FLOOR = 1e-12  # what a smaller share counts as inside a logarithm or a root
 

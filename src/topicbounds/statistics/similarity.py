@@ -11,7 +11,7 @@ from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.columns import column, group_codes
 from topicbounds.core.metadata.filters import selection
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import TopicWords
+from topicbounds.statistics.measure import TopicWords, spelled, stored
 from topicbounds.statistics.per_document import (
     FLOOR,
     DocumentMeasure,
@@ -19,7 +19,6 @@ from topicbounds.statistics.per_document import (
     Noisy,
     floored_log,
 )
-from topicbounds.statistics.registry import spelled, stored
 
 KINDS = {"bhattacharyya": "Bhattacharyya", "dot": "Dot-product", "kl": "KL"}
 
@@ -44,24 +43,24 @@ class SimilarityMeasure(DocumentMeasure):
         return values
 
     @cached_property
-    def _averaging(self) -> sparse.csr_array:
+    def averaging(self) -> sparse.csr_array:
         groups = self.groups[self.members]
         sizes = np.bincount(groups)
         shape = (len(sizes), len(self.groups))
         return sparse.csr_array((1 / sizes[groups], (groups, self.members)), shape=shape)
 
     def values(self, shares: Array, topics: Array) -> Array:
-        values = self._compare(shares, self._averaging @ shares, self.groups)
+        values = self._compare(shares, self.averaging @ shares, self.groups)
         return np.where(self.groups < 0, np.nan, values)
 
     def value(self, shares: Array, topics: Array, item: int) -> float:
         if self.groups[item] < 0:
             return np.nan
         row = slice(item, item + 1)
-        return float(self._compare(shares[row], self._averaging @ shares, self.groups[row])[0])
+        return float(self._compare(shares[row], self.averaging @ shares, self.groups[row])[0])
 
     def pullback(self, shares: Array, topics: Array, weights: Array) -> Array:
-        means, groups = self._averaging @ shares, self.groups
+        means, groups = self.averaging @ shares, self.groups
         weights = np.where(groups < 0, 0, weights)
         if self.metric == "dot":
             own, by_mean = means[groups], self._summing @ (shares * weights[:, None])
@@ -87,13 +86,13 @@ class SimilarityMeasure(DocumentMeasure):
 
     @cached_property
     def _spreading(self) -> sparse.csr_array:
-        return self._averaging.T.tocsr()
+        return self.averaging.T.tocsr()
 
     @cached_property
     def _summing(self) -> sparse.csr_array:
         known = np.flatnonzero(self.groups >= 0)
         entries = (np.ones(len(known)), (self.groups[known], known))
-        return sparse.csr_array(entries, shape=self._averaging.shape)
+        return sparse.csr_array(entries, shape=self.averaging.shape)
 
     def _compare(self, shares: Array, means: Array, groups: Array) -> Array:
         if self.metric == "dot":

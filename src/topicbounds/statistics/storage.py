@@ -13,8 +13,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, TopicBoundsError
-from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.registry import kinds
+from topicbounds.statistics.measure import Measure, kinds
 
 LONGEST_IN_JSON = 32
 # Fields that describe a measure and change none of its values. They never refer to an array.

@@ -10,7 +10,14 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import PRECISION, NamedTopic, TopicWords
+from topicbounds.statistics.measure import (
+    PRECISION,
+    NamedTopic,
+    TopicWords,
+    recast,
+    spelled,
+    stored,
+)
 from topicbounds.statistics.panel import LinearMap, Panel
 from topicbounds.statistics.per_document import (
     FLOOR,
@@ -20,7 +27,6 @@ from topicbounds.statistics.per_document import (
     HerfindahlMeasure,
     LogMeasure,
 )
-from topicbounds.statistics.registry import recast, spelled, stored
 
 MOST_PERIODS = 10**6
 

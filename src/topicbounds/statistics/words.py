@@ -6,9 +6,8 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import Gradient, Measure, Statistic, TopicWords
+from topicbounds.statistics.measure import Gradient, Measure, Statistic, TopicWords, spelled, stored
 from topicbounds.statistics.naming import Names, TopicSpec, find_terms, name_topic, naming_note
-from topicbounds.statistics.registry import spelled, stored
 
 TOP_WORDS = 10
 

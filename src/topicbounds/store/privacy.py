@@ -15,7 +15,7 @@ from topicbounds.statistics.groups import MeansMeasure
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import Estimate
 from topicbounds.statistics.regression.formula import Terms
-from topicbounds.statistics.regression.observations import Grouping
+from topicbounds.statistics.regression.specification import parse_grouping
 from topicbounds.statistics.similarity import SimilarityMeasure
 from topicbounds.statistics.storage import parts_of
 
@@ -103,12 +103,12 @@ def _columns(measure: Measure, metadata: pd.DataFrame) -> Iterator[tuple[str, bo
     condition = ""
     if isinstance(measure, Estimate):
         labels = measure.labels
-        periods = Grouping.parse(labels.aggregate).periods if labels.aggregate else ()
+        periods = parse_grouping(labels.aggregate) if labels.aggregate else ()
         panel = "".join(note for note in measure.notes if note.startswith("For lags"))
         timing = (name for name in map(str, metadata.columns) if repr(name) in panel)
         yield from ((name, False) for name in (*labels.clusters, *periods, *timing))
         yield labels.weights, True
-        terms, condition = Terms(labels.formula, metadata, timed=True), labels.where
+        terms, condition = Terms(labels.formula, metadata), labels.where
         yield from ((name, False) for effect in terms.effects for name in effect)
         yield from ((name, True) for name in terms.categories())
     elif isinstance(measure, MeansMeasure | SimilarityMeasure):

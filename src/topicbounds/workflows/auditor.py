@@ -33,7 +33,7 @@ from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.job import Job
 from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.results.audit import Audit
-from topicbounds.statistics.regression.groupings import Known
+from topicbounds.statistics.regression.choosing import Known
 from topicbounds.store.files import fingerprint, write_text
 from topicbounds.store.fits import keep_model
 from topicbounds.store.folder import RunFolder

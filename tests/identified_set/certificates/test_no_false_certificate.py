@@ -19,7 +19,7 @@ from topicbounds.identified_set.certificates.intervals import Interval
 from topicbounds.identified_set.certificates.measures import outer_range
 from topicbounds.identified_set.certificates.region import Region, enclose_fit
 from topicbounds.statistics.binding import bind
-from topicbounds.statistics.regression.curves import fitted_curves
+from topicbounds.statistics.regression.estimates import fitted_curves
 
 STATISTICS = [
     tb.Regression("herfindahl ~ x + z", errors="classical"),

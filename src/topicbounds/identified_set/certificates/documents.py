@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.expansions import Expansion, NoProofError
 from topicbounds.identified_set.certificates.intervals import MARGIN, Interval
 from topicbounds.identified_set.certificates.region import Region
@@ -47,7 +46,7 @@ def _entropies(shares: Expansion) -> Expansion:
 
 
 def _similarity(measure: SimilarityMeasure, region: Region) -> Expansion:
-    rows = _group_means(measure, region.shares)
+    rows = (measure.averaging @ region.shares)[measure.groups]  # what each is compared with
     if measure.metric == "dot":
         return region.inner_products(region.shares, rows)
     own, means = region.new_shares.floored(FLOOR), region.mixed(rows)
@@ -59,13 +58,6 @@ def _similarity(measure: SimilarityMeasure, region: Region) -> Expansion:
         at_most_zero = Interval(np.log(FLOOR) - 1, possible.upper - 1)
         return exponent.within(at_most_zero).apply(np.exp, np.exp)
     raise NoProofError(f"there is no proof for a statistic such as {measure.name}")
-
-
-def _group_means(measure: SimilarityMeasure, shares: Array) -> Array:
-    """D x K: the mean shares that each document is compared with."""
-    groups = measure.groups[measure.members]
-    totals = np.column_stack([np.bincount(groups, column) for column in shares[measure.members].T])
-    return (totals / np.bincount(groups)[:, None])[measure.groups]
 
 
 def _mapped(measure: MappedMeasure, region: Region) -> Expansion:

@@ -14,8 +14,13 @@ from topicbounds.identified_set.certificates.regression import Perturbation
 from topicbounds.statistics.groups import MeansMeasure, PercentMeasure
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.combinations import Combinations
-from topicbounds.statistics.regression.curves import Curve
-from topicbounds.statistics.regression.estimates import Coefficients, Estimate, Inference, RSquared
+from topicbounds.statistics.regression.estimates import (
+    Coefficients,
+    Curve,
+    Estimate,
+    Inference,
+    RSquared,
+)
 from topicbounds.statistics.words import WordMeasure
 
 ONE = np.array(1.0)

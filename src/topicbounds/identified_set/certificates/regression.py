@@ -22,9 +22,8 @@ from topicbounds.statistics.regression.invariants import (
     intercepts,
     spans_constant,
 )
-from topicbounds.statistics.regression.jackknife import Jackknife
 from topicbounds.statistics.regression.least_squares import Design
-from topicbounds.statistics.regression.variance import Variance
+from topicbounds.statistics.regression.variance import Jackknife, Variance
 
 # The proofs read these fields. Any other must be at its default, or it could change the meaning.
 UNDERSTOOD = {

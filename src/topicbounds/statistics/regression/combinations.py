@@ -14,12 +14,10 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.columns import dates
 from topicbounds.core.model import Factorization
-from topicbounds.statistics.measure import Gradient
-from topicbounds.statistics.registry import stored
+from topicbounds.statistics.measure import Gradient, stored
 from topicbounds.statistics.regression.estimates import Coefficients, Estimate, plain
 from topicbounds.statistics.regression.least_squares import Solution
-from topicbounds.statistics.regression.observations import Observations
-from topicbounds.statistics.regression.specification import Regression
+from topicbounds.statistics.regression.specification import Observations, Regression
 from topicbounds.statistics.regression.variables import GRID_POINTS, Variables
 
 

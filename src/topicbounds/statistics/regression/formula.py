@@ -18,8 +18,8 @@ from topicbounds.core.metadata.expressions import Expression, backticked
 from topicbounds.core.metadata.filters import compared_with_text, selection, unnamed_codes
 from topicbounds.statistics.coded import Coded
 from topicbounds.statistics.language import build
+from topicbounds.statistics.measure import spellings
 from topicbounds.statistics.per_document import DocumentStatistic
-from topicbounds.statistics.registry import spellings
 from topicbounds.statistics.regression.syntax import INTERCEPT, for_stata_prefix, split
 from topicbounds.statistics.transforms import Transform, require_periods, shift_in_words
 
@@ -183,7 +183,7 @@ class StandIns:
 class Terms:
     """``outcome ~ regressors | fixed effects``, read against the metadata's column names."""
 
-    def __init__(self, text: str, metadata: pd.DataFrame, timed: bool = False) -> None:
+    def __init__(self, text: str, metadata: pd.DataFrame) -> None:
         self.text, self._columns = text, metadata.columns
         self.outcome, regressors, effects = split(text)
         self.intercept = bool(effects) or INTERCEPT in regressors

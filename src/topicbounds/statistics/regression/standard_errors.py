@@ -11,12 +11,15 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.metadata.columns import cell, group_codes, in_order
 from topicbounds.statistics.language import build
-from topicbounds.statistics.registry import recast
+from topicbounds.statistics.measure import recast
 from topicbounds.statistics.regression.estimates import Estimate, Inference
-from topicbounds.statistics.regression.fixed_effects import nested, overlap
-from topicbounds.statistics.regression.jackknife import Jackknife, TwoWayOrJackknife
-from topicbounds.statistics.regression.least_squares import Design
-from topicbounds.statistics.regression.variance import Variance, effective_count
+from topicbounds.statistics.regression.least_squares import Design, nested, overlap
+from topicbounds.statistics.regression.variance import (
+    Jackknife,
+    TwoWayOrJackknife,
+    Variance,
+    effective_count,
+)
 
 FEW_CLUSTERS = 30  # or periods
 FEW_EFFECTIVE_CLUSTERS = 10

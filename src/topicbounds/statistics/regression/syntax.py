@@ -14,7 +14,7 @@ from formulaic.parser.types import ASTNode, Factor, Term, Token
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.expressions import backticked, masked, refuse_other_habits
 from topicbounds.statistics.language import quote_keywords
-from topicbounds.statistics.registry import spellings
+from topicbounds.statistics.measure import spellings
 
 INTERCEPT = Term([Factor("1", eval_method="literal")])
 MOST_TERMS = 2_000

@@ -20,9 +20,8 @@ from topicbounds.core.metadata.columns import dates, group_codes
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.regression.estimates import Dummies, Spline
-from topicbounds.statistics.regression.fixed_effects import Absorber
 from topicbounds.statistics.regression.formula import MOST_COLUMNS, SPLINES, Code, Terms
-from topicbounds.statistics.regression.least_squares import COLLINEAR, Design
+from topicbounds.statistics.regression.least_squares import COLLINEAR, Absorber, Design
 from topicbounds.statistics.regression.syntax import INTERCEPT
 
 MOST_FACTORS = 4  # in an interaction whose margins are looked for among the fixed effects
