@@ -7,8 +7,7 @@ words, by the same routine and prior for both, and the other half is scored.
 import topicbounds as tb
 from benchmarks.anchors import mallet, peer, read_kos
 from benchmarks.harness import cpu_seconds
-from topicbounds.fit.coherence import coherence
-from topicbounds.fit.completion import completion_perplexity, hold_out
+from topicbounds.fit.evaluation import coherence, completion_perplexity, hold_out
 
 OPTIMIZE_INTERVAL = 10
 

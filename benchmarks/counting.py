@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from benchmarks.harness import cpu_seconds
 from topicbounds import Preparation, count_texts
-from topicbounds.readers.text.stop_words import ENGLISH
+from topicbounds.readers.text.preparation import ENGLISH
 
 
 def run(data: Path, quick: bool) -> list[dict]:

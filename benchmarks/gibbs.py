@@ -6,7 +6,7 @@ import tomotopy
 import topicbounds as tb
 from benchmarks.harness import cpu_seconds
 from topicbounds.fit.gibbs import State, log_joint, sample_chain
-from topicbounds.fit.hyperparameters import Priors
+from topicbounds.fit.priors import Priors
 
 ALPHA, ETA = 0.1, 0.01
 TURN = 5  # sweeps. The two take turns, so that a busy machine slows both alike.

@@ -11,8 +11,7 @@ from sklearn.decomposition import non_negative_factorization
 
 import topicbounds as tb
 from benchmarks.harness import cpu_seconds
-from topicbounds.fit.likelihood.losses import DenseLoss
-from topicbounds.fit.likelihood.multiplicative import STRIDE, Schedule, descend
+from topicbounds.fit.multiplicative import STRIDE, DenseLoss, Schedule, descend
 from topicbounds.identified_set.search.problem import Problem
 from topicbounds.identified_set.search.restarts import draw_start
 

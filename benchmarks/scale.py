@@ -18,8 +18,8 @@ import topicbounds as tb
 from benchmarks.anchors import peer
 from benchmarks.harness import command
 from topicbounds.core.arrays import normalize_rows
-from topicbounds.fit.generative import draw_counts
 from topicbounds.fit.gibbs import sample_chain
+from topicbounds.fit.simulate import draw_counts
 
 LENGTH, BLOCK = 200, 50_000  # words in a document, and documents drawn at a time
 EFFECT = 0.1  # the standard deviation of x's effects on log mean shares

@@ -6,8 +6,8 @@ from .core.posterior import Posterior as Posterior
 from .fit.anchors.assumption import AnchorCheck as AnchorCheck
 from .fit.anchors.assumption import check_anchors as check_anchors
 from .fit.anchors.assumption import separability as separability
+from .fit.anchors.estimator import AnchorFit as AnchorFit
 from .fit.anchors.estimator import fit_anchors as fit_anchors
-from .fit.anchors.result import AnchorFit as AnchorFit
 from .fit.gibbs import fit_gibbs as fit_gibbs
 from .fit.simulate import simulate_corpus as simulate_corpus
 from .fit.variational.fitting import fit_variational as fit_variational
@@ -23,8 +23,8 @@ from .readers.models.libraries import import_model as import_model
 from .readers.text.preparation import Preparation as Preparation
 from .readers.texts import count_texts as count_texts
 from .report.audit_figures import plot_predictions as plot_predictions
-from .report.curves import plot_band as plot_band
 from .report.journal import regression_table as regression_table
+from .report.plots import plot_band as plot_band
 from .report.plots import plot_profile as plot_profile
 from .report.plots import plot_ranges as plot_ranges
 from .report.plots import plot_sweep as plot_sweep

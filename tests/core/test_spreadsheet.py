@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from topicbounds import read_counts
-from topicbounds.core.spreadsheet import escape, unescape, write_csv
+from topicbounds.core.output import escape, unescape, write_csv
 
 
 @given(st.text("'=+-@\t1.a"))

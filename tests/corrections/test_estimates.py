@@ -19,7 +19,7 @@ from topicbounds.corrections.estimation import Estimation
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.fit.em import word_scores
 from topicbounds.fit.ensemble import Member
-from topicbounds.fit.generative import draw_bursts
+from topicbounds.fit.simulate import draw_bursts
 from topicbounds.statistics.per_document import HerfindahlMeasure
 from topicbounds.statistics.regression import standard_errors
 from topicbounds.statistics.regression.choosing import Known

@@ -15,7 +15,7 @@ from scipy.stats import chisquare, kstest
 import topicbounds as tb
 from topicbounds.core.posterior import DirichletFit
 from topicbounds.fit.gibbs import MONITORED, Chain, _judge, log_joint
-from topicbounds.fit.hyperparameters import Priors
+from topicbounds.fit.priors import Priors
 from topicbounds.kernels.gibbs import BATCH, STREAMS, fill_uniforms
 
 TINY = tb.Corpus([[2, 1, 0], [0, 1, 2]])

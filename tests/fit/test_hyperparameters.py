@@ -10,9 +10,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import dirichlet_multinomial
 
 import topicbounds as tb
-from topicbounds.fit.completion import completion_log_likelihoods, split_words
-from topicbounds.fit.prior import prior_like, prior_warnings
+from topicbounds.fit.evaluation import completion_log_likelihoods, split_words
+from topicbounds.fit.priors import prior_like
 from topicbounds.kernels.minka import update_alpha, update_eta
+from topicbounds.workflows.bias import prior_warnings
 
 ALPHA, ETA = np.array([0.1, 0.2, 0.3, 0.6]), 0.1
 SAMPLERS = [

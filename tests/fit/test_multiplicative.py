@@ -6,9 +6,15 @@ from scipy import sparse
 from scipy.special import kl_div
 from sklearn.decomposition import non_negative_factorization
 
-from topicbounds.fit.likelihood import losses as multiplicative_losses
-from topicbounds.fit.likelihood.losses import DOUBLE, DenseLoss, ProductLoss, SparseLoss
-from topicbounds.fit.likelihood.multiplicative import Schedule, descend
+from topicbounds.fit import multiplicative
+from topicbounds.fit.multiplicative import (
+    DOUBLE,
+    DenseLoss,
+    ProductLoss,
+    Schedule,
+    SparseLoss,
+    descend,
+)
 
 
 def factors(seed, documents=40, topics=4, terms=30, concentration=1.0):
@@ -44,7 +50,7 @@ KINDS = ["uniform", "document", "entry", "probability"]
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("blocks", [False, True])
 def test_plain_updates_are_algorithm_3(kind, blocks, monkeypatch):
-    monkeypatch.setattr(multiplicative_losses, "SMALL", 1)  # blocks of 64 rows
+    monkeypatch.setattr(multiplicative, "SMALL", 1)  # blocks of 64 rows
     truth, start = factors(0, 150), factors(1, 150)
     target = truth[0] @ truth[1]
     weights = weights_of(kind, target)

@@ -4,7 +4,7 @@ import pytest
 from topicbounds import InputError, Posterior
 from topicbounds.core.labels import make_labels
 from topicbounds.core.posterior import DirichletFit
-from topicbounds.fit.prior import prior_like
+from topicbounds.fit.priors import prior_like
 
 
 def posterior(**settings):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import topicbounds as tb
-from topicbounds.fit import generative
+from topicbounds.fit import simulate
 
 KINDS = ["pure", "dirichlet", "correlated", "pachinko"]
 TOPICS = np.random.default_rng(0).dirichlet(np.ones(12), 9)
@@ -11,7 +11,7 @@ TOPICS = np.random.default_rng(0).dirichlet(np.ones(12), 9)
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_counts_are_multinomial_around_the_true_probabilities(kind, monkeypatch):
-    monkeypatch.setattr(generative, "BLOCK_TOKENS", 70_000)
+    monkeypatch.setattr(simulate, "BLOCK_TOKENS", 70_000)
     corpus, truth = tb.simulate_corpus(TOPICS, 300, 2_000, shares=kind)
     expected = 2_000 * truth.shares @ truth.topics
     pearson = ((corpus.counts.toarray() - expected) ** 2 / expected).sum()

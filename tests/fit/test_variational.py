@@ -13,8 +13,8 @@ from sklearn.decomposition import LatentDirichletAllocation
 import topicbounds as tb
 from benchmarks.variational import sklearn_bound
 from topicbounds.core.parallel import Stream, task_rng
-from topicbounds.fit.variational import blocks as variational_blocks
-from topicbounds.fit.variational.blocks import Block, DenseBlock, cut_into_blocks
+from topicbounds.fit.variational import updates
+from topicbounds.fit.variational.updates import Block, DenseBlock, cut_into_blocks
 
 
 def simulate(documents, terms, length, topics=4):
@@ -177,8 +177,8 @@ def test_fits_differ_and_do_not_depend_on_draws_workers_or_executor():
 @both
 def test_blocks_on_threads_give_the_same_fit(corpus, monkeypatch):
     whole = fit(corpus, max_iterations=30).fits[0]
-    monkeypatch.setattr(variational_blocks, "LEAST_CELLS", 200)
-    monkeypatch.setattr(variational_blocks, "CELLS_A_TERM", 0)
+    monkeypatch.setattr(updates, "LEAST_CELLS", 200)
+    monkeypatch.setattr(updates, "CELLS_A_TERM", 0)
     assert len(cut_into_blocks(corpus.counts, 4)) > 3
     serial = fit(corpus, max_iterations=30).fits
     assert same(fit(corpus, max_iterations=30, workers=3).fits, serial)

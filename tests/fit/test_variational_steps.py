@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import digamma, softmax
 
-from topicbounds.fit.hyperparameters import Priors
-from topicbounds.fit.variational.blocks import Block, DenseBlock
-from topicbounds.fit.variational.updates import State, Updates
+from topicbounds.fit.priors import Priors
+from topicbounds.fit.variational.updates import Block, DenseBlock, State, Updates
 
 
 def expected_logs(parameters, axis):

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, T
 from sklearn.pipeline import make_pipeline
 
 from topicbounds import Corpus, Factorization, InputError, count_texts, import_model
-from topicbounds.fit.prior import prior_like
+from topicbounds.fit.priors import prior_like
 from topicbounds.readers.models.alignment import align
 
 _rng = np.random.default_rng(0)

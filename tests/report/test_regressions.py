@@ -9,9 +9,9 @@ import statsmodels.formula.api as smf
 
 import topicbounds as tb
 from topicbounds.cli.run import show
-from topicbounds.report.curves import curve_figures, event_figures
 from topicbounds.report.methods import methods_paragraph
-from topicbounds.results.text import height
+from topicbounds.report.plots import curve_figures, event_figures
+from topicbounds.results.summary import height
 
 QUICK = {"search": tb.Direct(starts=1), "workers": 1}
 

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicbounds.results.draws import monte_carlo_error, robust_credible_interval
+from topicbounds.results.ranges import monte_carlo_error, robust_credible_interval
 
 
 @given(st.integers(0, 999), st.integers(1, 9), st.sampled_from([0.5, 0.7, 0.95]))

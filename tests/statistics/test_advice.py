@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import topicbounds as tb
-from topicbounds.core.metadata.filters import selection
+from topicbounds.core.metadata.expressions import selection
 
 _rng = np.random.default_rng(0)
 Y = _rng.uniform(0.1, 0.9, 36)

@@ -6,7 +6,7 @@ import pytest
 
 import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_corpus, small_posterior
-from topicbounds.fit.likelihood.multiplicative import descend
+from topicbounds.fit.multiplicative import descend
 
 
 def loglik(corpus, fit):

@@ -8,9 +8,9 @@ import topicbounds as tb
 from topicbounds.cli.flags import given
 from topicbounds.cli.inputs import read_inputs
 from topicbounds.cli.terminal import ProgressLine, tell
+from topicbounds.core.corpus import in_terms
 from topicbounds.core.errors import InputError
 from topicbounds.core.posterior import point_of
-from topicbounds.core.subsets import in_terms
 from topicbounds.readers.files import reading
 from topicbounds.readers.texts import CountedTexts
 from topicbounds.workflows.anchors import save_anchor_fit, save_separability

@@ -9,11 +9,10 @@ from typing import Any
 import topicbounds as tb
 from topicbounds.cli.flags import FIT_OPTIONS, ONLY_FOR, REGRESSION_OPTIONS, flag, given, words_in
 from topicbounds.cli.terminal import ProgressLine, tell
-from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError
-from topicbounds.core.parallel import worker_count
+from topicbounds.core.parallel import Execution, worker_count
 from topicbounds.core.posterior import point_of
-from topicbounds.fit.starts import ANCHORS, RANDOM
+from topicbounds.fit.runs import ANCHORS, RANDOM
 from topicbounds.identified_set.restrictions import Restriction
 from topicbounds.readers.files import reading
 from topicbounds.readers.models.alignment import align

@@ -9,8 +9,7 @@ import topicbounds as tb
 from topicbounds.cli.flags import PREPARATION_OPTIONS, refuse, table_options
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.output import creating, require_new
-from topicbounds.core.spreadsheet import escape, write_csv, write_rows
+from topicbounds.core.output import creating, escape, require_new, write_csv, write_rows
 from topicbounds.readers.files import decoding, existing
 from topicbounds.readers.texts import CountedTexts
 from topicbounds.readers.vocabulary import words_of

@@ -57,7 +57,7 @@ def _write_data(corpus: "tb.Corpus", out: Path) -> None:
     """So that the other commands can be tried on it."""
     import pandas as pd
 
-    from topicbounds.core.spreadsheet import write_csv
+    from topicbounds.core.output import write_csv
     from topicbounds.store.delivery import delivering
 
     counts = pd.DataFrame(corpus.counts.toarray(), columns=list(corpus.terms))

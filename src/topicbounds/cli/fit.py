@@ -8,13 +8,14 @@ from topicbounds.cli.arguments import open_execution, read_fit_plan
 from topicbounds.cli.flags import FIT_OPTIONS, given
 from topicbounds.cli.inputs import read_corpus, read_fitted, read_inputs
 from topicbounds.cli.terminal import say, tell
+from topicbounds.core.corpus import filtered, without_unused_terms
 from topicbounds.core.errors import InputError
-from topicbounds.core.subsets import filtered, without_unused_terms
 from topicbounds.fit.number_of_topics import CHOSEN
-from topicbounds.fit.prior import prior_warnings, recorded_prior
+from topicbounds.fit.priors import recorded_prior
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.readers.files import reading
 from topicbounds.results.wording import counted, number
+from topicbounds.workflows.bias import prior_warnings
 from topicbounds.workflows.fit import save_ensemble, save_fits, save_model
 from topicbounds.workflows.score import score_corpus, unknown_share
 

@@ -7,7 +7,7 @@ import sys
 import topicbounds as tb
 from topicbounds.cli.terminal import ProgressLine, say
 from topicbounds.core.errors import InputError
-from topicbounds.core.spreadsheet import unescape
+from topicbounds.core.output import unescape
 from topicbounds.readers.files import decoding
 from topicbounds.store.manifest import MANIFEST, Manifest, is_audit
 from topicbounds.store.stored_run import StoredRun

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from topicbounds.results.summary import Summary
-from topicbounds.results.text import as_text, wrapped
+from topicbounds.results.summary import Summary, as_text, wrapped
 
 
 def tell(label: str, messages: Iterable[str]) -> None:

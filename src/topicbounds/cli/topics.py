@@ -14,7 +14,7 @@ from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.posterior import point_of
 from topicbounds.fit.usage import dead_topic_warnings, without_dead_topics
 from topicbounds.readers.models.files import stored_corpus
-from topicbounds.results.text import WIDTH
+from topicbounds.results.summary import WIDTH
 from topicbounds.results.wording import counted
 from topicbounds.store.stored_audit import recurrence_in
 from topicbounds.store.topic_labels import labels_file, save_topic_names

@@ -1,6 +1,7 @@
-"""One topic model: document shares and topics."""
+"""Factorizations: a topic model's shares and topics, and a witness that attains a value."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from topicbounds.core.output import creating
 from topicbounds.core.pairing import pair_topics
 
 ROW_SUM_TOLERANCE = 0.01
+LARGEST_MIXING = 1e4  # beyond this entry, rounding would show in the product
+_BLOCK = 2**18  # entries of the product held at a time
 
 
 class Factorization(Labelled):
@@ -134,3 +137,37 @@ def _rounded_to(matrix: Array, error: float) -> int | None:
         if np.allclose(matrix, matrix.round(decimals), rtol=0, atol=1e-12):
             return decimals if error < min(0.9, matrix.shape[1] * 0.5 * 10**-decimals) else None
     return None
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """Build one with ``mixed`` or ``fitted``, so that storing it changes no statistic."""
+
+    shares: Array
+    topics: Array
+    mixing: Array | None = None  # K x K; an exact witness is stored as this alone
+    stored: tuple[Array, Array] | None = None  # an approximate one, as these float32 factors
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
+    accepted: bool = True  # a rejected one is recorded in the diagnostics and bounds nothing
+
+    @classmethod
+    def mixed(cls, shares: Array, topics: Array, mixing: Array) -> "Witness":
+        """The exact refactorization ``(shares @ inv(mixing), mixing @ topics)``."""
+        moved = shares @ np.linalg.inv(mixing), mixing @ topics
+        for factor in moved:
+            np.maximum(factor, 0, out=factor)  # searches may leave entries 1e-11 below zero
+            factor /= factor.sum(axis=1, keepdims=True)
+        return cls(*moved, mixing)
+
+    @classmethod
+    def fitted(cls, shares: Array, topics: Array) -> "Witness":
+        """An approximate factorization, rounded to the single precision that a run stores."""
+        stored = shares.astype(np.float32), topics.astype(np.float32)
+        return cls(normalize_rows(stored[0]), normalize_rows(stored[1]), stored=stored)
+
+    def residual(self, shares: Array, topics: Array) -> float:
+        """The mean total variation a document from the word probabilities of these factors."""
+        step = max(1, _BLOCK // topics.shape[1])
+        blocks = (slice(first, first + step) for first in range(0, len(shares), step))
+        gaps = (shares[rows] @ topics - self.shares[rows] @ self.topics for rows in blocks)
+        return float(sum(np.abs(each).sum() for each in gaps)) / 2 / len(shares)

@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.metadata.dates import date_readings, from_serial
+from topicbounds.core.metadata.parsing import date_readings, from_serial
 
 _NUMBERED = re.compile(r"[VX]?(?:0|[1-9]\d{0,17})")  # R makes V1 or X1 of a nameless column
 

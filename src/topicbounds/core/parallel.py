@@ -1,10 +1,11 @@
-"""Numbered, independent tasks: their seeds, and running them on threads or a cluster."""
+"""Numbered, independent tasks: their seeds, where they run, and making those not yet kept."""
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent import futures
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, partial
 from itertools import islice
@@ -18,9 +19,13 @@ from topicbounds.core.errors import TopicBoundsError, require_count
 
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[str, float, float], None]  # stage, done, total
-
 UNKNOWN_WORKERS = 64
 _current = threading.local()
+Report: TypeAlias = Callable[[float], None]  # takes the fraction of one task that is done
+Work: TypeAlias = Callable[[int, int, Report], Result]
+Keep: TypeAlias = Callable[[int, Any], None]  # takes a task's number and its result
+OPERATIONS = 2**28  # under a second, so that Ctrl-C is answered
+MOST_ENTRIES = 2**24  # of a matrix that is copied a block at a time
 
 
 class Stream(IntEnum):
@@ -147,3 +152,60 @@ def _elsewhere(task: Callable[[int], Result], index: int) -> Result:
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where tasks run, and who hears of their progress. None of it changes a result."""
+
+    workers: int | None = None
+    executor: Any = None
+    progress: Progress = no_progress
+
+    @property
+    def local_workers(self) -> int:
+        """How many tasks this process's memory must hold at a time."""
+        return worker_count(self.workers) if self.executor is None else 1
+
+
+def complete(
+    finished: Sequence[bool], work: Work[Result], keep: Keep, execution: Execution, stage: str
+) -> None:
+    """Make and ``keep`` each task that is not ``finished``. If one fails, the others are stopped.
+
+    ``work(index, threads, report)`` makes one task, whose result must not depend on the number of
+    threads; a cluster receives it once.
+    """
+    pending = [index for index, done in enumerate(finished) if not done]
+    fractions, lock = np.array(finished, np.float64), threading.Lock()
+
+    def report(index: int, fraction: float, most: float = 0.999) -> None:
+        """Progress never goes back, and a task is whole only once it is kept."""
+        with lock:
+            fractions[index] = max(fractions[index], min(fraction, most))
+            execution.progress(stage, float(fractions.sum()), len(finished))
+
+    execution.progress(stage, sum(finished), len(finished))
+    workers, executor = execution.workers, execution.executor
+    if executor is None:  # cores that no task takes go to the tasks' own threads
+        cores = worker_count(workers)
+        workers = max(1, min(cores, len(pending)))
+        task = partial(_do, work, cores // workers, report)
+    else:  # a report cannot come back from another process
+        task = partial(_do, work, 1, None)
+    with closing(run_tasks(task, pending, workers=workers, executor=executor)) as made:
+        for index, result in made:
+            keep(index, result)
+            report(index, 1, 1)
+
+
+def _do(work: Work[Result], threads: int, report: Callable[..., None] | None, index: int) -> Result:
+    return work(index, threads, partial(report, index) if report else lambda _: None)
+
+
+def row_blocks(rows: int, work: float, most: int | None = None) -> Iterator[slice]:
+    """Consecutive slices that share the ``work``: each has about ``most``, or ``OPERATIONS``."""
+    size = max(1, int(rows * (most or OPERATIONS) / max(work, 1)))
+    for start in range(0, rows, size):
+        checkpoint()
+        yield slice(start, min(start + size, rows))

@@ -16,14 +16,13 @@ from functools import cache, cached_property
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.driver import Report
-from topicbounds.core.parallel import Stream, task_rng
+from topicbounds.core.parallel import Report, Stream, task_rng
 from topicbounds.corrections.correction import AuditedRegression, Scoring
 from topicbounds.corrections.estimation import Estimation
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.corrections.overfitting import fit_half
 from topicbounds.fit.ensemble import LEAST_SWEEPS, EnsemblePlan, JointDraw, Member
-from topicbounds.fit.generative import draw_bursts
+from topicbounds.fit.simulate import draw_bursts
 
 SIMULATIONS = 8
 DRAWN_EVERY = 4  # one simulation in so many takes the drawn shares

@@ -17,7 +17,7 @@ from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.corrections.coding import coded_sources
 from topicbounds.corrections.correction import Case, Correction, Scoring, correcting
 from topicbounds.fit.ensemble import mean_shares
-from topicbounds.fit.generative import draw_counts
+from topicbounds.fit.simulate import draw_counts
 from topicbounds.statistics.regression.least_squares import Design
 
 TOO_SHORT = 0.01  # the share of the documents that may be left out to keep the others longer

@@ -19,8 +19,8 @@ from scipy import sparse
 from scipy.optimize import nnls
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.parallel import row_blocks
 from topicbounds.fit.em import word_scores
-from topicbounds.fit.spans import row_blocks
 from topicbounds.kernels.products import single_product
 from topicbounds.kernels.variational import fill_products
 

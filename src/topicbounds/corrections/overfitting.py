@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.driver import Report
-from topicbounds.core.parallel import Stream, task_rng
+from topicbounds.core.parallel import Report, Stream, task_rng
 from topicbounds.corrections.correction import Case, Scoring
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.fit.ensemble import Fitter, Member

@@ -19,8 +19,8 @@ from scipy.special import digamma
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.fit.ensemble import mean_shares
-from topicbounds.fit.generative import draw_counts
-from topicbounds.fit.hyperparameters import dirichlet_like
+from topicbounds.fit.priors import dirichlet_like
+from topicbounds.fit.simulate import draw_counts
 from topicbounds.kernels.variational import fill_products
 
 UNSHRUNK = (

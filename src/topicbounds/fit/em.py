@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.fit.spans import MOST_ENTRIES, row_blocks
+from topicbounds.core.parallel import MOST_ENTRIES, row_blocks
 from topicbounds.kernels.em import CHUNK, ETA, assign_words, extrapolate
 from topicbounds.kernels.products import single_product
 from topicbounds.kernels.simd import layout_of, padded, padded_zeros

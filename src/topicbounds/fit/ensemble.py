@@ -9,15 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.core.driver import Report
-from topicbounds.core.parallel import Stream, task_rng
+from topicbounds.core.parallel import MOST_ENTRIES, Report, Stream, row_blocks, task_rng
 from topicbounds.core.posterior import DirichletFit, Factors, dirichlet_rows
 from topicbounds.fit.anchors.estimator import rough_topics
-from topicbounds.fit.completion import ROUNDS, completion_log_likelihoods, split_words
 from topicbounds.fit.em import fold_in
+from topicbounds.fit.evaluation import ROUNDS, completion_log_likelihoods, split_words
 from topicbounds.fit.gibbs import sample_chain
 from topicbounds.fit.matching import consensus, match_topics
-from topicbounds.fit.spans import MOST_ENTRIES, row_blocks
 
 REFITS, NEARBY_REFITS = 24, 3
 MOST_ADDED_UP_TO = 96  # refits; a verdict that so many leave borderline will stay so

@@ -17,16 +17,38 @@ from scipy.special import gammaln
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import LARGEST_COUNT, Corpus
-from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import Caution, InputError, require_count
 from topicbounds.core.memory import require_memory
-from topicbounds.core.parallel import Progress, Stream, checkpoint, no_progress, task_rng
+from topicbounds.core.parallel import (
+    Execution,
+    Progress,
+    Report,
+    Stream,
+    checkpoint,
+    no_progress,
+    task_rng,
+)
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
-from topicbounds.fit.hyperparameters import LEARN, Alpha, Eta, Priors, concentration, is_learnt
-from topicbounds.fit.prior import with_default_priors
-from topicbounds.fit.runs import Finished, Request, Run, require_draws, run_all
-from topicbounds.fit.starts import ANCHORS, Start, anchor_counts
+from topicbounds.fit.priors import (
+    LEARN,
+    Alpha,
+    Eta,
+    Priors,
+    concentration,
+    is_learnt,
+    with_default_priors,
+)
+from topicbounds.fit.runs import (
+    ANCHORS,
+    Finished,
+    Request,
+    Run,
+    Start,
+    anchor_counts,
+    require_draws,
+    run_all,
+)
 from topicbounds.kernels.gibbs import BATCH, STREAMS, UNIFORMS, deal, resample
 from topicbounds.kernels.minka import update_alpha, update_eta
 from topicbounds.kernels.simd import WIDTH, padded, padded_width, padded_zeros

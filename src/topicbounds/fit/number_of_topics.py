@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from topicbounds.core.driver import Execution, complete
+from topicbounds.core.parallel import Execution, complete
 from topicbounds.fit.ensemble import LARGEST_LOSS, EnsemblePlan, default_sample, shortfall
 from topicbounds.fit.matching import match_topics
 

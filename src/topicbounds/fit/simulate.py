@@ -1,25 +1,95 @@
-"""Corpora drawn from the abstract topic model: any topics, and shares of any distribution."""
+"""Corpora drawn from a topic model, without forming its word probabilities."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import softmax
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import (
-    InputError,
-    require_choice,
-    require_count,
-    require_positive,
-)
+from topicbounds.core.errors import InputError, require_choice, require_count, require_positive
 from topicbounds.core.model import Factorization, probability_rows
-from topicbounds.fit.generative import draw_counts
+from topicbounds.core.parallel import checkpoint
 
+BLOCK_TOKENS = 2_000_000
 KINDS = ("pure", "dirichlet", "correlated", "pachinko")
 GROUP_CORRELATION = 0.5
 GROUP_CONCENTRATION = 0.3
+
+
+def draw_counts(
+    shares: Array, topics: Array, lengths: Array, rng: np.random.Generator
+) -> sparse.csr_array:
+    """Row d is multinomial with ``lengths[d]`` trials and probabilities ``shares[d] @ topics``."""
+
+    def draw(rows: slice) -> sparse.csr_array:
+        return _draw_block(rng.multinomial(lengths[rows], shares[rows]), topics, rng)
+
+    return _in_blocks(draw, lengths, topics.shape[1])
+
+
+def _in_blocks(draw: Callable[[slice], Any], lengths: Array, terms: int) -> sparse.csr_array:
+    """Draw the documents of about ``BLOCK_TOKENS`` words at a time, and stack them.
+
+    ``sparse.vstack`` would hold all the counts twice. Unused room costs no memory.
+    """
+    cuts = np.flatnonzero(np.diff(np.cumsum(lengths) // BLOCK_TOKENS)) + 1
+    room = int(np.minimum(lengths, terms).sum())
+    data, indices = np.empty(room, np.int32), np.empty(room, np.int32)
+    ends = [np.zeros(1, np.int32 if room < 2**31 else np.int64)]
+    for block in map(draw, map(slice, [0, *cuts], [*cuts, None])):
+        cells = slice(ends[-1][-1], ends[-1][-1] + block.nnz)
+        data[cells], indices[cells] = block.data, block.indices
+        ends.append(block.indptr[1:] + ends[-1][-1])
+    return sparse.csr_array((data, indices, np.concatenate(ends)), (len(lengths), terms))
+
+
+def _draw_block(uses: Array, topics: Array, rng: np.random.Generator) -> sparse.csr_array:
+    """Draw each topic's words at once, then deal them to the documents that use it."""
+    checkpoint()
+    documents = np.arange(len(uses), dtype=np.int32)
+    terms = np.arange(topics.shape[1], dtype=np.int32)
+    rows = np.concatenate([rng.permutation(documents.repeat(use)) for use in uses.T])
+    columns = np.concatenate([terms.repeat(n) for n in rng.multinomial(uses.sum(axis=0), topics)])
+    tokens = (np.ones(len(rows), dtype=np.int32), (rows, columns))
+    return sparse.csr_array(tokens, shape=(len(documents), len(terms)))
+
+
+def draw_bursts(
+    shares: Array, topics: Array, lengths: Array, burstiness: Array, rng: np.random.Generator
+) -> sparse.csr_array:
+    """The same, but one of two words of row d repeats the other with chance ``burstiness[d]``.
+
+    This is Polya's urn: each word is fresh, or else a copy of an earlier one.
+    """
+
+    def draw(rows: slice) -> sparse.csr_array:
+        return _bursty_block(shares[rows], lengths[rows], burstiness[rows], topics, rng)
+
+    return _in_blocks(draw, lengths, topics.shape[1])
+
+
+def _bursty_block(
+    shares: Array, lengths: Array, burstiness: Array, topics: Array, rng: np.random.Generator
+) -> sparse.csr_array:
+    owners, tokens = np.arange(len(lengths)).repeat(lengths), np.arange(lengths.sum())
+    earlier = tokens - (np.cumsum(lengths) - lengths)[owners]
+    picks = rng.random(len(tokens)) * (earlier + (1 / np.maximum(burstiness, 1e-12) - 1)[owners])
+    sources = np.where(picks < earlier, tokens - 1 - np.minimum(picks, earlier).astype(int), tokens)
+    while (sources != (first := sources[sources])).any():
+        sources = first
+    fresh = sources == tokens
+    uses = rng.multinomial(np.bincount(owners, fresh).astype(int), normalize_rows(shares))
+    counts = _draw_block(uses, topics, rng)
+    # Within a document, the fresh words take the bursts' sizes in a random order.
+    order = np.argsort(owners[fresh] + rng.random(int(fresh.sum())) / 2)
+    sizes = np.bincount(sources, minlength=len(tokens))[fresh][order]
+    counts.data = np.add.reduceat(sizes, np.cumsum(counts.data) - counts.data).astype(np.int32)
+    return counts
 
 
 def simulate_corpus(

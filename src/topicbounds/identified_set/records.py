@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.witness import Witness
+from topicbounds.core.model import Witness
 from topicbounds.identified_set.certificates.certificate import PROOFS
 
 TARGET = -1  # in place of a witness's number: the draw or fit itself attains the end

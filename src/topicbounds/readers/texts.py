@@ -15,8 +15,7 @@ import pandas as pd
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import TEXTS, Labels, index_ids, make_labels
-from topicbounds.core.metadata.dates import is_date
-from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank, is_number
+from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank, is_date, is_number
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import is_id_name, is_numbering, numbering
 from topicbounds.core.posterior import Posterior, point_of

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from topicbounds.core.errors import InputError, listing
 from topicbounds.corrections.correction import PREDICTION
 from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Span
-from topicbounds.report import figures, timeline
+from topicbounds.report import figures
 from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, folded, short
 from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
@@ -146,7 +146,7 @@ def _predictions(axes: Axes, found: Sequence[AuditedCoefficient], names: Names) 
     if not (told := np.isfinite(spans).any()):
         spans[:, 0] = [each.usual.estimate for each in found]
     codes, levels = pd.factorize(points[along])
-    line = timeline.of_levels(points[along], names(along)) if len(levels) > 2 else None
+    line = figures.level_times(points[along], names(along)) if len(levels) > 2 else None
     lines, kinds = pd.factorize(points[others[0]] if others else pd.Series(0, points.index))
     many = colormaps["tab10" if len(kinds) <= 10 else "tab20"](range(len(kinds)))
     palette = [BLUE, ORANGE] if len(kinds) < 3 else many

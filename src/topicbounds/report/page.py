@@ -18,10 +18,9 @@ from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit
 from topicbounds.results.audit_narrative import FEW, MOST_ROWS
 from topicbounds.results.bounds import FEW_VERDICTS, Bounds
-from topicbounds.results.draws import Draws
-from topicbounds.results.markup import render
+from topicbounds.results.ranges import Draws
 from topicbounds.results.rows import in_focus, regressions_of
-from topicbounds.results.summary import EACH_VERDICT
+from topicbounds.results.summary import EACH_VERDICT, render
 from topicbounds.results.topics import describe_topics
 from topicbounds.results.wording import number
 from topicbounds.store.sources import locate_texts

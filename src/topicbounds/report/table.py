@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from topicbounds.report import tex
-from topicbounds.results.markup import render
-from topicbounds.results.text import wrapped
+from topicbounds.results.summary import render, wrapped
 from topicbounds.results.wording import capital, grouped, interval, number, outer_interval
 
 DIGITS = 3

@@ -10,18 +10,24 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError
-from topicbounds.core.spreadsheet import write_csv
+from topicbounds.core.output import write_csv
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
-from topicbounds.report import tex, timeline
+from topicbounds.report import tex
 from topicbounds.report.audit_figures import plot_audit, plot_predictions, predicted
-from topicbounds.report.curves import banded, curve_figures, event_figures, plot_band
-from topicbounds.report.figures import FORMATS, save_figure
+from topicbounds.report.figures import FORMATS, document_times, save_figure
 from topicbounds.report.journal import regression_table
 from topicbounds.report.methods import cited, methods_paragraph
 from topicbounds.report.names import Names
 from topicbounds.report.page import render_page, topics_in_focus
-from topicbounds.report.plots import plot_profile, plot_ranges
+from topicbounds.report.plots import (
+    banded,
+    curve_figures,
+    event_figures,
+    plot_band,
+    plot_profile,
+    plot_ranges,
+)
 from topicbounds.report.table import JournalTable
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
@@ -96,7 +102,7 @@ def write_report(
         columns = replace(columns, partial=False)  # so that they are read once
         result = (names := Names(Bounds(run.given(columns)), labels)).result
         if time is not None:
-            timeline.of_documents(columns, time)  # refuse a wrong one even with no band
+            document_times(columns, time)  # refuse a wrong one even with no band
     table = regression_table(result, labels=labels)
     methods = methods_paragraph(result, profile, labels)
     with delivering(folder, PARTS) as stage, style.context("default"):

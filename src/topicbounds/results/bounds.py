@@ -12,13 +12,11 @@ from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization
 from topicbounds.results import narrative
 from topicbounds.results.cautions import cautions, with_pinning
-from topicbounds.results.draws import Draws, mean_over_draws
-from topicbounds.results.likelihoods import Likelihoods
+from topicbounds.results.narrative import Limits, range_tables, restriction_tables
+from topicbounds.results.ranges import Draws, Likelihoods, mean_over_draws
 from topicbounds.results.result import Result
 from topicbounds.results.rows import Role, describe_rows, in_focus, with_sampling_error
-from topicbounds.results.summary import EACH_VERDICT, Summary
-from topicbounds.results.tables import Limits, range_tables, restriction_tables
-from topicbounds.results.text import as_text, height
+from topicbounds.results.summary import EACH_VERDICT, Summary, as_text, height
 from topicbounds.results.verdicts import Verdict, judge
 from topicbounds.results.wording import counted, distinct
 from topicbounds.store.stored_run import StoredRun

@@ -11,10 +11,9 @@ from scipy import special
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import AUDIT, Caution
-from topicbounds.fit.hyperparameters import is_learnt
+from topicbounds.fit.priors import is_learnt
 from topicbounds.identified_set.certificates.checking import false_proofs
-from topicbounds.results.draws import Draws, mean_over_draws
-from topicbounds.results.likelihoods import Likelihoods
+from topicbounds.results.ranges import Draws, Likelihoods, mean_over_draws
 from topicbounds.results.rows import in_focus, largest
 from topicbounds.results.wording import counted, distinct, number, percent, some_of
 from topicbounds.statistics.measure import Measure

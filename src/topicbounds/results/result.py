@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from topicbounds.core.errors import Caution
-from topicbounds.results.markup import render
-from topicbounds.results.summary import Summary
-from topicbounds.results.text import as_text
+from topicbounds.results.summary import Summary, as_text, render
 from topicbounds.store.stored_run import StoredRun
 
 # By a column, a term of a formula or a topic's number.

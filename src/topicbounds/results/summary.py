@@ -1,13 +1,21 @@
-"""What is said about a result. Text, notebooks, the page and LaTeX only lay it out."""
+"""What is said about a result, and its layout as plain text or through an HTML template."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import zip_longest
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from topicbounds.core.errors import Caution
 
 EACH_VERDICT = "Each verdict"  # the heading of those that the answer only counts
 WORDS = ("search", "sign", "verdict")  # the other columns, after the first, hold figures
+WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -38,3 +46,72 @@ class Summary:
     warnings: Sequence[Caution] = ()
     notes: Sequence[str] = ()
     details: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by heading
+
+
+def as_text(summary: Summary) -> str:
+    lines = [*wrapped(summary.title), *_section("Verdict", summary.answer)]
+    for table in summary.tables:
+        lines += ["", *wrapped(table.title, rest="  "), *_aligned(table), *_indented(table.notes)]
+    lines += _indented(summary.legend)
+    rest = {"Inference": summary.inference, "Warnings": summary.warnings, "Notes": summary.notes}
+    for heading, sentences in {**rest, **summary.details}.items():
+        lines += _section(heading, sentences)
+    return "\n".join(lines)
+
+
+def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
+    return textwrap.wrap(
+        text, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+    )
+
+
+def height(text: str) -> int:
+    """In lines of a terminal that is ``WIDTH`` wide."""
+    return sum(max(1, -(-len(line) // WIDTH)) for line in text.split("\n"))
+
+
+def _indented(sentences: Iterable[str]) -> list[str]:
+    return [line for each in sentences for line in wrapped(each, "  ", "    ")]
+
+
+def _section(heading: str, sentences: Iterable[str]) -> list[str]:
+    return ["", heading, *body] if (body := _indented(sentences)) else []
+
+
+def _aligned(table: Table) -> Iterator[str]:
+    """Names and words to the left, figures to the right. Verdicts take the place of one search."""
+    headings = table.headings
+    if "search" in headings[:-1] and len({row["search"] for row in table.rows}) == 1:
+        headings.remove("search")
+    lines = [headings, *table.lines(headings)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (
+            cell.rjust(width) if at and headings[at] not in WORDS else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(line, widths, strict=True))
+        )
+        yield f"  {'  '.join(cells)}".rstrip()
+
+
+def render(template: str, **context: Any) -> str:
+    """``template`` is a path within the package."""
+    return _environment().get_template(template).render(context)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("topicbounds", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["text"] = _text
+    return environment
+
+
+def _text(text: str) -> Markup:
+    """With commands in code type. A notebook's MathJax matches no delimiter across tags."""
+    marked = re.sub(r"`(topicbounds [a-z]+)`", r"<code>\1</code>", str(escape(text)))
+    return Markup(re.sub(r"[$\\]", r"<span>\g<0></span>", marked))

@@ -9,7 +9,7 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.columns import column, group_codes
-from topicbounds.core.metadata.filters import selection
+from topicbounds.core.metadata.expressions import selection
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import document_statistic

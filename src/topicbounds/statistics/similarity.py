@@ -9,7 +9,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.metadata.columns import column, group_codes
-from topicbounds.core.metadata.filters import selection
+from topicbounds.core.metadata.expressions import selection
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import TopicWords, spelled, stored
 from topicbounds.statistics.per_document import (

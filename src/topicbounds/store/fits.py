@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.errors import Caution, InputError
-from topicbounds.core.model import Factorization, model_arrays
+from topicbounds.core.model import Factorization, Witness, model_arrays
 from topicbounds.core.posterior import DirichletFit, Posterior
-from topicbounds.core.witness import Witness
 from topicbounds.identified_set.records import Record, stored_form, witness_arrays
 from topicbounds.store.files import DamagedError, read_arrays, write_arrays
 from topicbounds.store.folder import MODEL_NAMES, RunFolder

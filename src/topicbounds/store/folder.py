@@ -11,10 +11,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from topicbounds.core.driver import Execution, Work, complete
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.output import creating
-from topicbounds.core.spreadsheet import write_csv
+from topicbounds.core.output import creating, write_csv
+from topicbounds.core.parallel import Execution, Work, complete
 from topicbounds.identified_set.records import Record
 from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, checksum, read_arrays, write_arrays

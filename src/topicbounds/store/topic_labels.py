@@ -8,7 +8,7 @@ import pandas as pd
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.metadata.parsing import as_text, is_number
 from topicbounds.core.model import Factorization
-from topicbounds.core.spreadsheet import escape, unescape
+from topicbounds.core.output import escape, unescape
 from topicbounds.store.files import write_text
 from topicbounds.store.inputs import INPUTS
 from topicbounds.store.manifest import MANIFEST, Manifest

@@ -11,24 +11,20 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
-from topicbounds.core.output import creating
-from topicbounds.core.parallel import Progress, no_progress
-from topicbounds.core.spreadsheet import write_csv
+from topicbounds.core.output import creating, write_csv
+from topicbounds.core.parallel import Execution, Progress, no_progress
 from topicbounds.fit.anchors.assumption import check_anchors, separability
-from topicbounds.fit.anchors.estimator import fit_anchors
-from topicbounds.fit.anchors.result import AnchorFit
-from topicbounds.fit.coherence import coherence
-from topicbounds.fit.completion import completion_perplexity, hold_out
+from topicbounds.fit.anchors.estimator import AnchorFit, fit_anchors
 from topicbounds.fit.em import word_frequencies
-from topicbounds.fit.starts import RANDOM
+from topicbounds.fit.evaluation import coherence, completion_perplexity, hold_out
+from topicbounds.fit.runs import RANDOM
 from topicbounds.identified_set.restrictions import DominantWords, bind_restrictions
 from topicbounds.identified_set.search.job import all_values
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.draws import Draws, mean_over_draws
 from topicbounds.results.narrative import spoken_of
+from topicbounds.results.ranges import Draws, mean_over_draws
 from topicbounds.results.wording import interval, number, percent
 from topicbounds.store.manifest import identify_method
 from topicbounds.workflows.bounds import compare, job_for, search_in, under

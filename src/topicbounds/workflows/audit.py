@@ -11,14 +11,13 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError, listing, require_count, suggestion
 from topicbounds.core.labels import holds_names, index_ids
 from topicbounds.core.metadata.columns import cell, column, numbers
 from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import is_id_name
-from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.parallel import Execution, Progress, no_progress
 from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, EnsemblePlan

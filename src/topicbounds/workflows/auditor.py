@@ -11,9 +11,9 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Execution, Report
 from topicbounds.corrections.binding import AuditSpec, bind_regressions
 from topicbounds.corrections.calibration import Calibration, simulations
 from topicbounds.corrections.correction import CONTRAST, JUDGED, PREDICTION, AuditedRegression
@@ -23,8 +23,8 @@ from topicbounds.corrections.findings import Answer, as_json
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.corrections.overfitting import fit_half
 from topicbounds.fit.ensemble import EnsemblePlan, JointDraw, Member
-from topicbounds.fit.hyperparameters import dirichlet_like
 from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.priors import dirichlet_like
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.certificates.certify import ALL_ITEMS_UP_TO
 from topicbounds.identified_set.certificates.measures import outer_range

@@ -7,18 +7,24 @@ and a difference in length passes for one in content.
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import AUDIT, Caution, listing
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior
-from topicbounds.fit.prior import prior_warnings
+from topicbounds.fit.em import word_scores
+from topicbounds.fit.priors import is_learnt, recorded_prior
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import TIMES, Coefficients
 
 LEAST_T = 3.0
 LEAST_CORRELATION = 0.03  # in a huge corpus, any trifle has a large t
+# The shares' variance over what the prior implies. Variational topics are too distinct, which takes
+# the ratio as low as 0.6 for short documents that were simulated from the stated prior.
+LEAST_RATIO, LARGEST_RATIO = 0.4, 1.25
+STANDARD_ERRORS = 3
 
 
 def bias_warnings(
@@ -57,3 +63,42 @@ def _going_with(lengths: Array, measures: Sequence[Measure]) -> Iterator[tuple[s
             if abs(effect) > max(least, 1e-3 * np.linalg.norm(outcome)):
                 name = TIMES.join(measure.labels.titles[1 + item])
                 yield name or measure.items[item], float(effect / np.hypot(effect, unexplained))
+
+
+def prior_warnings(posterior: Posterior, counts: sparse.csr_array) -> tuple[Caution, ...]:
+    """A warning if the D x V counts that were fitted reject the stated prior on the shares.
+
+    They do when the shares' variance about the prior's mean, over what the prior implies, lies more
+    than ``STANDARD_ERRORS`` above ``LARGEST_RATIO`` or below ``LEAST_RATIO``.
+    """
+    stated, topics = posterior.settings.get("alpha"), posterior.mean().topics
+    paired = counts[counts.sum(axis=1) > 1]
+    if stated is None or is_learnt(stated) or len(topics) == 1 or paired.shape[0] < 2:
+        return ()
+    alpha = np.full(len(topics), np.asarray(recorded_prior(posterior, "alpha"), np.float64))
+    implied = (1 - alpha @ alpha / alpha.sum() ** 2) / (alpha.sum() + 1)
+    squares = _squared_deviations(paired, topics, alpha / alpha.sum()) / implied
+    ratio, margin = squares.mean(), STANDARD_ERRORS * squares.std(ddof=1) / len(squares) ** 0.5
+    if ratio - margin > LARGEST_RATIO:
+        size, effect = f"{ratio:.1f} times", "shrinks differences between documents"
+    elif ratio + margin < LEAST_RATIO:
+        size, effect = f"{max(ratio, 0):.0%} of", "exaggerates differences between documents"
+    else:
+        return ()
+    fact = (
+        f"The counts reject the stated prior: the shares' variance about its mean is {size} what "
+        f"it implies. Such a prior {effect}, and most between short ones."
+    )
+    return (Caution(fact, AUDIT),)
+
+
+def _squared_deviations(counts: sparse.csr_array, topics: Array, centre: Array) -> Array:
+    """Unbiased estimates (D), under no prior, of the squared distance of shares from a centre.
+
+    A word's row of ``scores`` has its document's shares less the centre as its mean, and two
+    words of a document are independent, so the product of their rows has the mean that is wanted.
+    """
+    lengths = counts.sum(axis=1, dtype=np.float64)
+    scores = word_scores(topics, counts.sum(axis=0) + 1) - centre
+    pairs = np.square(counts @ scores).sum(axis=1) - counts @ np.square(scores).sum(axis=1)
+    return pairs / (lengths * (lengths - 1))

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.evidence import EXACT, Found
 from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.parallel import Execution, Progress, no_progress
 from topicbounds.core.posterior import Posterior, of_point_fits, point_of
-from topicbounds.fit.prior import prior_like
+from topicbounds.fit.priors import prior_like
 from topicbounds.fit.runs import require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.certificates.certificate import TIGHTENED

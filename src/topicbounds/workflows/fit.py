@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution
 from topicbounds.core.model import Factorization
+from topicbounds.core.output import write_csv
+from topicbounds.core.parallel import Execution
 from topicbounds.core.posterior import DirichletFit, Posterior
-from topicbounds.core.spreadsheet import write_csv
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
-from topicbounds.fit.hyperparameters import Priors
 from topicbounds.fit.matching import match_topics
 from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.priors import Priors
 from topicbounds.fit.runs import require_draws
 from topicbounds.store.fits import FitsRecord, keep_model, require_own_model
 from topicbounds.store.folder import RunFolder, open_folder

@@ -14,14 +14,12 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import Caution, InputError, require_positive
 from topicbounds.core.evidence import POOLED, PROFILE, RESTARTS, Found
-from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
+from topicbounds.core.model import Factorization, Witness
+from topicbounds.core.parallel import Execution, Progress, Report, Stream, no_progress, task_rng
 from topicbounds.core.posterior import Posterior, point_of
-from topicbounds.core.witness import Witness
-from topicbounds.fit.completion import log_likelihoods
+from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.records import Coverage, stored_form, witness_arrays

@@ -11,14 +11,13 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError, require_count, require_fraction
 from topicbounds.core.memory import require_memory
 from topicbounds.core.model import Factorization
+from topicbounds.core.parallel import Execution
 from topicbounds.core.posterior import Posterior
 from topicbounds.fit.gibbs import fit_gibbs
-from topicbounds.fit.hyperparameters import is_learnt
-from topicbounds.fit.prior import with_default_priors
+from topicbounds.fit.priors import is_learnt, with_default_priors
 from topicbounds.fit.runs import require_draws
 from topicbounds.fit.variational.fitting import fit_variational
 from topicbounds.identified_set.restrictions import Restriction, bind_restrictions

@@ -16,14 +16,13 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.labels import Labels
 from topicbounds.core.metadata.parsing import as_text
-from topicbounds.core.output import require_new
+from topicbounds.core.output import require_new, unescape, write_csv
 from topicbounds.core.pairing import find_ids, is_numbering
 from topicbounds.core.parallel import Progress
-from topicbounds.core.spreadsheet import unescape, write_csv
 from topicbounds.results.audit import read_audit
 from topicbounds.results.bounds import read_run
+from topicbounds.results.summary import as_text as summary_text
 from topicbounds.results.sweeps import Sweep, stored_settings
-from topicbounds.results.text import as_text as summary_text
 from topicbounds.statistics.storage import decode, with_texts_changed
 from topicbounds.store import format1
 from topicbounds.store.files import checksum, read_arrays, read_json, write_arrays, write_text

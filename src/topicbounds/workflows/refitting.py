@@ -12,9 +12,9 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.memory import require_memory
+from topicbounds.core.parallel import Execution
 from topicbounds.corrections.findings import REVISION
 from topicbounds.fit.ensemble import (
     CONSENSUS,

@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.core.corpus import Corpus
+from topicbounds.core.corpus import Corpus, in_terms
 from topicbounds.core.errors import InputError, require_positive
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import numbering
 from topicbounds.core.posterior import Posterior, point_of
-from topicbounds.core.subsets import in_terms
 from topicbounds.fit.em import fold_in
-from topicbounds.fit.hyperparameters import dirichlet_like, is_learnt, require_priors
-from topicbounds.fit.prior import recorded_prior
+from topicbounds.fit.priors import dirichlet_like, is_learnt, recorded_prior, require_priors
 from topicbounds.fit.usage import dead_topics
 from topicbounds.readers.models.alignment import with_terms
 from topicbounds.readers.text.counting import OUTSIDE

@@ -11,19 +11,16 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, Report
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
-from topicbounds.fit.coherence import coherence
-from topicbounds.fit.completion import log_likelihoods, split_words
-from topicbounds.fit.hyperparameters import Eta as Prior
-from topicbounds.fit.hyperparameters import as_setting
-from topicbounds.fit.prior import with_default_priors
+from topicbounds.core.parallel import Execution, Progress, Report, Stream, no_progress, task_rng
+from topicbounds.fit.evaluation import coherence, log_likelihoods, split_words
+from topicbounds.fit.priors import Eta as Prior
+from topicbounds.fit.priors import as_setting, with_default_priors
 from topicbounds.fit.runs import require_model
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.problem import Search, as_search
+from topicbounds.results.summary import as_text
 from topicbounds.results.sweeps import SETTING, Sweep, folder_name, stored_settings
-from topicbounds.results.text import as_text
 from topicbounds.statistics.binding import Request
 from topicbounds.store.fits import read_fits
 from topicbounds.store.folder import open_folder

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.labels import Labels
-from topicbounds.core.output import creating
-from topicbounds.core.spreadsheet import escape
+from topicbounds.core.output import creating, escape
 from topicbounds.readers.files import encoding_of, reading
 from topicbounds.readers.tables.metadata import ID, TEXT, coded_documents, ids_of_codes
 from topicbounds.readers.tables.table import Table

@@ -11,10 +11,9 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import listing
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Witness
+from topicbounds.core.output import unescape
 from topicbounds.core.parallel import Progress
-from topicbounds.core.spreadsheet import unescape
-from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates.certificate import Certificate
 from topicbounds.identified_set.certificates.checking import check, check_exact, escapes
 from topicbounds.identified_set.records import TARGET, Record

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from topicbounds import InputError
-from topicbounds.core.metadata.filters import selection
+from topicbounds.core.metadata.expressions import selection
 
 
 def kept(cells, condition):

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicbounds.core.metadata.dates import date_readings
-from topicbounds.core.metadata.parsing import as_number, as_text
+from topicbounds.core.metadata.parsing import as_number, as_text, date_readings
 
 
 @given(st.integers(-(10**12), 10**12), st.sampled_from([",.", ".,", " ,", "'.", "\u00a0,"]))

@@ -8,14 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, sparse
 
+from topicbounds.core import parallel
 from topicbounds.core.arrays import normalize_rows
-from topicbounds.fit import spans
 from topicbounds.fit.anchors.gram import Gram, balance, spectrum, topic_cooccurrence
 from topicbounds.fit.anchors.recovery import EXACT, find_corners, recover_kl, recover_l2
-from topicbounds.fit.coherence import coherence
-from topicbounds.fit.completion import completion_perplexity
-from topicbounds.fit.em import ETA, Assignment, fold_in
-from topicbounds.kernels.em import INFLUENCE
+from topicbounds.fit.em import Assignment, fold_in
+from topicbounds.fit.evaluation import coherence, completion_perplexity
+from topicbounds.kernels.em import ETA, INFLUENCE
 from topicbounds.kernels.simd import padded
 
 NONE = np.array([], dtype=np.int64)
@@ -36,7 +35,7 @@ def on_simplex(loss, size):
 
 
 def test_the_gram_matrix_counts_ordered_pairs_of_words(monkeypatch):
-    monkeypatch.setattr(spans, "OPERATIONS", 100)
+    monkeypatch.setattr(parallel, "OPERATIONS", 100)
     counts, pairs = small_counts(0), np.zeros((7, 7))
     for row in counts.toarray():
         for first, second in permutations(np.arange(7).repeat(row), 2):
@@ -136,7 +135,7 @@ def test_the_e_step_matches_plain_numpy(size):
 
 @pytest.mark.parametrize("size", [3, 20, 70])
 def test_folding_in_reaches_the_fixed_point_of_plain_rounds(size, monkeypatch):
-    monkeypatch.setattr(spans, "OPERATIONS", 100 * size)
+    monkeypatch.setattr(parallel, "OPERATIONS", 100 * size)
     monkeypatch.setattr("topicbounds.fit.em.MOST_ENTRIES", 6 * size)
     rng = np.random.default_rng(0)
     topics, alpha = rng.dirichlet(np.full(60, 0.5), size), rng.uniform(0.5, 1, size)

@@ -14,7 +14,7 @@ from tests.identified_set.certificates.factorizations import (
     fit_of_kind,
     with_metadata,
 )
-from topicbounds.core.witness import Witness
+from topicbounds.core.model import Witness
 from topicbounds.identified_set.certificates.breakdown import ShareCoefficient
 from topicbounds.identified_set.certificates.certificate import Certificate
 from topicbounds.identified_set.certificates.certify import certify

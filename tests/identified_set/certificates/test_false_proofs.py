@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import topicbounds as tb
 from tests.identified_set.certificates.factorizations import exact_mixings, with_metadata
 from topicbounds.core.evidence import Found
-from topicbounds.core.witness import Witness
+from topicbounds.core.model import Witness
 from topicbounds.identified_set.certificates import regression
 from topicbounds.identified_set.certificates.certificate import Certificate
 from topicbounds.identified_set.certificates.measures import outer_range

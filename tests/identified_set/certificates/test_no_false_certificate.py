@@ -13,7 +13,7 @@ from tests.identified_set.certificates.factorizations import (
     fit_of_kind,
     polygon_in_a_hexagon,
 )
-from topicbounds.core.witness import Witness
+from topicbounds.core.model import Witness
 from topicbounds.identified_set.certificates.enclosure import Box, enclose
 from topicbounds.identified_set.certificates.intervals import Interval
 from topicbounds.identified_set.certificates.measures import outer_range

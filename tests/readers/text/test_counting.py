@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from topicbounds import InputError, Preparation, count_texts
 from topicbounds.readers.text import counting
-from topicbounds.readers.text.stop_words import ENGLISH
+from topicbounds.readers.text.preparation import ENGLISH
 
 WORDS = ["rates", "Rate", "the", "running,", "(runs)", "a", "state", "non-farm", "jobs.", "\n"]
 

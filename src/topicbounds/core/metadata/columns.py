@@ -1,5 +1,6 @@
 """Metadata columns as numbers, groups and periods, with nothing misread in silence."""
 
+import keyword
 import re
 
 import numpy as np
@@ -8,11 +9,13 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, suggestion
-from topicbounds.core.metadata.dates import NAMED_MONTH, date_readings, from_numbers, is_date
-from topicbounds.core.metadata.expressions import backticked
 from topicbounds.core.metadata.parsing import (
+    NAMED_MONTH,
     are_lists,
     as_text,
+    date_readings,
+    from_numbers,
+    is_date,
     is_missing_number,
     is_number,
     merged_codes,
@@ -192,3 +195,9 @@ def _not_a_number(cells: pd.Series, alternative: str = "") -> InputError:
         f"{cell(words if len(words) else cells)}, which is not a number. Correct the cell or "
         f"leave it empty{alternative}."
     )
+
+
+def backticked(name: object) -> str:
+    """A column's name as a formula or filter must spell it."""
+    name = str(name)
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"

@@ -1,10 +1,26 @@
-"""The expressions of formulas and filters: their columns, and habits from other programs."""
+"""Expressions over the metadata, in formulas and in filters such as ``year >= 1990``."""
 
 import ast
-import keyword
 import re
 
-from topicbounds.core.errors import InputError
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
+
+from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, suggestion
+from topicbounds.core.metadata.columns import (
+    backticked,
+    column,
+    dates,
+    in_order,
+    no_answer_codes,
+    no_answer_error,
+    numbers,
+    require_distinct_numbers,
+    typed,
+)
+from topicbounds.core.metadata.parsing import as_text, is_number
 
 _MODULES = ("np", "contr")
 _QUOTED = r"""`.*?`|".*?"|'.*?'"""
@@ -12,12 +28,7 @@ _BARE_DATE = re.compile(
     r"(?<![\w.*/+-])(?:(?P<year>[12]\d{3})([-/])(?P<month>\d\d|\d(?=\2))(?:\2(?P<day>\d\d?))?"
     r"|\d\d?([-/])\d\d?\5[12]\d{3})(?![\w.])"
 )
-
-
-def backticked(name: object) -> str:
-    """A column's name as a formula or filter must spell it."""
-    name = str(name)
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+_OPERANDS = (ast.Name, ast.Constant, ast.List, ast.Tuple)
 
 
 def masked(text: str) -> str:
@@ -69,3 +80,132 @@ class Expression:
             self._quoted[stand_in] = part[0][1:-1]
             return stand_in
         return {"&": " and ", "|": " or "}.get(part[0], part[0])
+
+
+def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
+    """The documents that meet a condition, and those for which a missing value leaves it open."""
+    if not isinstance(condition, str):
+        raise InputError(f'A filter is text, such as "year >= 1990", not {type(condition)}.')
+    refuse_other_habits(condition)
+    try:
+        table = _columns(metadata, expression := Expression(condition))
+        met = table.eval(condition.strip(), engine="python", local_dict={}, global_dict={})
+        if not isinstance(met, pd.Series) or not met.dropna().isin([0, 1]).all():
+            raise ValueError("it is not true or false for each document")
+    except InputError:
+        raise
+    except Exception as error:  # pandas passes on whatever the expression raises
+        raise InputError(
+            f"The filter {condition!r} cannot be used: {getattr(error, 'msg', error)}. Write it "
+            "like \"year >= 1990 and party == 'D'\", with awkward column names in backticks."
+        ) from None
+    unknown = table.isna().any(axis=1).to_numpy()
+    if re.search(r"\.(is|not)(na|null)\(", condition):  # the user has dealt with missing values
+        unknown = np.zeros(len(table), dtype=bool)
+    kept = (met == 1).fillna(False).to_numpy(dtype=bool) & ~unknown
+    if not kept.any():
+        raise InputError(f"No document meets the filter {condition!r}. Check its values.")
+    for test in filter(_is_ordering, _comparisons(expression)):
+        for values in (table[name] for name in expression.columns(test)):
+            if codes := unnamed_codes(values, kept, condition):
+                name = backticked(values.name)
+                keep = f"{name} >= {codes[0]}" if codes[0] < 0 else f"{name} <= {codes[-1]}"
+                remedy = f', or add "and {{}}" to the filter. If not, add "and {keep}".'
+                raise no_answer_error(values[kept], codes, remedy)
+    return kept, unknown
+
+
+def unnamed_codes(values: pd.Series, used: Array, text: str) -> list[int]:
+    """The codes for no answer in the rows ``used``, unless a formula or filter names one."""
+    codes = [code for code in no_answer_codes(values) if (values[used] == code).any()]
+    return [] if any(re.search(rf"(?<![\w.]){code}(?![\w.])", text) for code in codes) else codes
+
+
+def compared_with_text(table: dict[str, pd.Series], expression: Expression) -> dict[str, pd.Series]:
+    """The columns that are compared with text, spelt so that the comparison means what it says."""
+    found: dict[str, pd.Series] = {}
+    for test in sorted(_comparisons(expression), key=_is_ordering, reverse=True):
+        direct = all(isinstance(x, _OPERANDS) for x in (test.left, *test.comparators))
+        words = [each for each in _literals(test) if isinstance(each, str)]
+        for name in expression.columns(test) if direct and words else ():
+            found[name] = _as_words(found.get(name, table[name]), words, _is_ordering(test))
+    return found
+
+
+def _columns(metadata: pd.DataFrame, condition: Expression) -> pd.DataFrame:
+    """Each column as what it is compared with, since pandas calls 1 and "1" unequal."""
+    raw = {name: column(metadata, name) for name in condition.columns()}
+    table = compared_with_text(raw, condition)
+    # As in code.str[:2] or date.dt.year, where the user has the column's own type in mind.
+    owners = [x.value for x in ast.walk(condition.tree) if isinstance(x, ast.Attribute)]
+    kept = {name for owner in owners for name in condition.columns(owner)}
+    tests = [
+        test
+        for test in _comparisons(condition)
+        if any(not isinstance(each, str) for each in _literals(test))
+    ]
+    with_numbers = {name for test in tests for name in condition.columns(test)}
+    equated = {name for test in tests if not _is_ordering(test) for name in condition.columns(test)}
+    for name in [name for name in raw if name not in table]:
+        values = raw[name]
+        long_codes = is_integer_dtype(values) and values.abs().gt(2**53).any()
+        if name in kept or is_bool_dtype(values) or long_codes:
+            table[name] = values
+            continue
+        if name in equated:
+            require_distinct_numbers(values, "Put the value in the filter in quotes.")
+        table[name] = numbers(values) if name in with_numbers else typed(values)
+    return pd.DataFrame(table)
+
+
+def _as_words(values: pd.Series, words: list[str], ordering: bool) -> pd.Series:
+    values = in_order(values) if ordering else values
+    if is_numeric_dtype(values):
+        if is_number(words[0]):
+            raise InputError(
+                f"The column {values.name!r} holds numbers, so leave the quotes out of "
+                f"{words[0]!r}."
+            )
+        if (parsed := dates(values)) is None:
+            raise InputError(
+                f"The column {values.name!r} holds numbers, such as {as_text(values.max())}. "
+                f"Compare it with one, and not with {words[0]!r}."
+            )
+        values = parsed
+    if getattr(values.dtype, "ordered", False):
+        return values
+    text = values.astype(object).map(as_text, na_action="ignore").astype("string")
+    if ordering and text.dropna().str.fullmatch(r"\d{4}-\d\d(-01)?").all():
+        # Months are spelt as the words are, since 2020-11 sorts before 2020-11-01.
+        text = text.str[:7] + "-01" * any(len(word) > 7 for word in words)
+    known = sorted(set(text.dropna()))
+    for word in words if known else ():
+        if ordering and not _same_layout(word, known[0]):
+            raise InputError(
+                f"To be compared with the column {values.name!r}, {word!r} must have its year "
+                f"first and be laid out like {known[0]!r}."
+            )
+        if not ordering and word not in known:
+            raise InputError(
+                f"The column {values.name!r} is compared with {word!r}, which it never holds. "
+                f"{suggestion(word, known)}"
+            )
+    return text
+
+
+def _comparisons(expression: Expression) -> list[ast.Compare]:
+    return [each for each in ast.walk(expression.tree) if isinstance(each, ast.Compare)]
+
+
+def _literals(test: ast.Compare) -> list[object]:
+    return [each.value for each in ast.walk(test) if isinstance(each, ast.Constant)]
+
+
+def _is_ordering(test: ast.Compare) -> bool:
+    return any(isinstance(each, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for each in test.ops)
+
+
+def _same_layout(word: str, example: str) -> bool:
+    """Then the two compare as text just as they do as dates."""
+    first, second = re.sub(r"\d", "0", word), re.sub(r"\d", "0", example)
+    return first.startswith(second) or re.match(re.escape(first) + "(?!0)", second) is not None

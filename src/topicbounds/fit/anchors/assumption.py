@@ -12,17 +12,14 @@ import pandas as pd
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.corpus import Corpus
-from topicbounds.core.driver import Execution, complete
+from topicbounds.core.corpus import Corpus, in_terms
 from topicbounds.core.errors import InputError, listing, require_count, require_fraction
 from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Progress, Stream, no_progress, task_rng
-from topicbounds.core.subsets import in_terms
-from topicbounds.fit.anchors.estimator import fit_anchors
+from topicbounds.core.parallel import Execution, Progress, Stream, complete, no_progress, task_rng
+from topicbounds.fit.anchors.estimator import AnchorFit, fit_anchors
 from topicbounds.fit.anchors.gram import Gram, embed, spectrum
 from topicbounds.fit.anchors.recovery import find_corners, recover_l2
-from topicbounds.fit.anchors.result import AnchorFit
-from topicbounds.fit.generative import draw_counts
+from topicbounds.fit.simulate import draw_counts
 
 LEVEL = 0.05
 

@@ -6,23 +6,25 @@ rule. EM then refines the topics.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.core.corpus import Corpus
+from topicbounds.core.corpus import Corpus, in_terms
 from topicbounds.core.errors import InputError, listing, require_choice, require_count, suggestion
 from topicbounds.core.labels import require_distinct
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
-from topicbounds.fit.anchors.gram import Gram, Words, embed, spectrum
+from topicbounds.fit.anchors.gram import Gram, Words, embed, spectrum, topic_cooccurrence
 from topicbounds.fit.anchors.recovery import EXACT, ROUGH, find_corners, recover_kl, recover_l2
-from topicbounds.fit.anchors.result import AnchorFit
-from topicbounds.fit.completion import completion_log_likelihoods, trial_halves
-from topicbounds.fit.em import ETA, MOST_STEPS, anchored_topics, fold_in, refine
-from topicbounds.fit.hyperparameters import require_prior_size
+from topicbounds.fit.em import MOST_STEPS, anchored_topics, fold_in, refine
+from topicbounds.fit.evaluation import completion_log_likelihoods, trial_halves
+from topicbounds.fit.priors import require_prior_size
+from topicbounds.kernels.em import ETA
 
 METHODS, RECOVERIES = ("low-rank", "gram"), ("l2", "kl")
 ALPHA = 0.1
@@ -36,8 +38,51 @@ CANDIDATES = 32  # for each topic, of the commonest words
 # EM removes an anchor's noise but cannot supply a missing topic, so it is better off with more
 # candidates than the unrefined topics are.
 LOWER_BEFORE_EM = 3
-
 Halves: TypeAlias = tuple[sparse.csr_array, sparse.csr_array]  # of some documents
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AnchorFit:
+    """Topics, each with an anchor: a term that no other topic uses.
+
+    model: the shares (D x K) and topics (K x V).
+    anchors: K terms, in the order of their topics. The user gave the first ``supplied``.
+    floor: anchors were sought among terms in at least this many documents.
+    steps: the EM steps that refined the topics.
+    alpha: the Dirichlet prior on a document's shares.
+    warnings: reasons to doubt the fit.
+    """
+
+    model: Factorization
+    anchors: tuple[str, ...]
+    floor: int
+    steps: int
+    alpha: float
+    supplied: int
+    warnings: tuple[str, ...]
+    _gram: Gram
+
+    @cached_property
+    def cooccurrence(self) -> Array:
+        """R (K x K), the probability that two words of a document have these topics."""
+        return topic_cooccurrence(self._gram, self._gram.probabilities, self.model.topics)
+
+    def shares_for(self, corpus: Corpus) -> Factorization:
+        """The shares (documents x K) of a new ``corpus`` under these topics.
+
+        Terms are matched by name. Unknown terms, and documents that have no others, are left out
+        and named in the result's ``notes``.
+        """
+        known = in_terms(corpus, self.model.terms)
+        shares = fold_in(known.counts, self.model.topics, self.alpha)
+        return Factorization.trusted(shares, self.model.topics, known.labels)
+
+    def __repr__(self) -> str:
+        summary = (
+            f"AnchorFit: {len(self.anchors)} topics, {self.steps} EM steps, anchors "
+            f"{listing(self.anchors)}"
+        )
+        return "\n".join([summary, *self.warnings])
 
 
 def fit_anchors(

@@ -15,7 +15,7 @@ from scipy.linalg import qr
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
-from topicbounds.fit.spans import row_blocks
+from topicbounds.core.parallel import row_blocks
 from topicbounds.kernels.products import multiply
 from topicbounds.kernels.simd import layout_of, padded, padded_width
 

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.parallel import checkpoint
-from topicbounds.fit.spans import row_blocks
+from topicbounds.core.parallel import checkpoint, row_blocks
 from topicbounds.kernels.simplex import minimise_on_simplex
 
 SWAP_SWEEPS = 2

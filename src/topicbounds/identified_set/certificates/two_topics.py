@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.model import Factorization
-from topicbounds.core.witness import Witness
+from topicbounds.core.model import Factorization, Witness
 from topicbounds.statistics.measure import Measure
 
 _EDGES = ((0, 1), (0, 2), (1, 2))

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.driver import Report
 from topicbounds.core.errors import InputError
 from topicbounds.core.evidence import evidence_for
-from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Stream, task_rng
+from topicbounds.core.model import Factorization, Witness
+from topicbounds.core.parallel import Report, Stream, task_rng
 from topicbounds.core.posterior import Posterior, point_of
-from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.certificates.certify import Effort, certify
 from topicbounds.identified_set.records import TARGET, stored_form, witness_arrays

@@ -8,11 +8,9 @@ import numpy as np
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Witness
 from topicbounds.core.posterior import Factors
-from topicbounds.core.witness import Witness
-from topicbounds.fit.likelihood.losses import SMALL, DenseLoss, SparseLoss
-from topicbounds.fit.likelihood.multiplicative import Descent, Schedule, descend
+from topicbounds.fit.multiplicative import SMALL, DenseLoss, Descent, Schedule, SparseLoss, descend
 from topicbounds.identified_set.search.restarts import Restarts, draw_start
 
 _TOLERANCE = 5e-10  # the least rise in log-likelihood per token that an iteration must bring

@@ -10,8 +10,7 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.evidence import KNOWN, Found
-from topicbounds.core.model import Factorization
-from topicbounds.core.witness import Witness
+from topicbounds.core.model import Factorization, Witness
 from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure

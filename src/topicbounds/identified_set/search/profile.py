@@ -16,9 +16,15 @@ import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.witness import Witness
-from topicbounds.fit.likelihood.losses import ABSENT, SINGLE, LinearisedPenalty
-from topicbounds.fit.likelihood.multiplicative import Iterate, Schedule, descend
+from topicbounds.core.model import Witness
+from topicbounds.fit.multiplicative import (
+    ABSENT,
+    SINGLE,
+    Iterate,
+    LinearisedPenalty,
+    Schedule,
+    descend,
+)
 from topicbounds.identified_set.search.maximum import Likelihood, lifted
 from topicbounds.identified_set.search.problem import Goal
 

@@ -18,12 +18,18 @@ from topicbounds.core.errors import (
     require_positive,
 )
 from topicbounds.core.evidence import RESTARTS
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Witness
 from topicbounds.core.parallel import run_tasks
 from topicbounds.core.posterior import Factors
-from topicbounds.core.witness import Witness
-from topicbounds.fit.likelihood.losses import DOUBLE, SINGLE, SMALL, DenseLoss, ProductLoss
-from topicbounds.fit.likelihood.multiplicative import Schedule, descend
+from topicbounds.fit.multiplicative import (
+    DOUBLE,
+    SINGLE,
+    SMALL,
+    DenseLoss,
+    ProductLoss,
+    Schedule,
+    descend,
+)
 from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.search.problem import Problem, Search
 

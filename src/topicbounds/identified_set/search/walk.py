@@ -9,9 +9,8 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import require_count
 from topicbounds.core.evidence import WALK
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import LARGEST_MIXING, Factorization, Witness
 from topicbounds.core.parallel import checkpoint
-from topicbounds.core.witness import LARGEST_MIXING, Witness
 from topicbounds.identified_set.search.problem import Problem, Search
 from topicbounds.kernels.mixing import sweep
 

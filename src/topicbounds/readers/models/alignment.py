@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.core.corpus import Corpus
+from topicbounds.core.corpus import Corpus, of_documents
 from topicbounds.core.errors import InputError, listing, not_transposed
 from topicbounds.core.labels import TEXTS, Labels
 from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import find_ids, pair_terms
 from topicbounds.core.posterior import DirichletFit, Posterior, point_of
-from topicbounds.core.subsets import of_documents
 from topicbounds.readers.text.inference import OWN_TOKENS
 from topicbounds.readers.texts import CountedTexts
 

@@ -11,8 +11,15 @@ import pandas as pd
 from topicbounds.core.labels import require_distinct
 from topicbounds.core.metadata import parsing
 from topicbounds.core.metadata.columns import ALIASES
-from topicbounds.core.metadata.dates import Period, date_readings, from_serial
-from topicbounds.core.metadata.parsing import are_lists, as_number, as_text, is_missing_number
+from topicbounds.core.metadata.parsing import (
+    Period,
+    are_lists,
+    as_number,
+    as_text,
+    date_readings,
+    from_serial,
+    is_missing_number,
+)
 from topicbounds.readers.tables.table import Column, Table
 
 _TRUTH = {"true": 1, "false": 0}

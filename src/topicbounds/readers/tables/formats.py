@@ -18,8 +18,7 @@ import pandas as pd
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import holds_names
-from topicbounds.core.metadata.dates import from_stata
-from topicbounds.core.metadata.parsing import is_blank
+from topicbounds.core.metadata.parsing import from_stata, is_blank
 from topicbounds.core.pairing import is_shuffled
 from topicbounds.readers import files
 from topicbounds.readers.exports import records_in

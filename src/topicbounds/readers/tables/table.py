@@ -19,8 +19,8 @@ from topicbounds.core.metadata.parsing import (
     is_missing_number,
     is_number,
 )
+from topicbounds.core.output import unescape
 from topicbounds.core.pairing import is_id_name, is_row_number_name
-from topicbounds.core.spreadsheet import unescape
 from topicbounds.readers.exports import PLAIN_ANSWERS, Export, find_export
 from topicbounds.readers.tables.formats import Row, open_source
 

@@ -24,8 +24,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import listing
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.readers.exports import ENTITY, MARKUP, PLACEHOLDER
-from topicbounds.readers.text.preparation import WORDS, Preparation
-from topicbounds.readers.text.stop_words import ENGLISH
+from topicbounds.readers.text.preparation import ENGLISH, WORDS, Preparation
 
 Text: TypeAlias = str | Sequence[str]
 Phrase: TypeAlias = tuple[str, ...]

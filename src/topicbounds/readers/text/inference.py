@@ -12,8 +12,7 @@ import Stemmer
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing
 from topicbounds.readers.text.counting import count_stream
-from topicbounds.readers.text.preparation import WORDS, Preparation
-from topicbounds.readers.text.stop_words import ENGLISH, SNOWBALL
+from topicbounds.readers.text.preparation import ENGLISH, SNOWBALL, WORDS, Preparation
 
 SAMPLED_CHARACTERS = 500_000
 OWN_TOKENS = "Give the counts, or as texts the program's own tokens with spaces between them."

@@ -13,9 +13,13 @@ from formulaic.transforms import TRANSFORMS
 from pandas.api.types import is_datetime64_any_dtype
 
 from topicbounds.core.errors import InputError
-from topicbounds.core.metadata.columns import column, no_answer_error, typed
-from topicbounds.core.metadata.expressions import Expression, backticked
-from topicbounds.core.metadata.filters import compared_with_text, selection, unnamed_codes
+from topicbounds.core.metadata.columns import backticked, column, no_answer_error, typed
+from topicbounds.core.metadata.expressions import (
+    Expression,
+    compared_with_text,
+    selection,
+    unnamed_codes,
+)
 from topicbounds.statistics.coded import Coded
 from topicbounds.statistics.language import build
 from topicbounds.statistics.measure import spellings

@@ -13,7 +13,7 @@ from pandas.api.types import is_numeric_dtype
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, require_fraction, suggestion
 from topicbounds.core.metadata.columns import cell, column, group_codes, numbers
-from topicbounds.core.metadata.filters import selection
+from topicbounds.core.metadata.expressions import selection
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.language import build, document_statistic

@@ -12,7 +12,8 @@ from formulaic.parser.algos import tokenize
 from formulaic.parser.types import ASTNode, Factor, Term, Token
 
 from topicbounds.core.errors import InputError
-from topicbounds.core.metadata.expressions import backticked, masked, refuse_other_habits
+from topicbounds.core.metadata.columns import backticked
+from topicbounds.core.metadata.expressions import masked, refuse_other_habits
 from topicbounds.statistics.language import quote_keywords
 from topicbounds.statistics.measure import spellings
 

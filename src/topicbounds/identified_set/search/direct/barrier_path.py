@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.model import LARGEST_MIXING
 from topicbounds.core.parallel import checkpoint
-from topicbounds.core.witness import LARGEST_MIXING
 from topicbounds.identified_set.search.direct.constraints import Constraints
 from topicbounds.kernels.barrier import Linearised, Move, NewtonSystem, Pair, newton_move
 from topicbounds.kernels.mixing import LEAST_PREDICTED, Trial, lower_ratios, try_move

@@ -9,9 +9,8 @@ import numpy as np
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import require_count, require_fraction
 from topicbounds.core.evidence import DIRECT, EXACT, POOLED, WALK, Found
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Witness
 from topicbounds.core.parallel import run_tasks
-from topicbounds.core.witness import Witness
 from topicbounds.identified_set.certificates import two_topics
 from topicbounds.identified_set.search.direct.barrier_path import BarrierPoint, Objective
 from topicbounds.identified_set.search.direct.constraints import Constraints, enforcing, holding

@@ -1,22 +1,23 @@
-"""The Dirichlet priors of LDA, stated or to be learnt: their checks, and how they are recorded."""
+"""The Dirichlet priors of LDA: their defaults, checks and records, and draws from them alone."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Final, Literal, NamedTuple, TypeAlias
+from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError, require_positive
+from topicbounds.core.posterior import DirichletFit, Posterior
 
 LEARN: Final = "learn"
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form
 FIRST_ALPHA, FIRST_ETA = 0.2, 0.05  # where learning starts
 FIRST_CONCENTRATION = 10  # caps the sum of the first alpha, which would blur many topics
-
 Alpha: TypeAlias = float | Sequence[float] | Array | Literal["learn"]
 Eta: TypeAlias = float | Literal["learn"]
 Stated: TypeAlias = tuple[Alpha, Eta]
+FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
 
 
 class Priors(NamedTuple):
@@ -91,3 +92,36 @@ def dirichlet_like(shares: Array, noise: float = 0.0) -> Array:
     mean = normalize_rows(shares.mean(axis=0, keepdims=True).clip(1e-4))[0]
     spread = (shares.var(axis=0).sum() - noise) / max(1 - mean @ mean, 1e-12)
     return mean * (1 / np.clip(spread, 1e-3, 0.98) - 1)
+
+
+def with_default_priors(alpha: Alpha | None, eta: Eta | None, can_learn: bool = True) -> Stated:
+    """Alpha is learnt unless it is stated, since a wrong one shrinks every difference between
+    documents. Eta is learnt with it; beside a stated alpha it is fixed too."""
+    if alpha is None:
+        alpha = LEARN if can_learn else FIXED_ALPHA
+    if eta is None:
+        eta = LEARN if is_learnt(alpha) else FIXED_ETA
+    return alpha, eta
+
+
+def prior_like(posterior: Posterior) -> Posterior:
+    """Independent draws from the prior alone, which show what the data added to a range.
+
+    They have the posterior's labels, number and seed. Learnt priors are those of its first fit.
+    """
+    priors = {name: recorded_prior(posterior, name) for name in ("alpha", "eta")}
+    if missing := [name for name, prior in priors.items() if prior is None]:
+        raise InputError(
+            "The prior cannot be drawn from, because this model does not record its "
+            f"{' or '.join(missing)}. Fit the counts with topicbounds to compare with the prior."
+        )
+    model = posterior.mean()
+    shares = np.broadcast_to(np.asarray(priors["alpha"], np.float64), model.shares.shape)
+    topics = np.broadcast_to(np.asarray(priors["eta"], np.float64), model.topics.shape)
+    fits = tuple(DirichletFit(shares, topics, group) for group in range(posterior.draws))
+    settings = {"method": "prior", "topics": len(topics), **priors}
+    return Posterior(fits, posterior.labels, posterior.draws, posterior.seed, settings)
+
+
+def recorded_prior(posterior: Posterior, name: str) -> Any:
+    return posterior.settings.get(f"learnt_{name}", posterior.settings.get(name))

@@ -1,6 +1,8 @@
-"""Document completion: estimate each document's shares from some words, and score the others.
+"""How good a fit's topics are: how they complete documents, and how their top words cohere.
 
 See Wallach, Murray, Salakhutdinov and Mimno (2009), "Evaluation methods for topic models".
+
+The measure is that of Lau, Newman and Baldwin (2014), "Machine reading tea leaves".
 """
 
 import numpy as np
@@ -15,6 +17,7 @@ from topicbounds.kernels.variational import fill_products
 ROUNDS = 20  # fewer would favour topics that are too distinct, since their shares settle sooner
 CELLS_A_TOPIC, LEAST_CELLS = 800, 40_000
 HELD_OUT = 10  # one document in this many
+TOP_WORDS = 10
 
 
 def split_words(
@@ -73,3 +76,23 @@ def completion_perplexity(
         raise InputError("There are too few words to hold any out.")
     total = log_likelihoods(fold_in(seen, topics, alpha), topics, unseen).sum()
     return float(np.exp(-total / unseen.data.sum()))
+
+
+def coherence(topics: Array, counts: sparse.csr_array) -> Array:
+    """Each topic's mean normalised PMI over pairs of its top words, by documents in common.
+
+    It runs from -1 (never together) through 0 (independent) to 1 (only together).
+    """
+    present = sparse.csc_array(counts > 0, dtype=np.float64)
+    tops = np.argsort(-topics, axis=1, kind="stable")[:, :TOP_WORDS]
+    return np.array([_mean_npmi(present[:, top]) for top in tops])
+
+
+def _mean_npmi(present: sparse.csc_array) -> float:
+    joint = (present.T @ present).toarray() / present.shape[0]
+    first, second = np.triu_indices(len(joint), 1)
+    both, apart = joint[first, second], joint[first, first] * joint[second, second]
+    scores = np.where(both == 0, -1.0, 0.0)  # words in every document are independent
+    plain = (both > 0) & (both < 1)
+    scores[plain] = np.log(apart[plain]) / np.log(both[plain]) - 1
+    return float(scores.mean()) if scores.size else 0.0

@@ -1,1 +1,0 @@
-"""Maximum likelihood by multiplicative updates (Lee and Seung, 2001)."""
