@@ -132,6 +132,11 @@ MARKED = [
 ]
 
 
+@pytest.mark.parametrize("text", MARKED[4:], ids=range(len(MARKED[4:])))
+def test_a_notice_may_have_non_breaking_spaces(text):
+    assert count_texts([text.replace(" ", "\xa0")], WHOLE).terms == ("rise", "wages")
+
+
 @pytest.mark.parametrize("text", MARKED, ids=range(len(MARKED)))
 def test_markup_is_no_term(text):
     corpus = count_texts([text], WHOLE)

@@ -6,6 +6,7 @@ import pytest
 import topicbounds as tb
 from tests.statistics.catalogue import small_model, with_columns
 from tests.statistics.test_estimates import from_pyfixest, ours, pytestmark, table  # noqa: F401
+from topicbounds.statistics.binding import bind
 
 MODEL = small_model()
 
@@ -42,6 +43,15 @@ def test_few_clusters_are_warned_of_with_the_remedy():
 def test_few_treated_clusters_among_many_are_warned_of():
     model = with_columns(MODEL, rare=np.arange(60) < 3)
     assert "about 3 of the 60" in warnings_of("herfindahl ~ rare", model, "cluster(id)")[0][0]
+
+
+@pytest.mark.parametrize(("own", "asked"), [("rare", None), (None, "rare")])
+def test_the_warning_is_about_the_coefficient_in_focus(own, asked):
+    model = with_columns(MODEL, rare=np.arange(60) < 3)
+    regression = tb.Regression("herfindahl ~ treated + rare", errors="cluster(id)", focus=own)
+    assert "about 3 of the 60" in bind(regression, model, asked)[1].warnings[0][0]
+    regression = tb.Regression("herfindahl ~ rare + treated", errors="cluster(id)")
+    assert not bind(regression, model, "treated")[1].warnings
 
 
 def test_a_coefficient_that_needs_one_cluster_has_no_jackknife_error():

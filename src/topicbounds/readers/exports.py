@@ -94,10 +94,10 @@ MARKUP: dict[str, tuple[str, str | regex.Pattern[str]]] = {
     "links": (rf"://|(?i:www)\.|{_DOMAIN}|\w@\w", _LINK),
     "retweet marks": ("RT @", r"\bRT @\w+"),
     "copyright notices": (
-        r"©|&copy;|opyright|\([cC]\) ?[12]|ights [Rr]eserved|by Elsevier",
+        r"©|&copy;|opyright|\([cC]\)\pZ?[12]|ights\pZ[Rr]eserved|by\pZElsevier",
         regex.compile(
             rf"(?=[©&C(APT])(?:{_NOTICE.replace('©', '(?:©|&copy;)')}|{_SMALL_PRINT})"
-            rf"(?:\s*(?:{_SMALL_PRINT}))*"
+            rf"(?:\s*(?:{_SMALL_PRINT}))*".replace(" ", r"\p{Zs}")  # which may be non-breaking
         ),
     ),
 }

@@ -15,6 +15,7 @@ from topicbounds.statistics.measure import Measure, Statistic
 from topicbounds.statistics.naming import Names
 from topicbounds.statistics.regression.estimates import (
     Estimate,
+    Inference,
     curve_advice,
     curves_in_focus,
     plain,
@@ -40,8 +41,9 @@ def bind(
         statistics = [statistics]
     wanted = [focus] if isinstance(focus, str) else list(focus or ())
     families: dict[Any, list[Measure]] = {}
-    for request in statistics:
-        measures = as_statistic(request, names).measures(model)
+    asked = [as_statistic(each, names) for each in statistics]
+    for statistic in asked:
+        measures = statistic.measures(model)
         measures = [*measures, *curves_in_focus(measures, wanted)]
         estimates: list[Measure] = [each for each in measures if isinstance(each, Estimate)]
         singles = [[each] for each in measures if not isinstance(each, Estimate)]
@@ -56,6 +58,10 @@ def bind(
     measures = _named_apart(families.values())
     if wanted:
         measures = _focused(measures, wanted)
+    kinds = {str(kind): kind for x in asked if isinstance(x, Regression) and (kind := x.error_kind)}
+    measures = [
+        kinds[x.labels.errors].warned(x) if isinstance(x, Inference) else x for x in measures
+    ]
     return tuple(_without_undefined_focus(measure, model) for measure in measures)
 
 

@@ -73,7 +73,11 @@ class ErrorKind:
             f"with {freedom:,} degrees of freedom.{self.assumption}"
         )
         t = recast(slopes, Inference, name="t", variance=self._variance(variance, design))
-        return replace(t, conventions=(*t.conventions, convention), warnings=self._warnings(t))
+        return self.warned(replace(t, conventions=(*t.conventions, convention)))
+
+    def warned(self, t: Inference) -> Inference:
+        """With the warnings that apply to the coefficients in its focus."""
+        return replace(t, warnings=self._warnings(t))
 
     def for_corrected(self, t: Inference) -> tuple[Variance, str]:
         """The variance of an audit's corrected estimates, and a sentence if it is another."""
