@@ -97,6 +97,7 @@ def test_every_worker_of_an_executor_is_used():
         assert sorted(place for _, place in found) == list(range(32))
 
 
+@pytest.mark.slow
 def test_lost_workers_are_a_message():
     distributed = pytest.importorskip("distributed")
     for error in BrokenExecutor(), distributed.KilledWorker("task", None, 3):
