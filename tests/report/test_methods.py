@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import topicbounds as tb
+from tests.report.test_regressions import QUICK, panel
 from topicbounds.report.methods import methods_paragraph
 from topicbounds.report.page import comparisons
 
@@ -41,3 +43,25 @@ def test_topics_are_shown_at_the_draw_nearest_the_mean_ends(run_of):
     for side, end in enumerate(("lower", "upper"), start=1):
         expected = result.witness("coefficient", "treated", end, shown.draw).top_words(8)
         assert sorted(row[side] for row in shown.rows) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("which", "phrase"),
+    [
+        ("walk", "† This range was not optimised"),
+        ("restarts", "nearly the same word probabilities"),
+        ("sample", "local maxima"),
+        ("restricted", "restrictions: "),
+    ],
+)
+def test_the_tables_notes_say_what_its_ranges_are(run_of, which, phrase):
+    table = tb.regression_table(run_of(which))
+    assert phrase in table.notes
+    assert (table.columns[0].cells[table.places[0]].mark == "†") == (which in ("walk", "restarts"))
+
+
+def test_supplied_fits_are_not_called_draws_and_the_table_has_their_warnings():
+    result = tb.bounds([panel(), panel()], "share(oil) ~ x", **QUICK)
+    notes = tb.regression_table(result).notes
+    assert "posterior draw" not in methods_paragraph(result) and "over 2 fits" in notes
+    assert result.cautions and all(each.fact in notes for each in result.cautions)

@@ -82,7 +82,7 @@ def test_twenty_topics_fit_sixty_lines_and_significance_leads(twenty_topics, cap
     text, lines = printed(twenty_topics, capsys, tmp_path)
     assert lines <= 60
     assert len(re.findall(r"^  \d+ \(", text, re.M)) == 20
-    assert text.index("significant") < text.index("Signs")
+    assert text.index("significant") < text.index("of the 20 estimates")
 
 
 def test_one_regression_fits_thirty_lines(run_of, kind, capsys, tmp_path):
@@ -94,7 +94,7 @@ def test_a_wide_focus_fits_thirty_lines_and_every_verdict_is_counted(capsys, tmp
     result = tb.bounds(panel(years=40, firms=3), "share(oil) ~ C(year)", **QUICK)
     text, lines = printed(result, capsys, tmp_path)
     assert lines <= 30
-    assert sum(map(int, re.findall(r"Signs, (\d+) of 39", text))) == 39
+    assert sum(map(int, re.findall(r"For (\d+) of the 39", text))) == 39
 
 
 def test_the_forest_plot_has_one_scale_and_the_confidence_intervals(twenty_topics):

@@ -167,7 +167,7 @@ def test_no_verdict_or_warning_is_dropped():
     whole, screen = " ".join(result.summary().split()), str(result).splitlines()
     assert len(result.verdicts) == 15 and all(str(each) in whole for each in result.verdicts)
     for finding, count in Counter(each.finding for each in result.verdicts).items():
-        assert any(f"{count} of 15 {finding}" in line for line in screen)
+        assert any(f"{count} of the 15 estimates ({finding})" in line for line in screen)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from topicbounds.core.posterior import POINT_FITS
 from topicbounds.corrections.correction import CONTROL, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conclusion, Span
 from topicbounds.report.names import Names
@@ -73,8 +74,9 @@ def regression_table(
     for own, usual in (_SAMPLE[:2], _SAMPLE[2:]):
         if usual in foot and all(x.foot[own] == x.foot[usual] for x in columns):
             foot.remove(usual)
+    facts = [each.fact for each in result.cautions]
     by_topic = "Each topic has its own regression." * any(x[1:] for x in names.regressions)
-    return JournalTable(columns, places, foot, " ".join(distinct([by_topic, *notes])))
+    return JournalTable(columns, places, foot, " ".join(distinct([by_topic, *notes, *facts])))
 
 
 def _of_audit(result: Audit, names: Names, first: Coefficients, controls: bool) -> Column:
@@ -144,7 +146,7 @@ def _of_run(result: Bounds, names: Names, first: Coefficients, controls: bool) -
         if row.focus:
             figures |= {"outer_lower": row.outer_lower, "outer_upper": row.outer_upper}
         place = Place("", called[row.item], names.topic(result.run.measures[row.measure]))
-        mark = NOT_OPTIMISED * (row.search == "pooled")
+        mark = "" if row.optimised or result.run.request.by_likelihood else NOT_OPTIMISED
         cells[place] = Cell(**figures, std_error=row.standard_error, mark=mark)
     foot = _foot(names, first, called) | {_SAMPLE[0]: len(first.design.rows)}
     return Column(names.number(first), names.outcome(first), cells, foot)
@@ -215,20 +217,25 @@ def _audit_notes(result: Audit, names: Names) -> Iterator[str]:
         yield "A borderline verdict could well change with another seed."
     for words in filter(None, (each.followed for each in findings)):
         yield f"Panel A is for the recurring topic that the keywords lead to: {words}."
-    yield from (each.fact for each in result.cautions)
 
 
 def _run_notes(result: Bounds, names: Names, cells: Sequence[Cell]) -> Iterator[str]:
     run, count = result.run, result.run.outcome.count
     yield "Parentheses hold standard errors." * any(pd.notna(x.std_error) for x in cells)
     yield from sample_notes(names)
-    if run.request.by_likelihood:
-        yield "Brackets hold the range found over fits near the best."
-    else:
-        means = f"; all figures are means over {count:,} draws" * (count > 1)
-        yield f"Brackets hold the range found over observationally equivalent models{means}."
+    exact = "" if result.rows["exact_witnesses"].all() else "nearly "
+    models = {
+        "sample": "local maxima of the likelihood",
+        "profile": f"fits within {run.request.loss:g} nats of the best found",
+    }.get(run.request.method, f"models with {exact}the same word probabilities")
+    yield f"Brackets hold the range found over {models}."
+    if count > 1 and not run.request.by_likelihood:
+        what = "fits" if run.request.sampler == POINT_FITS else "draws"
+        yield f"All figures are means over {count:,} {what}."
+    if rules := "; ".join(rule.description for rule in run.request.rules):
+        yield f"The models meet these restrictions: {rules}."
     if any(pd.notna(each.outer_lower) for each in cells):
-        yield "Braces hold bounds that are proved to contain the identified set."
+        yield "Braces hold bounds that are proved to contain the true range."
     if any(each.mark for each in cells):
         yield f"{NOT_OPTIMISED} This range was not optimised, and is probably much too narrow."
     if max(Counter(result.rows.query("focus")["statistic"]).values(), default=0) > MOST_ROWS:

@@ -11,6 +11,7 @@ import bibtexparser
 import numpy as np
 
 from topicbounds.core.labels import Labels
+from topicbounds.core.posterior import POINT_FITS
 from topicbounds.corrections.findings import Conclusion, Span
 from topicbounds.readers.text.preparation import from_json
 from topicbounds.report.journal import at_one_fit, sample_notes
@@ -20,7 +21,7 @@ from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import Role, in_focus, keywords
-from topicbounds.results.verdicts import MEANINGS, near_zero
+from topicbounds.results.verdicts import MEANINGS, noise, tally
 from topicbounds.results.wording import (
     counted,
     interval,
@@ -252,6 +253,8 @@ def _method(run: StoredRun) -> str:
     )
     if run.request.method == "fit":
         return said + "We sought its range over the models that match this one fit."
+    if run.request.sampler == POINT_FITS:
+        return said + f"We sought its range at each of {count:,} given fits, and averaged the ends."
     return said + (
         f"Following their Algorithm 1, we took {counted(count, f'{run.request.method} draw')}, "
         "sought the least and greatest value of each statistic over the factorizations of "
@@ -269,12 +272,11 @@ def _profile(run: StoredRun) -> str:
 
 
 def _results(result: Bounds, names: Names) -> Iterator[str]:
-    meanings = {at: MEANINGS[each.finding] for at, each in result.verdict_by_row.items()}
     rows = in_focus(result.rows[~result.rows["basis"]]).dropna(subset="lower")
     if rows["signed"].any():
         rows = rows[rows["signed"]]
     if len(rows) > MOST_RESULTS:
-        yield from _tally(result) if rows["signed"].any() else ()
+        yield from tally(result.verdicts_in_focus)
         yield "Each range is pointwise: no one model need attain the ends of several."
         return
     for row in rows.itertuples():
@@ -286,9 +288,8 @@ def _results(result: Bounds, names: Names) -> Iterator[str]:
         particulars = "; ".join(_particulars(row))
         yield f"For the {_subject(names, row)}, {said}{particulars and f' ({particulars})'}."
         yield from _sampling_error(row)
-        yield from filter(None, [meanings.get(row.Index)])
-        if row.signed and near_zero(row):
-            yield "An end is within two Monte Carlo errors of zero."
+        if verdict := result.verdict_by_row.get(row.Index):
+            yield MEANINGS[verdict.finding] + noise(row)
 
 
 def _subject(names: Names, row: Any) -> str:
@@ -300,18 +301,6 @@ def _subject(names: Names, row: Any) -> str:
     whole = isinstance(measure, RSquared) or row.item == measure.name
     item = f" ({'document ' * measure.per_document}{row.item})" * (not whole)
     return names(measure.words(names.named)) + item
-
-
-def _tally(result: Bounds) -> Iterator[str]:
-    verdicts = result.verdicts_in_focus
-    for finding, count in Counter(each.finding for each in verdicts).most_common():
-        meaning = MEANINGS[finding]
-        yield f"For {count:,} of the {len(verdicts):,} estimates, {meaning[0].lower()}{meaning[1:]}"
-    if tested := [each.significance for each in verdicts if each.significance]:
-        yield (
-            f"Without a correction for multiple testing, {tested.count('always'):,} of "
-            f"{len(tested):,} are significant across the whole range found."
-        )
 
 
 def _sampling_error(row: Any) -> Iterator[str]:
@@ -328,7 +317,7 @@ def _sampling_error(row: Any) -> Iterator[str]:
 def _particulars(row: Any) -> Iterator[str]:
     if np.isfinite(row.outer_lower) and not row.complete:
         outer = outer_interval(row.outer_lower, row.outer_upper, 3)
-        yield f"the identified set is proved to lie within {outer}"
+        yield f"the true range is proved to lie within {outer}"
     if np.isfinite(getattr(row, "lower_error", np.nan)):
         errors = f"{number(row.lower_error, 2)} and {number(row.upper_error, 2)}"
         yield f"Monte Carlo errors of the ends {errors}"

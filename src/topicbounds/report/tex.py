@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 
 # pdfLaTeX stops at a letter that it has no font for, and the other engines drop it in silence.
 HEADER = r"""% Needs \usepackage[T1]{fontenc} (pdfLaTeX only) and \usepackage{booktabs,tabularx}.
@@ -29,18 +28,13 @@ _SYMBOLS = {
 _SPECIAL = re.compile(r"([-,'])(?=\1)|[^ !'()+-;=?-Za-zÀ-ÖØ-öø-ÿ]")  # the first are ligatures
 _MINUS = re.compile(r"^(\{\[\})?-(?=\d)")  # as a hyphen it could be left at the end of a line
 _FIGURE = r"-?[\d.]+(?:e[-+]\d+)?"
-_LONGEST_WORD = 16
+_PIECE = re.compile(r".{1,16}")  # a longer word may break between its pieces
 
 
 def escape(text: str) -> str:
-    words = unicodedata.normalize("NFC", text).split()
-    spelled = (r"\allowbreak{}".join(_pieces(word)) for word in words)
+    words = map(_PIECE.findall, unicodedata.normalize("NFC", text).split())
+    spelled = (r"\allowbreak{}".join(_SPECIAL.sub(_spelled, x) for x in word) for word in words)
     return " ".join(_MINUS.sub(r"\1$-$", word) for word in spelled)
-
-
-def _pieces(word: str) -> Iterator[str]:
-    for start in range(0, len(word), _LONGEST_WORD):
-        yield _SPECIAL.sub(_spelled, word[start : start + _LONGEST_WORD])
 
 
 def _spelled(match: re.Match[str]) -> str:

@@ -1,6 +1,5 @@
 """What is said about a run: its tables of ranges, and the sentences that go with them."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from math import ceil, floor
@@ -16,7 +15,7 @@ from topicbounds.results.cautions import between_fits
 from topicbounds.results.ranges import Draws, Likelihoods
 from topicbounds.results.rows import Role, in_focus, keywords, regression_number, topic_label
 from topicbounds.results.summary import Table
-from topicbounds.results.verdicts import MEANINGS, Verdict
+from topicbounds.results.verdicts import Verdict, tally
 from topicbounds.results.wording import (
     OUTER,
     counted,
@@ -29,7 +28,7 @@ from topicbounds.results.wording import (
     some_of,
 )
 from topicbounds.statistics.measure import Measure
-from topicbounds.statistics.regression.estimates import Coefficients, Curve, Estimate
+from topicbounds.statistics.regression.estimates import Coefficients, Curve
 from topicbounds.store.stored_run import StoredRun
 
 _ERROR = "In parentheses: each end's Monte Carlo standard error."
@@ -42,7 +41,9 @@ class Limits(NamedTuple):
 
     in_focus: int
     others: int
-    brief: bool = False  # no figure beneath another, and no table of an outcome's documents
+    brief: bool = (
+        False  # no figure beneath another, and no table of documents that are out of focus
+    )
 
 
 def range_tables(
@@ -52,15 +53,15 @@ def range_tables(
 
     ``verdicts`` has that of each row that is to show one.
     """
-    outcomes = {s.name for m in run.measures if isinstance(m, Estimate) for s in _sources(m)}
     rows = rows[~rows["derived"]].assign(
         sign=pd.Series({at: each.finding for at, each in verdicts.items()}, dtype=str),
         significant=pd.Series({at: each.significance for at, each in verdicts.items()}, dtype=str),
     )
-    for name, own in rows.groupby("statistic", sort=False):
+    for _, own in rows.groupby("statistic", sort=False):
         measure = run.measures[own["measure"].iloc[0]]
         is_curve = isinstance(measure, Curve)  # of which the answer gives the gist
-        if limits.brief and (is_curve or (name in outcomes and not own["focus"].any())):
+        is_aside = measure.per_document and rows["focus"].any() and not own["focus"].any()
+        if limits.brief and (is_curve or is_aside):
             continue
         listed, notes = _documents(own) if measure.per_document else _listed(own, limits)
         heading, names = "item", listed["item"]
@@ -75,14 +76,6 @@ def range_tables(
         lines = zip(names, *columns.values(), strict=True)
         cells = [dict(zip([heading, *columns], line, strict=True)) for line in lines]
         yield Table(_table_title(run, measure), cells, notes)
-
-
-def _sources(estimate: Estimate) -> Iterator[Measure]:
-    """A regression's statistics, and what those scale or shift."""
-    for source in estimate.design.sources:
-        yield source
-        while inner := getattr(source, "source", None):
-            yield (source := inner)
 
 
 def _table_title(run: StoredRun, measure: Measure) -> str:
@@ -187,18 +180,8 @@ def title(run: StoredRun) -> str:
 
 
 def overview(verdicts: Sequence[Verdict], rows: pd.DataFrame) -> Iterator[str]:
-    """Many verdicts in a few lines, which account for every one. ``rows`` are those unsettled.
-
-    Significance comes first, or a sign that is proved for noise would pass for a finding.
-    """
-    if tally := Counter(each.significance for each in verdicts if each.significance):
-        yield (
-            f"{tally['always']:,} of {tally.total():,} are significant across their whole range, "
-            f"{tally['sometimes']:,} in part of it and {tally['never']:,} nowhere in it, with no "
-            "correction for multiple testing."
-        )
-    for finding, count in Counter(each.finding for each in verdicts).most_common():
-        yield f"Signs, {count:,} of {len(verdicts):,} {finding}: {MEANINGS[finding]}"
+    """Many verdicts in a few lines, which account for every one. ``rows`` are those unsettled."""
+    yield from tally(verdicts)
     if advice := distinct(each.advice for each in verdicts):
         yield "The ranges are pinned, so at best a sign is settled for these fits only."
         yield from advice
@@ -261,15 +244,13 @@ def likelihood_ratio(run: StoredRun) -> Iterator[str]:
 
 def legend(run: StoredRun, rows: pd.DataFrame, tables: list[Table], brief: bool) -> Iterator[str]:
     """What the tables' columns and search names mean."""
-    yield from () if brief else _columns(run, rows)
     yield from searches(run, *tables)
     if any(OUTER in table.headings for table in tables):
         yield f"{OUTER}: proved to hold every exact factorization of these word probabilities"
-    if not brief and len(names := rows["statistic"][rows["derivatives"] == "numerical"].unique()):
+    if brief:
+        return
+    if len(names := rows["statistic"][rows["derivatives"] == "numerical"].unique()):
         yield f"{', '.join(names)}: has no gradient, so numerical derivatives were used"
-
-
-def _columns(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
     if "own_estimate" in rows:
         yield "your fit: the value in your own model, unchanged"
     method = POINT_FITS if run.request.sampler == POINT_FITS else run.request.method

@@ -4,7 +4,6 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import zip_longest
 from typing import Any
 
@@ -93,25 +92,22 @@ def _aligned(table: Table) -> Iterator[str]:
         yield f"  {'  '.join(cells)}".rstrip()
 
 
-def render(template: str, **context: Any) -> str:
-    """``template`` is a path within the package."""
-    return _environment().get_template(template).render(context)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("topicbounds", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["text"] = _text
-    return environment
-
-
 def _text(text: str) -> Markup:
     """With commands in code type. A notebook's MathJax matches no delimiter across tags."""
     marked = re.sub(r"`(topicbounds [a-z]+)`", r"<code>\1</code>", str(escape(text)))
     return Markup(re.sub(r"[$\\]", r"<span>\g<0></span>", marked))
+
+
+def render(template: str, **context: Any) -> str:
+    """``template`` is a path within the package."""
+    return _TEMPLATES.get_template(template).render(context)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("topicbounds", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["text"] = _text

@@ -6,6 +6,8 @@ and nor does a value as small as rounding.
 """
 
 import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
@@ -67,6 +69,19 @@ def judge(row: Any, evidence: Evidence, request: Request) -> Verdict:
     return _with_pinning(_with_significance(verdict, row), row)
 
 
+def tally(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """Significance comes first, or a sign that is proved for noise would pass for a finding."""
+    if tested := Counter(each.significance for each in verdicts if each.significance):
+        yield (
+            f"Of {tested.total():,} estimates, {tested['always']:,} are significant across their "
+            f"whole range, {tested['sometimes']:,} in part of it and {tested['never']:,} nowhere "
+            "in it, with no correction for multiple testing."
+        )
+    for finding, count in Counter(each.finding for each in verdicts).most_common():
+        meaning = MEANINGS[finding][0].lower() + MEANINGS[finding][1:]
+        yield f"For {count:,} of the {len(verdicts):,} estimates ({finding}), {meaning}"
+
+
 def _on_sign(row: Any, evidence: Evidence, request: Request) -> _Said:
     if math.isnan(row.lower):
         return "undefined", "The statistic is undefined.", MEANINGS["undefined"]
@@ -78,10 +93,10 @@ def _on_sign(row: Any, evidence: Evidence, request: Request) -> _Said:
         return "zero", "It is zero in every factorization found.", said
     if request.by_likelihood:
         return _by_likelihood(row, request.loss)
-    return _both_signs(row, evidence) if straddles(row) else _one_sign(row, evidence)
+    return _both_signs(row, evidence) if _straddles(row) else _one_sign(row, evidence)
 
 
-def straddles(row: Any) -> bool:
+def _straddles(row: Any) -> bool:
     return row.lower < -row.rounding and row.upper > row.rounding
 
 
@@ -107,7 +122,7 @@ def _both_signs(row: Any, evidence: Evidence) -> _Said:
     said = f"Factorizations with the same word probabilities give values across {ends}"
     if share is not None:
         said += f" on average, and both signs in {percent(share)} of the draws"
-    return "not identified", "The sign is not identified.", f"{said}.{_noise(row)}"
+    return "not identified", "The sign is not identified.", f"{said}.{noise(row)}"
 
 
 def _one_sign(row: Any, evidence: Evidence) -> _Said:
@@ -117,7 +132,7 @@ def _one_sign(row: Any, evidence: Evidence) -> _Said:
     scope = " This does not cover other fits of the model." * (not getattr(row, "pinned_by", ""))
     if evidence.complete and sign and contrary < _RARE:
         said = f"The range{' of posterior means' * bool(draws)} is {ends}, solved analytically."
-        said += f"{f' {_census(row)}' if contrary else ''}{_noise(row)}{scope}"
+        said += f"{f' {_census(row)}' if contrary else ''}{noise(row)}{scope}"
         return "one sign", f"The sign is {sign} across the exact range.", said
     if contrary:
         among = "fits" if min(row.negative_fits, row.positive_fits) else "draws"
@@ -133,7 +148,7 @@ def _one_sign(row: Any, evidence: Evidence) -> _Said:
         said = f"No exact factorization of {what} changes the sign: {where}.{scope}"
         return "proved", f"The sign is proved {sign} for {what}.", said
     said = f"This is no proof, because {_why_unproved(row)}: the true range can be wider than"
-    said += f" {ends}.{_noise(row)} {evidence.advice}".rstrip()
+    said += f" {ends}.{noise(row)} {evidence.advice}".rstrip()
     return "no change found", "No sign change was found.", said
 
 
@@ -183,15 +198,12 @@ def _census(row: Any) -> str:
     return said
 
 
-def near_zero(row: Any) -> bool:
-    """Whether an end is within two Monte Carlo errors of zero."""
+def noise(row: Any) -> str:
+    """A sentence to append, where an end is too near zero for its sign to be sure."""
     errors = getattr(row, "lower_error", math.nan), getattr(row, "upper_error", math.nan)
-    return abs(row.lower) < 2 * errors[0] or abs(row.upper) < 2 * errors[1]
-
-
-def _noise(row: Any) -> str:
-    said = " An end is within two Monte Carlo errors of zero, so another seed could differ."
-    return said if near_zero(row) else ""
+    if abs(row.lower) < 2 * errors[0] or abs(row.upper) < 2 * errors[1]:
+        return " An end is within two Monte Carlo errors of zero, so another seed could differ."
+    return ""
 
 
 def _by_likelihood(row: Any, allowed_loss: float) -> _Said:
@@ -204,7 +216,7 @@ def _by_likelihood(row: Any, allowed_loss: float) -> _Said:
             f"The cost of a sign change is {number(row.sign_cost, 3)} nats of log-likelihood, "
             "measured from the best fit found."
         )
-    if straddles(row):
+    if _straddles(row):
         said += (
             " A small cost shows fragility. These fits have different word probabilities, so they "
             "do not prove that the sign is unidentified."
