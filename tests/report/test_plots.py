@@ -67,7 +67,7 @@ def test_a_sweep_draws_each_setting_and_flags_its_warnings():
 
 def test_markup_stays_text(run_of, words):
     result = run_of("markup")
-    assert {"$t^$ <i>", "group[T.$a^$]", "group[T.<b>]"} <= set(words(tb.plot_ranges(result)))
+    assert {"$t^$ <i>", "group = $a^$", "group = <b>"} <= set(words(tb.plot_ranges(result)))
     assert "$t^$ <i>" in words(tb.plot_band(result, time="$t^$ <i>"))
 
 

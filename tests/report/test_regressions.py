@@ -10,6 +10,7 @@ import statsmodels.formula.api as smf
 import topicbounds as tb
 from topicbounds.cli.run import show
 from topicbounds.report.methods import methods_paragraph
+from topicbounds.report.names import Names
 from topicbounds.report.plots import curve_figures, event_figures
 from topicbounds.results.summary import height
 
@@ -110,7 +111,8 @@ def test_the_forest_plot_has_one_scale_and_the_confidence_intervals(twenty_topic
 def test_the_curve_and_its_band_are_those_of_statsmodels(focus):
     model = panel()
     regression = tb.Regression("share(oil) ~ z + bs(x, df=4)", errors="classical", focus=focus)
-    (figure,) = curve_figures(tb.bounds(model, regression, **QUICK))
+    result = tb.bounds(model, regression, **QUICK)
+    (figure,) = curve_figures(result, Names(result))
     x, curve = figure.axes[0].lines[0].get_data()
     data = frame(model)
     fit = smf.ols("oil ~ z + bs(x, df=4)", data).fit()
@@ -123,7 +125,7 @@ def test_the_curve_and_its_band_are_those_of_statsmodels(focus):
 def test_an_event_study_is_drawn_over_time_with_its_base_at_zero():
     regression = tb.Regression("share(oil) ~ i(year, treat, ref=2002) | firm + year", errors="hc1")
     result = tb.bounds(panel(), regression, **QUICK)
-    (figure,) = event_figures(result)
+    (figure,) = event_figures(result, Names(result))
     estimates, base = (line.get_xydata() for line in figure.axes[0].lines[:2])
     assert base.tolist() == [[2002, 0]]
     assert estimates[:, 0].tolist() == [2000, 2001, 2003, 2004, 2005]
@@ -145,6 +147,12 @@ def test_the_paragraph_calls_each_kind_of_error_and_curve_by_its_name():
 def test_labels_reach_a_runs_figures_and_results(tmp_path):
     result = tb.bounds(panel(), "shares ~ x", **QUICK)
     parts = tb.write_report(result, tmp_path, labels={0: "Energy", "x": "Shock"}).with_suffix("")
-    assert "0 (Energy)" in (parts / "ranges.svg").read_text("utf-8")
+    drawn = (parts / "ranges.svg").read_text("utf-8")
+    assert "0 (Energy)" in drawn and "Coefficient on Shock" in drawn
     said = (parts / "methods.txt").read_text("utf-8")
     assert "coefficient on Shock for the topic “Energy”" in said
+
+
+def test_the_foot_does_not_call_interactions_plain_dummies():
+    result = tb.bounds(panel(), "share(oil) ~ x + C(year):z", **QUICK)
+    assert "Dummies for year \N{MULTIPLICATION SIGN} z" in tb.regression_table(result).foot

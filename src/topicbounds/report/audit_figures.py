@@ -1,5 +1,6 @@
 """An audit's figures: its coefficients, step by step or as a forest, and its predictions."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,22 +17,12 @@ from topicbounds.report import figures
 from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, folded, short
 from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
-from topicbounds.results.audit_narrative import FEW, clearest
+from topicbounds.results.audit_narrative import FEW, clearest, short_verdict
 from topicbounds.results.result import VariableLabels
 from topicbounds.results.wording import capital, grouped
 
-MOST_ROWS, MOST_PANELS = 60, 24
+MOST_ROWS = 60
 COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: RED, Conclusion.FRAGILE: ORANGE}
-_STEP_LABELS = {
-    "usual": "Usual\nshares plugged in",
-    "equivalent": "Equivalent\nidentified set",
-    "corrected": "Corrected\nfor document length",
-    "refits": "Refits\nsame number of topics",
-    "topics": "Topics\nnearby numbers",
-    "shares": "Usual\nnearest topic's share",
-    "codes": "Codes alone",
-    "overall": "Overall",
-}
 
 
 def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
@@ -39,7 +30,7 @@ def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
     names, findings = Names(result, labels), result.findings
     if in_steps := len(findings) <= FEW and all(each.topic is None for each in findings):
         groups = [[each] for each in findings]
-        plot = Plot(0.7 + 3.2 * len(groups), len(groups))
+        plot = Plot(0.7 + 3.4 * len(groups), len(groups))
     else:
         listed = clearest(findings, MOST_ROWS)
         shown = (each for each in findings if each in listed)
@@ -50,20 +41,21 @@ def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
         plot.shows(sum(map(len, groups)), len(findings), "coefficients")
     for axes, own in zip(plot.panels, groups, strict=True):
         first, regression = own[0], names.regression(own[0])
-        figures.name_rows(axes, _steps(axes, first) if in_steps else _forest(axes, own, names))
+        rows = _steps(axes, first, result) if in_steps else _forest(axes, own, names)
+        figures.name_rows(axes, rows)
         number = f"{names.number(regression)} " * (len(names.regressions) > 1)
         title = short(number + capital(names.outcome(regression)), 50)
-        axes.set_title(title + f": {_verdict(first)}" * in_steps, loc="left", size=10)
+        axes.set_title(title + f"\n{capital(short_verdict(first))}" * in_steps, loc="left", size=10)
         regressor = f" on {names.regressor(regression, first.item)}"
         axes.set_xlabel(folded("Coefficient" + regressor * (len({x.item for x in own}) == 1), 50))
     return plot.finished()
 
 
-def _steps(axes: Axes, finding: AuditedCoefficient) -> list[str]:
-    """Draw them, and return their names."""
-    coded = {"shares": finding.usual, "codes": finding.codes_alone}
-    steps = (coded if finding.codes.coded else finding.steps) | {"overall": overall_of(finding)}
-    for row, (step, span) in enumerate(steps.items()):
+def _steps(axes: Axes, finding: AuditedCoefficient, result: Audit) -> list[str]:
+    """Draw them, and return their names, each with the first clause of its meaning."""
+    meanings, colour = result.steps_in_words(finding), COLOURS.get(finding.verdict, MUTED)
+    for row, step in enumerate(meanings):
+        span = overall_of(finding) if step == "overall" else finding.steps[step]
         if not span.known:
             look: Any = {"color": MUTED, "va": "center", "backgroundcolor": "white"}
             axes.text(0.02, row, "not available", transform=axes.get_yaxis_transform(), **look)
@@ -76,11 +68,11 @@ def _steps(axes: Axes, finding: AuditedCoefficient) -> list[str]:
             _bar(axes, row, span, color="#b8c4d0", label="Range found")
             axes.plot(span.estimate, row, "|", color=INK, ms=12)
         elif step == "overall":
-            _interval(axes, row, span, _colour(finding), 4)
-            axes.axvspan(span.lower, span.upper, color=_colour(finding), alpha=0.08, lw=0)
+            _interval(axes, row, span, colour, 4)
+            axes.axvspan(span.lower, span.upper, color=colour, alpha=0.08, lw=0)
         else:
             _interval(axes, row, span, INK, 1.5, f"{100 * finding.level:g}% interval")
-    return [_STEP_LABELS[step] for step in steps]
+    return [f"{capital(x)}\n{re.split('[,:;] ', y)[0]}" for x, y in meanings.items()]
 
 
 def _forest(axes: Axes, findings: list[AuditedCoefficient], names: Names) -> list[str]:
@@ -88,9 +80,10 @@ def _forest(axes: Axes, findings: list[AuditedCoefficient], names: Names) -> lis
     if findings[0].topic is not None:
         findings.sort(key=lambda x: -(overall_of(x) if overall_of(x).known else x.usual).estimate)
     for row, each in enumerate(findings):
-        _interval(axes, row - 0.12, overall_of(each), _colour(each), 2.5)
+        colour = COLOURS.get(each.verdict, MUTED)
+        _interval(axes, row - 0.12, overall_of(each), colour, 2.5)
         _interval(axes, row + 0.2, each.usual, GREY, 1, "Usual interval")
-        figures.beside(axes, row, _verdict(each), _colour(each))
+        figures.beside(axes, row, folded(short_verdict(each), 24), colour)
     axes.plot([], color=INK, lw=2.5, label=f"Overall {100 * findings[0].level:g}% interval")
     pairs = ((names.regression(each), each.item) for each in findings)
     return [folded(names.topic(x) or names.regressor(x, item), 34) for x, item in pairs]
@@ -114,7 +107,7 @@ def plot_predictions(
         raise InputError(f"The regressions that have predictions are {listing(made)}.")
     every = list(grouped(made[regression], lambda each: each.topic).values())
     told = [any(overall_of(each).known for each in own) for own in every]
-    shown = sorted(np.argsort(np.logical_not(told), kind="stable")[:MOST_PANELS])
+    shown = sorted(np.argsort(np.logical_not(told), kind="stable")[: figures.MOST_TOPICS])
     topics = [names.topic(names.regression(own[0])) for own in every]
     plot = Plot.titled([topics[at] + "\n(cannot tell)" * (not told[at]) for at in shown])
     for axes, at in zip(plot.panels, shown, strict=True):
@@ -167,14 +160,6 @@ def _predictions(axes: Axes, found: Sequence[AuditedCoefficient], names: Names) 
         texts, room = [short(each, 20) for each in levels], int(80 * axes.get_position().width)
         axes.set_xticks(range(len(texts)), texts, rotation=90 * (sum(map(len, texts)) > room))
         axes.set(xlim=(-0.5, len(texts) - 0.5), xlabel=folded(names(along), room + 8))
-
-
-def _verdict(finding: AuditedCoefficient) -> str:
-    return finding.verdict + " (borderline)" * bool(finding.borderline)
-
-
-def _colour(finding: AuditedCoefficient) -> str:
-    return COLOURS.get(finding.verdict, MUTED)
 
 
 def _interval(

@@ -40,6 +40,7 @@ _EAST_ASIAN = (
     *("Microsoft YaHei", "Malgun Gothic"),
 )
 _LINE, _TITLE_LINE = 78, 66  # characters across a figure, of small text and of a title
+MOST_TOPICS = 24
 _OBVIOUS = ("date", "datetime", "timestamp", "time", "month", "quarter", "period", "year")
 _YEARS = (1400, 2200)
 
@@ -59,14 +60,16 @@ class Plot(Figure):
             axes.yaxis.label.set_fontsize(9)
 
     @classmethod
-    def titled(cls, titles: Sequence[str]) -> "Plot":
-        """Small panels side by side, such as one for each topic."""
+    def titled(cls, every: Sequence[str]) -> "Plot":
+        """Small panels side by side, one for each topic up to ``MOST_TOPICS``."""
+        titles = every[:MOST_TOPICS]
         columns = 2 if len(titles) == 4 else min(len(titles), 3)
         rows = -(-len(titles) // columns)
         plot = cls(1.7 + rows * (2.4 if rows == 1 else 1.7), len(titles), columns)
         for axes, title in zip(plot.panels, titles, strict=True):
             lines = (folded(each, _LINE // columns) for each in title.split("\n"))
             axes.set_title("\n".join(lines), size=8)
+        plot.shows(len(titles), len(every), "topics")
         return plot
 
     def remark(self, sentence: str) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from topicbounds.core.posterior import POINT_FITS
 from topicbounds.corrections.correction import CONTROL, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conclusion, Span
-from topicbounds.report.names import Names
+from topicbounds.report.names import Names, sets_of
 from topicbounds.report.table import Cell, Column, JournalTable, Place
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import FEW, short_verdict
@@ -162,8 +162,7 @@ def _regressors(names: Names, measure: Coefficients, items: Iterable[str]) -> di
 def _foot(names: Names, measure: Coefficients, listed: Iterable[str]) -> dict[str, str | int]:
     """What else is in one regression."""
     labels, foot = measure.labels, dict[str, str | int]()
-    sets = {x.first: f"{capital(x.family)} in {names(x.column)}" for x in labels.splines}
-    sets |= {x.first: f"Dummies for {names(x.column)}" for x in labels.dummies if x.levels[1:]}
+    sets = {at: capital(names(x.removeprefix("a "))) for at, x in sets_of(measure).items()}
     for at in map(labels.terms.index, distinct(labels.terms)):
         if measure.items[at] not in listed:
             foot[sets.get(at) or names.regressor(measure, measure.items[at])] = "Yes"

@@ -15,23 +15,15 @@ from topicbounds.core.posterior import POINT_FITS
 from topicbounds.corrections.findings import Conclusion, Span
 from topicbounds.readers.text.preparation import from_json
 from topicbounds.report.journal import at_one_fit, sample_notes
-from topicbounds.report.names import Names
+from topicbounds.report.names import Names, sets_of
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import Role, in_focus, keywords
 from topicbounds.results.verdicts import MEANINGS, noise, tally
-from topicbounds.results.wording import (
-    counted,
-    interval,
-    joined,
-    number,
-    outer_interval,
-    percent,
-    quoted,
-)
-from topicbounds.statistics.regression.estimates import TIMES, Coefficients, RSquared
+from topicbounds.results.wording import counted, interval, joined, outer_interval, percent, quoted
+from topicbounds.statistics.regression.estimates import Coefficients, RSquared
 from topicbounds.store.stored_run import StoredRun
 
 MOST_RESULTS = 4
@@ -200,11 +192,7 @@ def _regressions(names: Names) -> Iterator[str]:
 
 def _terms(names: Names, measure: Coefficients) -> Iterator[str]:
     """A phrase for each term of the formula, however many coefficients it has."""
-    labels = measure.labels
-    many = {each.first: f"a {each.family} in {each.column}" for each in labels.splines}
-    for each in (each for each in labels.dummies if each.levels[1:]):
-        shared = [x for x in labels.titles[1 + each.first] if x in labels.titles[2 + each.first]]
-        many[each.first] = TIMES.join([f"dummies for {each.column}", *shared])
+    labels, many = measure.labels, sets_of(measure)
     for term, size in Counter(labels.terms).items():
         at = labels.terms.index(term)
         one = _article(measure, 1 + at) + names.unlabelled(measure, 1 + at)
@@ -282,9 +270,9 @@ def _results(result: Bounds, names: Names) -> Iterator[str]:
     for row in rows.itertuples():
         said = f"the range is {interval(row.lower, row.upper, 3)}"
         if np.isfinite(row.estimate):
-            said = f"the estimate is {number(row.estimate, 3)} and {said}"
+            said = f"the estimate is {figure(row.estimate)} and {said}"
         if np.isfinite(getattr(row, "own_estimate", np.nan)):
-            said = f"our original fit gives {number(row.own_estimate, 3)}; here {said}"
+            said = f"our original fit gives {figure(row.own_estimate)}; here {said}"
         particulars = "; ".join(_particulars(row))
         yield f"For the {_subject(names, row)}, {said}{particulars and f' ({particulars})'}."
         yield from _sampling_error(row)
@@ -319,12 +307,11 @@ def _particulars(row: Any) -> Iterator[str]:
         outer = outer_interval(row.outer_lower, row.outer_upper, 3)
         yield f"the true range is proved to lie within {outer}"
     if np.isfinite(getattr(row, "lower_error", np.nan)):
-        errors = f"{number(row.lower_error, 2)} and {number(row.upper_error, 2)}"
-        yield f"Monte Carlo errors of the ends {errors}"
+        yield f"Monte Carlo errors of the ends {row.lower_error:.2g} and {row.upper_error:.2g}"
     if getattr(row, "both_signs", 0) > 0:
         yield f"both signs within {percent(row.both_signs)} of the draws"
     if np.isfinite(getattr(row, "sign_cost", np.nan)):
-        yield f"a fit of the other sign was found {number(row.sign_cost, 3)} nats below the best"
+        yield f"a fit of the other sign was found {figure(row.sign_cost)} nats below the best"
 
 
 @lru_cache(1)

@@ -3,25 +3,22 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.corrections.correction import AuditedRegression
 from topicbounds.corrections.findings import AuditedCoefficient
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.result import Result, VariableLabels
+from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import regressions_of, topic_words
 from topicbounds.results.wording import grouped, quoted
 from topicbounds.statistics.measure import NamedTopic
-from topicbounds.statistics.regression.estimates import Estimate, Inference, plain
-
-_Result = TypeVar("_Result", bound=Result)
+from topicbounds.statistics.regression.estimates import TIMES, Estimate, Inference, plain
 
 
-def with_topic_labels(result: _Result, labels: VariableLabels) -> _Result:
+def _with_topic_labels(result: Audit | Bounds, labels: VariableLabels) -> Audit | Bounds:
     """The same result, whose topics have the labels that are given by number."""
-    if not isinstance(result, Result):
+    if not isinstance(result, Audit | Bounds):
         kind = type(result).__name__
         raise InputError(f"Give a result, not a {kind}. Open a folder with read_audit or read_run.")
     run = result.run
@@ -33,14 +30,14 @@ def with_topic_labels(result: _Result, labels: VariableLabels) -> _Result:
     if topics.items() <= run.topic_names.items():
         return result
     vars(copy := replace(run)).update(vars(run), topic_names={**run.topic_names, **topics})
-    return type(result)(copy)  # type: ignore[call-arg]
+    return type(result)(copy)  # type: ignore[arg-type]
 
 
 class Names:
     """Calling it puts the labels into a phrase about variables."""
 
     def __init__(self, result: Audit | Bounds, labels: VariableLabels = None) -> None:
-        self.result = with_topic_labels(result, labels)
+        self.result = _with_topic_labels(result, labels)
         self.run = self.result.run
         # For each regression, its outcomes: one, or one for each topic.
         self.regressions = list(grouped(regressions_of(self.run), lambda x: x.name).values())
@@ -133,6 +130,16 @@ class Names:
                 see="--label",
             )
         yield from [(name, label)] if name in columns else found or [(name, label)]
+
+
+def sets_of(measure: Estimate) -> dict[int, str]:
+    """Words for each spline and each set of dummies, by its first coefficient."""
+    labels = measure.labels
+    sets = {each.first: f"a {each.family} in {each.column}" for each in labels.splines}
+    for each in (each for each in labels.dummies if each.levels[1:]):
+        shared = [x for x in labels.titles[1 + each.first] if x in labels.titles[2 + each.first]]
+        sets[each.first] = TIMES.join([f"dummies for {each.column}", *shared])
+    return sets
 
 
 def _finder(*phrases: str) -> re.Pattern[str]:

@@ -1,6 +1,6 @@
 """The plots of a run: its ranges, bands, curves and profile, and those of a sweep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,21 +14,9 @@ from topicbounds.core.model import Witness
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Metadata
 from topicbounds.report import figures
-from topicbounds.report.audit_figures import plot_audit
-from topicbounds.report.figures import (
-    BLUE,
-    GREY,
-    INK,
-    MUTED,
-    ORANGE,
-    RED,
-    Plot,
-    area_style,
-    beside,
-    confidence,
-    short,
-)
-from topicbounds.report.names import Names, with_topic_labels
+from topicbounds.report.audit_figures import plot_audit, plot_predictions, predicted
+from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, short
+from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.ranges import Likelihoods
@@ -41,61 +29,85 @@ from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.regression.estimates import Curve, Estimate, fitted_curves
 from topicbounds.store.stored_run import StoredRun
 
-MOST_ROWS, MOST_PANELS = 60, 4
+MOST_ROWS, MOST_PANELS, MOST_FIGURES = 60, 4, 4
 MOST_OTHERS = 12  # with more rows in focus than this, no others are drawn
+MOST_POINTS, FEW_POINTS = 300, 12  # of a band
+MOST_DRAWS = 20  # at which a curve that the run does not hold is evaluated
+MANY_DOCUMENTS, LEAST_PERIODS = 24, 3
+POINTWISE = "The band is pointwise: no one model need attain a whole edge."
 _ROW_HEIGHT, _CLOSE_ROW_HEIGHT = 0.3, 0.16  # inches
 _WIDEST_OUTER = 3  # as a multiple of the rest of its row
+_THINNEST = 0.01  # of the axis: about the width of the line
 _SWEEP_COLUMNS = {"topics", "alpha", "eta", "statistic", "item", "search", "verdict", "warnings"}
 _ENDS, _OUTER = ["estimate", "lower", "upper"], ["outer_lower", "outer_upper"]
-MOST_POINTS = 300
-FEW_POINTS = 12
-POINTWISE = "The band is pointwise: no one model need attain a whole edge."
-_THINNEST = 0.01  # of the axis: about the width of the line
-_VALUES = ["time", "estimate", "lower", "upper"]
-MOST_TOPICS, MOST_FIGURES = 24, 4
-MOST_DRAWS = 20  # at which a curve that the run does not hold is evaluated
-LEAST_PERIODS = 3
+
+
+def report_figures(
+    result: Bounds | Audit, time: str | None, profile: Bounds | None, labels: VariableLabels
+) -> Iterator[tuple[str, Figure]]:
+    """Each with the name of its files."""
+    if isinstance(result, Audit):
+        yield "audit", plot_audit(result, labels)
+        for at in predicted(result):
+            yield "predictions" + f"-{at}" * (at > 1), plot_predictions(result, at, labels=labels)
+        return
+    run, first, names = result.run, result.run.measures[0], Names(result, labels)
+    bands = (plot_band(result, each.name, time=time) for each in _banded(run)[:MOST_FIGURES])
+    curves, periods = curve_figures(result, names), event_figures(result, names)
+    for kind, several in {"band": bands, "curve": curves, "periods": periods}.items():
+        yield from ((kind + f"-{at}" * (at > 1), x) for at, x in enumerate(several, start=1))
+    band_says_it_all = first.per_document and len(first.items) > MANY_DOCUMENTS
+    if any(measure.signed for measure in run.measures) or not band_says_it_all:
+        yield "ranges", plot_ranges(result, labels=labels)
+    if profile or run.request.method == "profile":
+        yield "profile", plot_profile(profile or result)
 
 
 def plot_ranges(result: Bounds | Audit, *, labels: VariableLabels = None) -> Figure:
     """Each coefficient or difference, with its range, outer range and confidence interval.
 
     ``result`` is a finished run; if it has none of those, the items of its first statistic are
-    shown. An audit gets the figure of its report. ``labels`` are as for ``regression_table``, but a
-    run takes only those of topics. Returns a Matplotlib ``Figure``.
+    shown. An audit gets the figure of its report. ``labels`` are as for ``regression_table``.
+    Returns a Matplotlib ``Figure``.
     """
-    if isinstance(result, Audit):
+    names = Names(result, labels)
+    if isinstance(result := names.result, Audit):
         return plot_audit(result, labels)
-    result = with_topic_labels(result, labels)
     run, table, signed = result.run, result.rows, result.rows["signed"].any()
     every = table[table["signed"] if signed else table["statistic"] == run.measures[0].name]
     every = every if every["basis"].all() else every[~every["basis"]]
     if every["focus"].sum() > MOST_OTHERS:
         every = every[every["focus"]]
     rows = every.sort_values("focus", ascending=False, kind="stable").head(MOST_ROWS).sort_index()
-    names, first = rows["name" if signed else "item"], run.measures[rows["measure"].iloc[0]]
+    called = [_called(names, row) if signed else row.item for row in rows.itertuples()]
+    first = run.measures[rows["measure"].iloc[0]]
     title = "Estimates and their ranges" if signed else first.description or first.name
     one_item = len(rows.value_counts(["statistic", "item"])) == 1
     if one_item and isinstance(first, Estimate) and first.topic is not None:
         rows = rows.sort_values("estimate", ascending=False)
-        names = [topic_label(run, run.measures[at]) for at in rows["measure"]]
-        title = f"Coefficient on {Names(result).regressor(first, rows['item'].iloc[0])}, by topic"
+        called = [topic_label(run, run.measures[at]) for at in rows["measure"]]
+        title = f"Coefficient on {names.regressor(first, rows['item'].iloc[0])}, by topic"
     plot = Plot(1.7 + (_ROW_HEIGHT if len(rows) <= 20 else _CLOSE_ROW_HEIGHT) * len(rows))
     (axes,), rows = plot.panels, rows.reset_index(drop=True)
     for row in rows.itertuples():
-        beside(axes, row.Index, interval(row.lower, row.upper, 3))
+        figures.beside(axes, row.Index, interval(row.lower, row.upper, 3))
     if rescaled := signed and rows["term"].nunique() > 1:
         scales = _extents(rows).replace(0, 1)
         rows = rows.assign(**rows[[*_ENDS, *_OUTER, "margin"]].div(scales, axis=0))
         axes.set_xlim(-1.06, 1.06)
         plot.remark("Each row has its own scale: compare it with zero, not with other rows.")
     plot.shows(len(rows), len(every), "rows")
-    _ranges(axes, rows, [short(name, 32) for name in names], signed)
+    _ranges(axes, rows, [short(name, 32) for name in called], signed)
     _uncertainty(plot, rows)
     if rescaled:
         axes.set_xticks([-0.6, 0, 0.6], ["negative", "0", "positive"])
         axes.tick_params(length=0)
     return plot.finished(title)
+
+
+def _called(names: Names, row: Any) -> str:
+    measure = names.run.measures[row.measure]
+    return names.coefficient(measure, row.item) if isinstance(measure, Estimate) else row.name
 
 
 def _ranges(axes: Axes, rows: pd.DataFrame, names: list[str], signed: bool) -> None:
@@ -149,7 +161,7 @@ def plot_sweep(table: pd.DataFrame) -> Figure:
         for label, row in zip(axes.get_yticklabels(), settings, strict=True):
             label.set_color(ORANGE if row.warned else INK)
             if scored:
-                beside(axes, row.Index, f"{row.held_out:.3f} | {row.coherence:.3f}")
+                figures.beside(axes, row.Index, f"{row.held_out:.3f} | {row.coherence:.3f}")
         name = f"{row.statistic} {row.item}"
         if pd.notna(topic := getattr(row, "topic", None)):
             name += f", each fit's topic {topic:.0f}"
@@ -168,8 +180,7 @@ def plot_profile(result: Bounds) -> Figure:
     rows = list(result.rows[result.rows["focus"]].itertuples())
     plot = Plot(1.5 + 2.4 * len(shown := rows[:MOST_PANELS]), len(shown))
     for axes, row in zip(plot.panels, shown, strict=True):
-        _profile(axes, row, result.found.envelope(row.Index), result.run.request.loss)
-        _own_estimate(axes, row, result.found.own_loss)
+        _profile(axes, row, result.found)
     plot.remark(
         "Each point is a fit with a witness. Better fits may exist; this is not a confidence "
         "interval."
@@ -178,7 +189,8 @@ def plot_profile(result: Bounds) -> Figure:
     return plot.finished("The best log-likelihood found at each value")
 
 
-def _profile(axes: Axes, row: Any, fits: pd.DataFrame, allowed: float) -> None:
+def _profile(axes: Axes, row: Any, found: Likelihoods) -> None:
+    fits, allowed, loss = found.envelope(row.Index), found.allowed_loss, found.own_loss
     # A poor restart can lie thousands of nats down, and would flatten the rest.
     near = fits[fits["loss"] <= max(4 * allowed, np.nan_to_num(row.sign_cost))]
     axes.plot(near["value"], -near["loss"], color=INK, lw=0.8)
@@ -197,10 +209,7 @@ def _profile(axes: Axes, row: Any, fits: pd.DataFrame, allowed: float) -> None:
     axes.locator_params(axis="x", nbins=6)
     name = f"coefficient on {row.name}" if row.role is Role.COEFFICIENT else row.name
     axes.set(xlabel=short(name, 60), ylabel="nats from the best fit")
-
-
-def _own_estimate(axes: Axes, row: Any, loss: float | None) -> None:
-    """A line, since the user's fit usually lies far below the foot of the plot."""
+    # A line, since the user's fit usually lies far below the foot of the plot.
     if np.isfinite(value := getattr(row, "own_estimate", np.nan)):
         below = f", {nats(loss)} below the best" if loss is not None and np.isfinite(loss) else ""
         axes.axvline(value, color=ORANGE, lw=1.4, ls=":", label=f"your fit{below}")
@@ -229,7 +238,7 @@ def plot_band(
             "plot_band takes the result of bounds. For an audit's outcome over time, give it "
             "predict= and use plot_predictions."
         )
-    if not (measures := {measure.name: measure for measure in banded(result.run)}):
+    if not (measures := {measure.name: measure for measure in _banded(result.run)}):
         raise InputError(
             "This run has no statistic of each document and no means by period, so it has no "
             "band. Use plot_ranges."
@@ -252,7 +261,7 @@ def plot_band(
     return plot.finished(measure.description or measure.name)
 
 
-def banded(run: StoredRun) -> list[Measure]:
+def _banded(run: StoredRun) -> list[Measure]:
     """The measures that can be drawn over time, those in focus first."""
     found = (
         measure
@@ -268,14 +277,14 @@ def _draw_band(plot: Plot, rows: pd.DataFrame) -> None:
     if places.nunique() > MOST_POINTS:
         places = (rows["time"].rank(method="min") - 1) * MOST_POINTS // len(rows)
     for search, own in rows.groupby("search"):
-        points, look = own[_VALUES].groupby(places).mean(), evidence_for(search)
+        points, look = own[["time", *_ENDS]].groupby(places).mean(), evidence_for(search)
         ends = points["time"], points["lower"], points["upper"]
         if len(own) > len(rows) / 2 and len(points) > FEW_POINTS:
-            axes.fill_between(*ends, linewidth=0.4, **area_style(search))
+            axes.fill_between(*ends, linewidth=0.4, **figures.area_style(search))
         else:
             style, width = ":" if look.hatch else "-", np.clip(150 / len(points), 0.8, 3)
             axes.vlines(*ends, colors=look.colour, ls=style, lw=width, label=look.legend)
-    points = rows[[*_VALUES, *_OUTER]].groupby(places).mean()
+    points = rows[["time", *_ENDS, *_OUTER]].groupby(places).mean()
     style = "o-" if len(points) <= FEW_POINTS else "-"
     axes.plot(points["time"], points["estimate"], style, color=INK, lw=0.9, ms=4, label="estimate")
     if rows["outer_lower"].notna().all() and rows["focus"].all():
@@ -287,24 +296,24 @@ def _draw_band(plot: Plot, rows: pd.DataFrame) -> None:
         plot.remark("The band is too thin to see; narrow need not mean robust.")
 
 
-def curve_figures(result: Bounds) -> Iterator[Figure]:
+def curve_figures(result: Bounds, names: Names) -> Iterator[Figure]:
     """One for each spline of each regression, with a panel a topic for ``shares ~ x``."""
-    run, names, curves = result.run, Names(result), fitted_curves(result.run.measures)
+    run, curves = result.run, fitted_curves(result.run.measures)
     groups = grouped((x for x in curves if not x.side), lambda x: (x.description, x.column))
     sides = grouped(curves, lambda each: (id(each.design), each.column))
     models = _models(result) if groups else []
     for own in list(groups.values())[:MOST_FIGURES]:
-        plot = _plot(names, own)
+        plot = Plot.titled(list(map(names.topic, own)))
         for axes, curve in zip(plot.panels, own, strict=False):
             points = _points(result, sides[id(curve.design), curve.column], models)
             if points["margin"].notna().any():
-                low, high, label = confidence(points)
+                low, high, label = figures.confidence(points)
                 axes.fill_between(curve.grid, low, high, color=GREY, alpha=0.45, lw=0, label=label)
             if "lower" in points:
-                look = area_style(points["search"].iloc[0])
+                look = figures.area_style(points["search"].iloc[0])
                 axes.fill_between(curve.grid, points["lower"], points["upper"], lw=0.5, **look)
             axes.plot(curve.grid, points["estimate"], color=INK, lw=1.1, label="estimate")
-            figures.Timeline(curve.grid, curve.column).mark(axes)
+            figures.Timeline(curve.grid, names(curve.column)).mark(axes)
         plot.remark("The other regressors are at their means.")
         if "lower" in points:
             plot.remark(POINTWISE)
@@ -313,24 +322,25 @@ def curve_figures(result: Bounds) -> Iterator[Figure]:
         yield plot.finished(f"Fitted {names.outcome(own[0])}")
 
 
-def event_figures(result: Bounds) -> Iterator[Figure]:
+def event_figures(result: Bounds, names: Names) -> Iterator[Figure]:
     """One for each term in focus whose levels are periods."""
-    names, drawn = Names(result), []
+    drawn = []
     for family in names.regressions:
         for term in (x for x in family[0].labels.dummies if x.first in family[0].focus):
-            line = figures.level_times([*term.levels, *term.bases], term.column)
+            line = figures.level_times([*term.levels, *term.bases], names(term.column))
             if line and len(term.levels) >= LEAST_PERIODS:
                 drawn.append((family, term, line))
     for family, term, line in drawn[:MOST_FIGURES]:
-        plot, (times, bases) = _plot(names, family), np.split(line.positions, [len(term.levels)])
+        plot = Plot.titled(list(map(names.topic, family)))
+        times, bases = np.split(line.positions, [len(term.levels)])
         width = 0.5 * np.diff(np.unique(times)).min(initial=np.ptp(times))
         for axes, measure in zip(plot.panels, family, strict=False):
             points = result.rows[result.rows["key"] == measure.key][term.first :].head(len(times))
-            look, lower = area_style(points["search"].iloc[0]), points["lower"]
+            look, lower = figures.area_style(points["search"].iloc[0]), points["lower"]
             axes.bar(times, points["upper"] - lower, width, lower, lw=0.6, **look)
             axes.use_sticky_edges = False
             if points["margin"].notna().any():
-                lower, upper, label = confidence(points)
+                lower, upper, label = figures.confidence(points)
                 axes.vlines(times, lower, upper, color=INK, lw=0.8, label=label)
             axes.plot(times, points["estimate"], "o", ms=3.5, color=INK, label="estimate")
             if len(bases):
@@ -338,12 +348,6 @@ def event_figures(result: Bounds) -> Iterator[Figure]:
             axes.axhline(0, color=RED, lw=0.9, zorder=0.5)
             line.mark(axes)
         yield plot.finished(f"Effects on the {names.outcome(family[0])}")
-
-
-def _plot(names: Names, outcomes: Sequence[Estimate]) -> Plot:
-    plot = Plot.titled([names.topic(each) for each in outcomes[:MOST_TOPICS]])
-    plot.shows(len(plot.panels), len(outcomes), "topics")
-    return plot
 
 
 def _models(result: Bounds) -> list[Witness]:

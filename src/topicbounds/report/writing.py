@@ -1,33 +1,23 @@
 """Writing a result's page, tables and figures."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from matplotlib import style
-from matplotlib.figure import Figure
 
 from topicbounds.core.errors import InputError
 from topicbounds.core.output import write_csv
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.report import tex
-from topicbounds.report.audit_figures import plot_audit, plot_predictions, predicted
 from topicbounds.report.figures import FORMATS, document_times, save_figure
 from topicbounds.report.journal import regression_table
 from topicbounds.report.methods import cited, methods_paragraph
 from topicbounds.report.names import Names
 from topicbounds.report.page import render_page, topics_in_focus
-from topicbounds.report.plots import (
-    banded,
-    curve_figures,
-    event_figures,
-    plot_band,
-    plot_profile,
-    plot_ranges,
-)
+from topicbounds.report.plots import report_figures
 from topicbounds.report.table import JournalTable
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
@@ -39,8 +29,6 @@ from topicbounds.store.delivery import delivering
 from topicbounds.store.stored_run import StoredRun
 
 PAGE, PARTS = "report.html", "report"
-MOST_BANDS = 4
-MANY_DOCUMENTS = 24
 _STAMP = datetime(2000, 1, 1)  # Stata files carry a time; a fixed one keeps the bytes the same
 _TABLE_PAGE = (
     '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Regressions</title>\n'
@@ -107,7 +95,7 @@ def write_report(
     methods = methods_paragraph(result, profile, labels)
     with delivering(folder, PARTS) as stage, style.context("default"):
         parts, drawings = stage / PARTS, {}
-        for name, figure in _figures(result, time, profile, labels):
+        for name, figure in report_figures(result, time, profile, labels):
             for kind in FORMATS:
                 save_figure(figure, parts / f"{name}.{kind}")
             drawings[name] = (parts / f"{name}.svg").read_bytes()
@@ -141,27 +129,6 @@ def _require_profile_of(run: StoredRun, other: StoredRun) -> None:
                 f"The profile in {other.path} is of {measure.description or measure.name}, which "
                 "this run does not have. Give both the same formula and statistics."
             )
-
-
-def _figures(
-    result: Bounds | Audit, time: str | None, profile: Bounds | None, labels: VariableLabels
-) -> Iterator[tuple[str, Figure]]:
-    """Each with the name of its files."""
-    if isinstance(result, Audit):
-        yield "audit", plot_audit(result, labels)
-        for at in predicted(result):
-            yield "predictions" + f"-{at}" * (at > 1), plot_predictions(result, at, labels=labels)
-        return
-    run, first = result.run, result.run.measures[0]
-    bands = (plot_band(result, each.name, time=time) for each in banded(run)[:MOST_BANDS])
-    several = {"band": bands, "curve": curve_figures(result), "periods": event_figures(result)}
-    for kind, figures in several.items():
-        yield from ((kind + f"-{at}" * (at > 1), x) for at, x in enumerate(figures, start=1))
-    band_says_it_all = first.per_document and len(first.items) > MANY_DOCUMENTS
-    if any(measure.signed for measure in run.measures) or not band_says_it_all:
-        yield "ranges", plot_ranges(result)
-    if profile or run.request.method == "profile":
-        yield "profile", plot_profile(profile or result)
 
 
 def _write_data(result: Bounds, profile: Bounds | None, folder: Path) -> None:

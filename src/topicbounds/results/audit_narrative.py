@@ -144,13 +144,7 @@ class AuditNarrative(Result):
 
     def verdict_on(self, finding: AuditedCoefficient) -> Verdict:
         """The verdict, the figures that it rests on, and the step that matters."""
-        headline = f"{finding.verdict.upper()}{', BUT BORDERLINE' * bool(finding.borderline)}."
-        said = str(finding.verdict), headline, self._explanation(finding)
-        name = self._numbered(finding, self._name(finding))
-        return Verdict(finding.statistic, finding.item, *said, topic=finding.topic, name=name)
-
-    def _explanation(self, finding: AuditedCoefficient) -> str:
-        parts = [_from_codes(finding) if finding.codes.coded else _reason(finding)]
+        parts = [_reason(finding)]
         shift = abs(finding.overall.estimate - finding.refits.estimate)
         if shift > MATERIAL_SHIFT * (finding.overall.upper - finding.overall.lower):
             parts.append(
@@ -167,35 +161,42 @@ class AuditNarrative(Result):
             parts.append("The recurring topics that make it up are judged below.")
         if finding.borderline:
             parts.append(f"Another seed could well change this verdict. {self._settling}")
-        return " ".join(parts)
+        headline = f"{finding.verdict.upper()}{', BUT BORDERLINE' * bool(finding.borderline)}."
+        said = str(finding.verdict), headline, " ".join(parts)
+        name = self._numbered(finding, self._name(finding))
+        return Verdict(finding.statistic, finding.item, *said, topic=finding.topic, name=name)
 
-    def steps_table(self, finding: AuditedCoefficient) -> Table:
-        regression, steps = self.stored.regressions[finding.regression], finding.steps
+    def steps_in_words(self, finding: AuditedCoefficient) -> dict[str, str]:
+        regression = self.stored.regressions[finding.regression]
+        overall = f"{100 * finding.level:g}% interval"
+        if regression.coding:
+            topics = (each.nearest or 0 for each in coded_sources(regression.design))
+            nearest = "; ".join(f"{x} ({self.topic_label(x)})" for x in topics)
+            return {
+                "usual": f"nearest topic's share: {nearest}",
+                "codes alone": f"the {finding.codes.coded:,} coded documents",
+                "overall": f"codes and predictions, {overall}",
+            }
         outer = outer_interval(*finding.outer[1:], DIGITS)
         searched = f"identified set{outer and f'; proved within {outer}'}"
         counts = self.stored.has_counts or any(x.lengths is not None for x in self._regressions)
         uncorrected = "none is valid" if counts else "needs the counts"
-        meanings = {
+        return {
             "usual": "shares plugged in",
             "equivalent": searched if finding.equivalent.known else "not searched",
             "corrected": regression.method.brief if regression.method else uncorrected,
             "refits": _agreement(finding.in_refits, "this K"),
             "topics": _agreement(finding.in_nearby, "nearby K"),
-            "overall": f"{100 * finding.level:g}% interval",
+            "overall": overall,
         }
-        if regression.coding:
-            topics = (each.nearest or 0 for each in coded_sources(regression.design))
-            nearest = "; ".join(f"{x} ({self.topic_label(x)})" for x in topics)
-            meanings = {
-                "usual": f"nearest topic's share: {nearest}",
-                "codes alone": f"the {finding.codes.coded:,} coded documents",
-                "overall": f"codes and predictions, {meanings['overall']}",
-            }
+
+    def steps_table(self, finding: AuditedCoefficient) -> Table:
+        meanings, steps = self.steps_in_words(finding), finding.steps
         width = max(map(len, meanings))
         rows = [{"step": f"{x:<{width}}  {y}", **_figures(steps[x])} for x, y in meanings.items()]
         rows[-1]["verdict"] = str(finding.verdict)
         subject = finding.item if finding.topic is None else self._name(finding)
-        return Table(f"{subject} in {_title(regression)}", rows)
+        return Table(f"{subject} in {self._title(finding)}", rows)
 
     def _overviews(self, most: int) -> list[Table]:
         """Of several coefficients: one for each regression. The least clear are left out first."""
@@ -204,7 +205,7 @@ class AuditNarrative(Result):
             first, several = own[0], len({each.item for each in own}) > 1
             rows = [self._row(each, several) for each in own if each in listed]
             title = f"{first.item} in " * (first.topic is not None and not several)
-            title += _title(self.stored.regressions[first.regression])
+            title += self._title(first)
             more = [f"audit.csv has {counted(len(own) - len(rows), 'more coefficient')}."]
             tables.append(Table(self._numbered(first, title), rows, more * (len(rows) < len(own))))
         return tables * (len(self.findings) > 1)
@@ -255,6 +256,10 @@ class AuditNarrative(Result):
             found.append(Caution(fact, "Rely on its sign."))
         return distinct(found)
 
+    def _title(self, finding: AuditedCoefficient) -> str:
+        regression = self.stored.regressions[finding.regression]
+        return regression.description + f", errors {regression.errors}" * bool(regression.errors)
+
     def _numbered(self, finding: AuditedCoefficient, text: str) -> str:
         return f"{regression_number(self.stored, finding.statistic)} {text}".lstrip()
 
@@ -270,22 +275,20 @@ class AuditNarrative(Result):
         return f"More refits may settle it: give this folder as --model, with --refits {more}."
 
     def _legend(self) -> str:
-        refitted, coded, parts = self.stored.has_counts, [x.coding for x in self._regressions], []
-        usual = "Usual: shares plugged in. Estimate: corrected for document length"
-        if not all(coded) and refitted:
-            parts.append(f"{usual}, and averaged over the refits.")
-            if any(each.named_topics for each in self._regressions):
-                parts.append("Found: the refits that have the topic.")
-            parts.append("A fragile verdict names the step that undoes the result.")
-        elif not all(coded):
-            parts.append(f"{usual} alone.")
-        if any(coded):
-            parts.append(
-                "With coded(), usual is for the nearest topic's share, and the estimate is from "
-                "codes and predictions together."
-            )
+        refitted, coded = self.stored.has_counts, [x.coding for x in self._regressions]
+        how = ", and averaged over the refits" if refitted else " alone"
+        by_refits = refitted and not all(coded)
+        named = any(each.named_topics for each in self._regressions)
+        parts = {
+            "Usual: shares plugged in.": not all(coded),
+            f"Estimate: corrected for document length{how}.": not all(coded),
+            "Found: the refits that have the topic.": by_refits and named,
+            "A fragile verdict names the step that undoes the result.": by_refits,
+            "With coded(), usual is for the nearest topic's share, and the estimate is from codes "
+            "and predictions together.": any(coded),
+        }
         level = "overall " * refitted + f"{100 * self.findings[0].level:g}%"
-        return " ".join([*parts, f"Lower, upper: the {level} interval."])
+        return " ".join([*filter(parts.get, parts), f"Lower, upper: the {level} interval."])
 
     def _choices(self) -> list[str]:
         """What was decided for the user."""
@@ -322,6 +325,8 @@ def _reason(finding: AuditedCoefficient) -> str:
             return TOO_NOISY.reason
         text = f"The corrected estimate is {figure(own.estimate)}, with an interval of {ends(own)}."
         return f"{text} {obstacle}"
+    if finding.codes.coded:
+        return _from_codes(finding)
     if verdict is Conclusion.FRAGILE:
         same = "is the same in every fit that gave one"
         kept = same if finding.sign_survives else "does not survive"
@@ -335,8 +340,6 @@ def _reason(finding: AuditedCoefficient) -> str:
 
 
 def _from_codes(finding: AuditedCoefficient) -> str:
-    if finding.verdict is Conclusion.CANNOT_TELL:
-        return finding.obstacle.reason
     codes, overall, alone = finding.codes, finding.overall, finding.codes_alone
     text = (
         f"With {codes.coded:,} of {codes.documents:,} documents coded, the estimate is "
@@ -401,10 +404,6 @@ def short_verdict(finding: AuditedCoefficient) -> str:
     causes = {Conclusion.FRAGILE: finding.undone_by, Conclusion.CANNOT_TELL: finding.obstacle.brief}
     cause = causes.get(finding.verdict)
     return finding.verdict + f": {cause}" * bool(cause) + " (borderline)" * bool(finding.borderline)
-
-
-def _title(regression: AuditedRegression) -> str:
-    return regression.description + f", errors {regression.errors}" * bool(regression.errors)
 
 
 def _figures(span: Span) -> dict[str, str]:

@@ -6,14 +6,13 @@ from typing import Any, TypeAlias
 
 from topicbounds.core.errors import Caution
 from topicbounds.results.summary import Summary, as_text, render
-from topicbounds.store.stored_run import StoredRun
 
 # By a column, a term of a formula or a topic's number.
 VariableLabels: TypeAlias = Mapping[Any, str] | None
 
 
 class Result(ABC):
-    run: StoredRun
+    """What the results of an audit and of a run share."""
 
     @property
     @abstractmethod

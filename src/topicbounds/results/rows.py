@@ -45,6 +45,8 @@ def describe_rows(run: StoredRun) -> pd.DataFrame:
         numbers, role = np.arange(len(measure.items)), role_of(measure)
         focus, invariant = np.isin(numbers, measure.focus), np.isin(numbers, measure.invariant)
         terms = measure.labels.terms if isinstance(measure, Coefficients) else measure.items
+        splines = measure.labels.splines if isinstance(measure, Coefficients) else ()
+        basis = [each.first + at for each in splines for at in range(len(each.basis[0]))]
         judged = measure.signed or role is Role.T
         rounding = measure.rounding(model.shares, model.topics) if judged else 0.0
         columns = {
@@ -59,7 +61,7 @@ def describe_rows(run: StoredRun) -> pd.DataFrame:
             "term": [f"{measure.name}: {term}" for term in terms],
             "role": role,
             "derived": role in (Role.T, Role.LIMIT),
-            "basis": np.isin(numbers, _spline_items(measure)),
+            "basis": np.isin(numbers, basis),
             "rounding": np.nan_to_num(rounding, posinf=np.inf),
             "signed": measure.signed,
             "focus": focus,
@@ -72,11 +74,6 @@ def describe_rows(run: StoredRun) -> pd.DataFrame:
     for flag in ("exact_witnesses", "optimised", "complete"):
         rows[flag] = rows["search"].map({x: getattr(each, flag) for x, each in evidence.items()})
     return rows if rows["topic"].notna().any() else rows.drop(columns="topic")
-
-
-def _spline_items(measure: Measure) -> list[int]:
-    splines = measure.labels.splines if isinstance(measure, Coefficients) else ()
-    return [each.first + at for each in splines for at in range(len(each.basis[0]))]
 
 
 def _names(run: StoredRun, measure: Measure) -> list[str]:
