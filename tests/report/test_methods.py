@@ -6,7 +6,7 @@ import pytest
 import topicbounds as tb
 from tests.report.test_regressions import QUICK, panel
 from topicbounds.report.methods import methods_paragraph
-from topicbounds.report.page import comparisons
+from topicbounds.report.writing import comparisons
 
 
 def test_only_exact_witnesses_of_both_signs_are_called_unidentified(run_of, kind):

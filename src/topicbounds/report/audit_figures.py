@@ -18,7 +18,7 @@ from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot
 from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import FEW, clearest, short_verdict
-from topicbounds.results.result import VariableLabels
+from topicbounds.results.summary import VariableLabels
 from topicbounds.results.wording import capital, grouped
 
 MOST_ROWS = 60
@@ -45,7 +45,7 @@ def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
         figures.name_rows(axes, rows)
         number = f"{names.number(regression)} " * (len(names.regressions) > 1)
         title = short(number + capital(names.outcome(regression)), 50)
-        axes.set_title(title + f"\n{capital(short_verdict(first))}" * in_steps, loc="left", size=10)
+        axes.set_title(title + f"\nVerdict: {short_verdict(first)}" * in_steps, loc="left", size=10)
         regressor = f" on {names.regressor(regression, first.item)}"
         axes.set_xlabel(folded("Coefficient" + regressor * (len({x.item for x in own}) == 1), 50))
     return plot.finished()
@@ -83,7 +83,7 @@ def _forest(axes: Axes, findings: list[AuditedCoefficient], names: Names) -> lis
         colour = COLOURS.get(each.verdict, MUTED)
         _interval(axes, row - 0.12, overall_of(each), colour, 2.5)
         _interval(axes, row + 0.2, each.usual, GREY, 1, "Usual interval")
-        figures.beside(axes, row, folded(short_verdict(each), 24), colour)
+        figures.beside(axes, row, short_verdict(each).replace(": ", ":\n"), colour)
     axes.plot([], color=INK, lw=2.5, label=f"Overall {100 * findings[0].level:g}% interval")
     pairs = ((names.regression(each), each.item) for each in findings)
     return [folded(names.topic(x) or names.regressor(x, item), 34) for x, item in pairs]

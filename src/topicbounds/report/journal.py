@@ -18,7 +18,7 @@ from topicbounds.report.table import Cell, Column, JournalTable, Place
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import FEW, short_verdict
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.result import VariableLabels
+from topicbounds.results.summary import VariableLabels
 from topicbounds.results.wording import capital, counted, distinct, grouped, joined
 from topicbounds.statistics.regression.estimates import Coefficients
 

@@ -19,8 +19,8 @@ from topicbounds.report.names import Names, sets_of
 from topicbounds.results.audit import Audit, overall_of
 from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import Role, in_focus, keywords
+from topicbounds.results.summary import VariableLabels
 from topicbounds.results.verdicts import MEANINGS, noise, tally
 from topicbounds.results.wording import counted, interval, joined, outer_interval, percent, quoted
 from topicbounds.statistics.regression.estimates import Coefficients, RSquared

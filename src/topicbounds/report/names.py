@@ -9,8 +9,8 @@ from topicbounds.corrections.correction import AuditedRegression
 from topicbounds.corrections.findings import AuditedCoefficient
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
-from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import regressions_of, topic_words
+from topicbounds.results.summary import VariableLabels
 from topicbounds.results.wording import grouped, quoted
 from topicbounds.statistics.measure import NamedTopic
 from topicbounds.statistics.regression.estimates import TIMES, Estimate, Inference, plain

@@ -20,8 +20,8 @@ from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.ranges import Likelihoods
-from topicbounds.results.result import VariableLabels
 from topicbounds.results.rows import Role, topic_label
+from topicbounds.results.summary import VariableLabels
 from topicbounds.results.sweeps import setting_name
 from topicbounds.results.wording import grouped, interval, nats, number
 from topicbounds.statistics.groups import MeansMeasure

@@ -14,7 +14,7 @@ from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Fit
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.fit.matching import LEAST_SIMILARITY
 from topicbounds.results.audit_narrative import AuditNarrative
-from topicbounds.results.result import VariableLabels
+from topicbounds.results.summary import VariableLabels
 from topicbounds.store.stored_audit import StoredAudit
 
 if TYPE_CHECKING:

@@ -22,9 +22,8 @@ from topicbounds.corrections.findings import (
 )
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
 from topicbounds.fit.number_of_topics import CHOSEN
-from topicbounds.results.result import Result
 from topicbounds.results.rows import regression_number
-from topicbounds.results.summary import EACH_VERDICT, Summary, Table
+from topicbounds.results.summary import EACH_VERDICT, Result, Summary, Table
 from topicbounds.results.verdicts import Verdict
 from topicbounds.results.wording import (
     capital,

@@ -14,9 +14,8 @@ from topicbounds.results import narrative
 from topicbounds.results.cautions import cautions, with_pinning
 from topicbounds.results.narrative import Limits, range_tables, restriction_tables
 from topicbounds.results.ranges import Draws, Likelihoods, mean_over_draws
-from topicbounds.results.result import Result
 from topicbounds.results.rows import Role, describe_rows, in_focus, with_sampling_error
-from topicbounds.results.summary import EACH_VERDICT, Summary, as_text, height
+from topicbounds.results.summary import EACH_VERDICT, Result, Summary, as_text, height
 from topicbounds.results.verdicts import Verdict, judge
 from topicbounds.results.wording import counted, distinct
 from topicbounds.store.stored_run import StoredRun

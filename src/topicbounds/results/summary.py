@@ -1,11 +1,12 @@
-"""What is said about a result, and its layout as plain text or through an HTML template."""
+"""What every result says of itself, and its layout as plain text or through an HTML template."""
 
 import re
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeAlias
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -15,6 +16,8 @@ from topicbounds.core.errors import Caution
 EACH_VERDICT = "Each verdict"  # the heading of those that the answer only counts
 WORDS = ("search", "sign", "verdict")  # the other columns, after the first, hold figures
 WIDTH = 100
+# By a column, a term of a formula or a topic's number.
+VariableLabels: TypeAlias = Mapping[Any, str] | None
 
 
 @dataclass(frozen=True)
@@ -111,3 +114,33 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["text"] = _text
+
+
+class Result(ABC):
+    """What the results of an audit and of a run share."""
+
+    @property
+    @abstractmethod
+    def cautions(self) -> list[Caution]: ...
+
+    @abstractmethod
+    def in_brief(self) -> Summary: ...
+
+    @abstractmethod
+    def in_full(self) -> Summary: ...
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Reasons to distrust the result, such as a step left out or an unconverged fit."""
+        return tuple(map(str, self.cautions))
+
+    def summary(self) -> str:
+        """Everything that is said about it, as in summary.txt. Printing shows the gist."""
+        return as_text(self.in_full())
+
+    def __repr__(self) -> str:
+        return as_text(self.in_brief())
+
+    def _repr_html_(self) -> str:
+        details = self.in_full().details
+        return render("results/notebook.html", summary=self.in_brief(), details=details)
