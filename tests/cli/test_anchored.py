@@ -39,3 +39,8 @@ def test_false_anchors_are_said_to_be_contradicted(tmp_path, capsys):
     row = run(tmp_path, separable_corpus(), "--anchors", "w5,w6,w7", "--alpha=1")
     assert row["anchors_hold"] == 0 and np.isnan(row["anchored_lower"])
     assert "the fit contradicts them" in capsys.readouterr().out
+
+
+def test_a_stated_prior_that_the_counts_reject_is_warned_of_as_in_a_run(tmp_path, capsys):
+    run(tmp_path, separable_corpus(), "--alpha=0.05")
+    assert "The counts reject the stated prior" in capsys.readouterr().err

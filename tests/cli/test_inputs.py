@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from topicbounds import InputError
+from topicbounds.cli.arguments import read_inputs
 from topicbounds.cli.flags import add_input_options
-from topicbounds.cli.inputs import read_inputs
 
 
 @pytest.fixture

@@ -4,11 +4,12 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 
 import topicbounds as tb
-from tests.workflows.examples import small_corpus, small_posterior, write_inputs
+from tests.workflows.examples import FORMULA, small_corpus, small_posterior, write_inputs
 from topicbounds.cli.main import main
 from topicbounds.store.folder import open_folder
 
@@ -154,6 +155,23 @@ def test_a_changed_command_is_refused_with_the_difference(
     assert main(command(tmp_path, "--draws", "2", *change)) == 2
     assert message in capsys.readouterr().err
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+
+
+def test_a_refusal_of_fewer_draws_leaves_a_supplied_posterior_whole(tmp_path):
+    tb.bounds(small_posterior(draws=3), FORMULA, out=tmp_path)
+    with pytest.raises(tb.InputError, match="finished run of 3 draws"):
+        tb.bounds(replace(small_posterior(draws=3), draws=1), FORMULA, out=tmp_path)
+    assert tb.read_model(tmp_path).draws == 3
+
+
+def test_an_audit_that_needed_no_fit_or_search_is_not_replaced(tmp_path):
+    model = small_posterior(draws=1).mean()
+    tb.audit(model, FORMULA, exact=False, out=tmp_path)
+    before = (tmp_path / "audit.csv").read_bytes()
+    with pytest.raises(tb.InputError, match="holds a different run"):
+        tb.audit(model, "entropy ~ x", exact=False, out=tmp_path)
+    tb.audit(model, FORMULA, exact=False, out=tmp_path)
+    assert (tmp_path / "audit.csv").read_bytes() == before
 
 
 def test_changed_counts_are_refused(tmp_path, capsys):

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import topicbounds as tb
+from topicbounds.cli.arguments import read_inputs
 from topicbounds.cli.flags import given
-from topicbounds.cli.inputs import read_inputs
 from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.corpus import in_terms
 from topicbounds.core.errors import InputError
@@ -20,8 +20,7 @@ _FIT_OPTIONS = ("anchors", "method", "recovery", "floor", "steps", "alpha", "see
 
 def anchors(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
-    inputs, out = read_inputs(arguments), arguments.out
-    corpus, model = inputs.corpus, inputs.model
+    (corpus, model), out = read_inputs(arguments), arguments.out
     assert corpus is not None
     if model is None:
         summary = save_anchor_fit(corpus, out, **_options(corpus, arguments))
@@ -42,9 +41,8 @@ def _check_options(arguments: argparse.Namespace) -> None:
     if arguments.input is None:
         raise InputError("Give a file of counts or texts; with --model, those it was fitted to.")
     if arguments.model is not None:
-        for name in ("topics", *_FIT_OPTIONS, "check", "new"):
-            if getattr(arguments, name) is not None:
-                raise InputError(f"--{name} does not apply with --model. Leave one of them out.")
+        for name in given(arguments, "topics", *_FIT_OPTIONS, "check", "new"):
+            raise InputError(f"--{name} does not apply with --model. Leave one of them out.")
     elif arguments.topics is None and arguments.anchors is None:
         raise InputError("Give the number of topics with --topics, or their --anchors.")
 

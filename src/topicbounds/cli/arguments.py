@@ -1,32 +1,101 @@
-"""From flags to the library's objects: the question, the plan of a fit, and where to run."""
+"""From flags to the library's objects: the inputs, the question, a fit's plan and where to run."""
 
 import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import topicbounds as tb
-from topicbounds.cli.flags import FIT_OPTIONS, ONLY_FOR, REGRESSION_OPTIONS, flag, given, words_in
+from topicbounds.cli.count import read_texts
+from topicbounds.cli.flags import (
+    FIT_OPTIONS,
+    ONLY_FOR,
+    PREPARATION_OPTIONS,
+    REGRESSION_OPTIONS,
+    ROW_OPTIONS,
+    flag,
+    given,
+    refuse,
+    table_options,
+    words_in,
+)
 from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.errors import InputError
+from topicbounds.core.pairing import numbering
 from topicbounds.core.parallel import Execution, worker_count
 from topicbounds.core.posterior import point_of
 from topicbounds.fit.runs import ANCHORS, RANDOM
 from topicbounds.identified_set.restrictions import Restriction
-from topicbounds.readers.files import reading
-from topicbounds.readers.models.alignment import align
+from topicbounds.readers.files import decoding, reading
+from topicbounds.readers.models.alignment import Model, align, align_counted
+from topicbounds.readers.models.files import stored_corpus
+from topicbounds.readers.texts import holds_texts
 from topicbounds.statistics.binding import Request, as_statistic
 from topicbounds.workflows.pipeline import FitPlan
 
 _CONNECT_SECONDS = 10
 
 
+class Inputs(NamedTuple):
+    """What was read. If there are both, they have the same labels."""
+
+    corpus: tb.Corpus | None
+    model: Model | None
+
+
+def read_inputs(arguments: argparse.Namespace) -> Inputs:
+    path, shares = arguments.model, arguments.shares
+    if path is None and shares is not None:
+        raise InputError("--shares needs --model: a table of topics, or MALLET's state file.")
+    if path is None:
+        return Inputs(read_corpus(arguments), None)
+    if arguments.input is None:
+        refuse([*ROW_OPTIONS, *PREPARATION_OPTIONS, "format", "transpose"], arguments, "a model")
+        options = table_options(arguments)
+        model = tb.read_model(path, shares=shares, vocabulary=arguments.vocabulary, **options)
+        return Inputs(stored_corpus(Path(path), model.labels), model)
+    model = read_fitted(arguments)
+    corpus = read_corpus(arguments, model)
+    with reading(f"{arguments.input} and {path}"):
+        try:
+            return Inputs(*align_counted(corpus, model))
+        except InputError as error:
+            if stored_corpus(Path(path), model.labels) is None:
+                raise
+            remedy = "Or leave out INPUT, since the model's folder has its counts."
+            raise InputError(f"{error} {remedy}", see=error.see) from None
+
+
+def read_fitted(arguments: argparse.Namespace) -> Model:
+    """The model that goes with an INPUT."""
+    options = {"shares": arguments.shares, "encoding": arguments.encoding}
+    model = tb.read_model(arguments.model, **options)
+    # A model that numbers its terms does so by the vocabulary, whatever order the counts are in.
+    if arguments.vocabulary is None or numbering(model.terms) is None:
+        return model
+    return tb.read_model(arguments.model, vocabulary=arguments.vocabulary, **options)
+
+
+def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> tb.Corpus:
+    if arguments.input is None:
+        other = ", or a fitted model with --model" if hasattr(arguments, "model") else ""
+        raise InputError(f"Give a file of counts or texts{other}.")
+    with decoding(arguments.encoding):
+        texts = arguments.text or (arguments.format is None and holds_texts(Path(arguments.input)))
+    if texts:
+        refuse(["format", "transpose"], arguments, "texts")
+        return read_texts(arguments, model)
+    refuse([*ROW_OPTIONS, *PREPARATION_OPTIONS], arguments, "counts")
+    options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
+    return tb.read_counts(arguments.input, **options, **table_options(arguments))
+
+
 def read_statistics(arguments: argparse.Namespace) -> list[Request]:
     """Herfindahl's index, where nothing else is asked for."""
     options = {name: getattr(arguments, name) for name in REGRESSION_OPTIONS}
-    if not arguments.regress and (given := [name for name, value in options.items() if value]):
-        raise InputError(f"--{given[0]} belongs to a regression. Give one with --regress.")
+    if not arguments.regress and (stated := [name for name, value in options.items() if value]):
+        raise InputError(f"--{stated[0]} belongs to a regression. Give one with --regress.")
     options |= {"names": _names(arguments), "level": arguments.level}
     statistics: list[Request] = [tb.Regression(x, **options) for x in arguments.regress or ()]
     statistics += [as_statistic(each, options["names"]) for each in arguments.statistic or ()]

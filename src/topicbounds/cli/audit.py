@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import topicbounds as tb
-from topicbounds.cli.arguments import open_execution, read_statistics
+from topicbounds.cli.arguments import open_execution, read_inputs, read_statistics
 from topicbounds.cli.flags import given
-from topicbounds.cli.inputs import read_inputs
 from topicbounds.cli.terminal import say, show_summary, tell
 from topicbounds.core.errors import InputError
 from topicbounds.readers.files import decoding

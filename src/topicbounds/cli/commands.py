@@ -45,12 +45,8 @@ def audit(parser: argparse.ArgumentParser) -> None:
     add("--topics", type=int, metavar="K", help="their number (default: the model's, or chosen)")
     add("--add-fit", action="append", metavar="FILE", help="a further fit of yours; repeatable")
     add("--refits", type=int, metavar="N", help="independent fits (default: 24 to 96)")
-    add(
-        "--nearby",
-        type=_sizes,
-        metavar="K,K|none",
-        help="other numbers of topics to try (default: a fifth fewer and a fifth more)",
-    )
+    nearby = "other numbers of topics to try (default: a fifth fewer and a fifth more)"
+    add("--nearby", type=_sizes, metavar="K,K|none", help=nearby)
     add("--sample", type=int, metavar="N", help="fit the topics to N documents; estimate on all")
     add("--no-exact", action="store_true", help="skip the identified set")
     add("--lengths", metavar="COLUMN", help="of the documents, for a --model that has no counts")
@@ -126,9 +122,8 @@ def report(parser: argparse.ArgumentParser) -> None:
     add("--time", metavar="COLUMN", help=f"along which to draw the band (default: {default})")
     profile = "a finished profile of the same documents and question, to show on the same page"
     add("--profile", type=Path, metavar="DIR", help=profile)
-    flags.add_table_options(
-        parser.add_argument_group("a table with the column of --time").add_argument
-    )
+    group = parser.add_argument_group("a table with the column of --time")
+    flags.add_table_options(group.add_argument)
 
 
 @_command("folders", "recompute a result from what its folder stores")
@@ -220,12 +215,8 @@ def anchors(parser: argparse.ArgumentParser) -> None:
 def anchored(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the topic model").add_argument
     add("--topics", type=int, required=True, metavar="K", help="the number of topics")
-    add(
-        "--anchors",
-        type=flags.words_in,
-        metavar="WORD,WORD",
-        help="your own, for some topics or all",
-    )
+    own = "your own, for some topics or all"
+    add("--anchors", type=flags.words_in, metavar="WORD,WORD", help=own)
     share = "the share of an anchor that its topic must hold (default: 0.9)"
     add("--dominance", type=float, default=0.9, metavar="S", help=share)
     flags.add_prior_options(add, "40")

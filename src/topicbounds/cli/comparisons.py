@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import topicbounds as tb
-from topicbounds.cli.arguments import open_execution, read_statistics, require_question
+from topicbounds.cli.arguments import open_execution, read_corpus, read_statistics, require_question
 from topicbounds.cli.flags import given
-from topicbounds.cli.inputs import read_inputs
 from topicbounds.cli.run import show
 from topicbounds.cli.terminal import say, show_summary, tell
+from topicbounds.core.parallel import Execution
 from topicbounds.report.figures import keep_figure
 from topicbounds.workflows.anchors import compare_with_anchors
 from topicbounds.workflows.pipeline import FitPlan, Question
@@ -17,10 +17,10 @@ from topicbounds.workflows.sweep import DRAWS, plans_for, run_sweep
 
 
 def sweep(arguments: argparse.Namespace) -> None:
-    corpus, question, options = read_comparison(arguments)
-    plans = plans_for(corpus, arguments.topics, **{"draws": DRAWS} | options)
     with open_execution(arguments) as execution:
-        result = run_sweep(plans, question, arguments.out, execution)
+        corpus, question, options = read_comparison(arguments, execution)
+        plans = plans_for(corpus, arguments.topics, **{"draws": DRAWS} | options)
+        result = run_sweep(plans, question, arguments.out)
     summary = result.summary()
     show_summary(replace(summary, notes=[x for x in summary.notes if x not in corpus.notes]))
     keep_figure(tb.plot_sweep(result.tidy()), arguments.out / "sweep.png")
@@ -31,23 +31,23 @@ def sweep(arguments: argparse.Namespace) -> None:
     )
 
 
-def read_comparison(arguments: argparse.Namespace) -> tuple[tb.Corpus, Question, dict[str, Any]]:
+def read_comparison(
+    arguments: argparse.Namespace, execution: Execution
+) -> tuple[tb.Corpus, Question, dict[str, Any]]:
     """For commands that compare fits: the counts, the question and the options of the fits."""
     require_question(arguments, "compare")
-    statistics, corpus = read_statistics(arguments), read_inputs(arguments).corpus
-    assert corpus is not None
+    statistics, corpus = read_statistics(arguments), read_corpus(arguments)
     tell("Note", corpus.notes)
-    question = Question(statistics, **given(arguments, "focus", "seed", "level"))
+    question = Question(statistics, execution, **given(arguments, "focus", "seed", "level"))
     return corpus, question, given(arguments, "alpha", "eta", "draws", "fits", "seed")
 
 
 def anchored(arguments: argparse.Namespace) -> None:
-    corpus, question, options = read_comparison(arguments)
-    plan = FitPlan(corpus, arguments.topics, options=options)
+    anchors, dominance, out = arguments.anchors, arguments.dominance, arguments.out
     with open_execution(arguments) as execution:
-        found = compare_with_anchors(
-            plan, arguments.anchors, arguments.dominance, question, arguments.out, execution
-        )
-    tell("Warning", found.fit.warnings)
-    show(found.result, arguments.out, corpus.notes)
-    print(f"\n{found.summary()}\nThe comparison is in {arguments.out / 'anchored.csv'}.")
+        corpus, question, options = read_comparison(arguments, execution)
+        plan = FitPlan(corpus, arguments.topics, options=options)
+        result, fit, comparison = compare_with_anchors(plan, anchors, dominance, question, out)
+    tell("Warning", fit.warnings)
+    show(result, out, corpus.notes)
+    print(f"\n{comparison}\nThe comparison is in {out / 'anchored.csv'}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import topicbounds as tb
-from topicbounds.cli.flags import PREPARATION_OPTIONS, refuse, table_options
+from topicbounds.cli.flags import PREPARATION_OPTIONS, given, refuse, table_options
 from topicbounds.cli.terminal import tell
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating, escape, require_new, write_csv, write_rows
@@ -104,15 +104,14 @@ def _preparation(arguments: argparse.Namespace, model: Any) -> Any:
     if arguments.settings is not None:
         refuse([*PREPARATION_OPTIONS, "vocabulary"], arguments, "saved --settings")
         return tb.Preparation.load(existing(arguments.settings))
-    values = {name: getattr(arguments, name) for name in (*PREPARATION_OPTIONS, "vocabulary")}
-    given = {name: value for name, value in values.items() if value is not None}
-    for name in given.keys() & {"stop_words", "exclude", "vocabulary"}:
-        words = [] if given[name] == "none" else words_of(given[name], [])
+    options = given(arguments, *PREPARATION_OPTIONS, "vocabulary")
+    for name in options.keys() & {"stop_words", "exclude", "vocabulary"}:
+        words = [] if options[name] == "none" else words_of(options[name], [])
         if name != "vocabulary":  # such lists are often typed several to a line
             words = " ".join(words).replace(",", " ").split()
-        given[name] = tuple(filter(None, words))
-    covered = model and set(model.terms) <= set(given.get("vocabulary", model.terms))
-    if model and covered and given.keys() <= {"vocabulary"}:
+        options[name] = tuple(filter(None, words))
+    covered = model and set(model.terms) <= set(options.get("vocabulary", model.terms))
+    if model and covered and options.keys() <= {"vocabulary"}:
         return model
-    stem = not given.pop("no_stem", False)
-    return tb.Preparation(stem=stem, **given)
+    stem = not options.pop("no_stem", False)
+    return tb.Preparation(stem=stem, **options)

@@ -3,10 +3,11 @@
 import argparse
 import shlex
 
+import numpy as np
+
 import topicbounds as tb
-from topicbounds.cli.arguments import open_execution, read_fit_plan
+from topicbounds.cli.arguments import open_execution, read_corpus, read_fit_plan, read_fitted
 from topicbounds.cli.flags import FIT_OPTIONS, given
-from topicbounds.cli.inputs import read_corpus, read_fitted, read_inputs
 from topicbounds.cli.terminal import say, tell
 from topicbounds.core.corpus import filtered, without_unused_terms
 from topicbounds.core.errors import InputError
@@ -30,8 +31,7 @@ _MOSTLY_UNKNOWN = (
 
 
 def fit(arguments: argparse.Namespace) -> None:
-    corpus = read_inputs(arguments).corpus
-    assert corpus is not None
+    corpus = read_corpus(arguments)
     if arguments.where is not None:
         corpus = without_unused_terms(filtered(corpus, arguments.where))
     tell("Note", corpus.notes)
@@ -56,9 +56,7 @@ def fit(arguments: argparse.Namespace) -> None:
     )
 
 
-def _size(posterior: "tb.Posterior") -> str:
-    import numpy as np
-
+def _size(posterior: tb.Posterior) -> str:
     settings, priors = posterior.settings, []
     for name in ("alpha", "eta"):
         values = np.ravel(recorded_prior(posterior, name))

@@ -5,6 +5,7 @@ import re
 import sys
 
 import topicbounds as tb
+from topicbounds.cli.flags import given, table_options
 from topicbounds.cli.terminal import ProgressLine, say
 from topicbounds.core.errors import InputError
 from topicbounds.core.output import unescape
@@ -18,17 +19,10 @@ def report(arguments: argparse.Namespace) -> None:
     profile = tb.read_run(arguments.profile) if arguments.profile else None
     for folder in filter(None, (arguments.folder, arguments.profile)):
         Manifest.read(folder).require_unchanged(folder)
-    with decoding(arguments.encoding):
-        page = tb.write_report(
-            result,
-            labels=dict(map(_label, arguments.label or ())),
-            excerpts=arguments.excerpts,
-            time=arguments.time,
-            metadata=arguments.metadata,
-            id_column=arguments.id,
-            join=arguments.join or (),
-            profile=profile,
-        )
+    options = table_options(arguments) | given(arguments, "excerpts", "time")
+    with decoding(options.pop("encoding")):
+        labels = dict(map(_label, arguments.label or ()))
+        page = tb.write_report(result, labels=labels, profile=profile, **options)
     print(f"Wrote {page}. Its tables and figures are in {page.with_suffix('')}.")
     if arguments.excerpts:
         print("The page now quotes your texts. A copy made by `topicbounds publish` does not.")

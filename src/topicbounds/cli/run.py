@@ -1,6 +1,7 @@
 """``run`` and ``profile``: from counts, texts or a fit to ranges."""
 
 import argparse
+import shlex
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 import topicbounds as tb
 from topicbounds.cli.arguments import (
+    Inputs,
     note_ignored,
     open_execution,
     read_fit_plan,
+    read_inputs,
     read_restarts,
     read_restrictions,
     read_statistics,
@@ -18,9 +21,9 @@ from topicbounds.cli.arguments import (
     required_topics,
 )
 from topicbounds.cli.flags import DRAWING, FIT_OPTIONS, RESTART_OPTIONS, given
-from topicbounds.cli.inputs import Inputs, read_inputs
 from topicbounds.cli.terminal import say, show_summary, tell
 from topicbounds.core.errors import InputError
+from topicbounds.core.parallel import Execution
 from topicbounds.core.posterior import PointFit, point_of
 from topicbounds.results.cautions import audit_command
 from topicbounds.results.wording import counted
@@ -33,16 +36,16 @@ MANY_SEARCHES = 2_000
 
 
 def run(arguments: argparse.Namespace) -> None:
-    question, inputs = _question(arguments), read_inputs(arguments)
-    notes = getattr(inputs.model or inputs.corpus, "notes", ())
-    tell("Note", notes)
     with open_execution(arguments) as execution:
+        question, inputs = _question(arguments, execution), read_inputs(arguments)
+        notes = getattr(inputs.model or inputs.corpus, "notes", ())
+        tell("Note", notes)
         if arguments.method == "sample":
             starts = _starts(arguments, inputs, question.search)
-            result = run_sample(*starts, question, arguments.out, execution)
+            result = run_sample(*starts, question, arguments.out)
         else:
             source = _source(arguments, inputs, question.search.name)
-            result = run_posterior(source, question, arguments.out, execution, inputs.corpus)
+            result = run_posterior(source, question, arguments.out, inputs.corpus)
     show(result, arguments.out, notes)
     _suggest_audit(result, arguments.out)
 
@@ -56,7 +59,7 @@ def _suggest_audit(result: tb.Bounds, out: Path) -> None:
         print(f"To see whether it holds: {command}")
 
 
-def _question(arguments: argparse.Namespace) -> Question:
+def _question(arguments: argparse.Namespace, execution: Execution) -> Question:
     statistics, sample = read_statistics(arguments), arguments.method == "sample"
     restrictions = read_restrictions(arguments)
     if sample and (restrictions or arguments.prior or arguments.search in ("direct", "walk")):
@@ -71,7 +74,7 @@ def _question(arguments: argparse.Namespace) -> Question:
         note_ignored(arguments, RESTART_OPTIONS, f"The search is {name}")
         search = tb.Direct() if name == "direct" else tb.Walk()
     options = given(arguments, "focus", "seed", "prior", "level", "tighten")
-    return Question(statistics, search=search, restrictions=restrictions, **options)
+    return Question(statistics, execution, search=search, restrictions=restrictions, **options)
 
 
 def _starts(
@@ -143,7 +146,8 @@ def show(result: tb.Bounds, out: Path, told: Collection[str] = ()) -> None:
     show_summary(replace(summary, warnings=[*summary.warnings, *stale_report(out)]))
     warned = f", with {counted(len(summary.warnings), 'warning')}," * bool(summary.warnings)
     say("", result.run.disclosure)
-    print(f"The rest{warned} is in {out / 'summary.txt'}. Next: topicbounds report {out}")
+    report = f"topicbounds report {shlex.quote(str(out))}"
+    print(f"The rest{warned} is in {out / 'summary.txt'}. Next: {report}")
 
 
 def profile(arguments: argparse.Namespace) -> None:

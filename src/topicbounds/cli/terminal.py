@@ -2,9 +2,9 @@
 
 import shutil
 import sys
-import threading
 from collections.abc import Iterable
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from topicbounds.results.summary import Summary, as_text, wrapped
@@ -24,27 +24,22 @@ class ProgressLine:
     """A bar for each stage on a terminal; in a log, a line every ten seconds."""
 
     def __init__(self, quiet: bool = False) -> None:
-        self.quiet, self.lock = quiet, threading.Lock()
-        self.stage = ""
+        self.quiet, self.stage = quiet, ""
         self.bar: Any = None  # of the stage, until it ends
 
     def __call__(self, stage: str, done: float, total: float) -> None:
-        with self.lock:
-            if self.quiet or (stage == self.stage and self.bar is None):
-                return
-            count, bar = f"{stage}: {int(done):,} of {int(total):,}", self.bar
-            if stage == self.stage and done < total:
-                bar.set_description_str(count, refresh=False)
-                bar.update(done - bar.n)
-                return
-            ending = "kept from before"
-            if bar is not None:
-                if stage == self.stage:
-                    ending = f"in {bar.format_interval(bar.format_dict['elapsed'])}"
-                bar.close()
+        count, bar = f"{stage}: {int(done):,} of {int(total):,}", self.bar
+        if stage != self.stage and not self.quiet:
             self.stage, self.bar = stage, _bar(count, done, total) if done < total else None
             if self.bar is None:
-                print(f"{count}, {ending}", file=sys.stderr, flush=True)
+                _log(f"{count}, kept from before")
+        elif bar is not None and done < total:
+            bar.set_description_str(count, refresh=False)
+            bar.update(done - bar.n)
+        elif bar is not None:
+            bar.close()
+            self.bar = None
+            _log(f"{count}, in {bar.format_interval(bar.format_dict['elapsed'])}")
 
 
 def _bar(count: str, done: float, total: float) -> Any:
@@ -55,7 +50,7 @@ def _bar(count: str, done: float, total: float) -> Any:
         desc=count,
         total=total,
         initial=done,
-        file=sys.stderr if live else _Log(),
+        file=sys.stderr if live else SimpleNamespace(write=_log),
         bar_format="{desc} |{bar:20}| {remaining} left" if live else "{desc}, {remaining} left",
         mininterval=0.2 if live else 10,
         miniters=0,
@@ -66,15 +61,10 @@ def _bar(count: str, done: float, total: float) -> Any:
     )
 
 
-class _Log:
-    """Gives each state of the bar a line of its own, where a terminal would redraw it."""
-
-    def write(self, text: str) -> None:
-        if line := text.strip().removesuffix(", ? left"):
-            print(line, file=sys.stderr, flush=True)
-
-    def flush(self) -> None:
-        pass
+def _log(text: str) -> None:
+    """Give a state of the bar a line of its own, where a terminal would redraw it."""
+    if line := text.strip().removesuffix(", ? left"):
+        print(line, file=sys.stderr, flush=True)
 
 
 def show_summary(summary: Summary) -> None:

@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.output import creating
 
+Arrays: TypeAlias = dict[str, Array]
 _ENTRY_COUNT = -12  # where a zip file with no comment says how many entries it has
 
 
@@ -36,9 +37,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def read_arrays(
-    path: Path, skip: Container[str] = (), only: Container[str] = ()
-) -> dict[str, Array]:
+def read_arrays(path: Path, skip: Container[str] = (), only: Container[str] = ()) -> Arrays:
     """The archive's arrays; the checksum of each is tested as it is read."""
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:

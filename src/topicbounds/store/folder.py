@@ -16,7 +16,7 @@ from topicbounds.core.output import creating, write_csv
 from topicbounds.core.parallel import Execution, Work, complete
 from topicbounds.identified_set.records import Record
 from topicbounds.store import format1
-from topicbounds.store.files import DamagedError, checksum, read_arrays, write_arrays
+from topicbounds.store.files import Arrays, DamagedError, checksum, read_arrays, write_arrays
 from topicbounds.store.manifest import MANIFEST, ONE_MODEL, Manifest, NewerFormatError, Request
 
 WORK = ("draws", "fits", "paths", "comparisons", "refits", "estimates", "simulations", "held-out")
@@ -40,7 +40,7 @@ class RunFolder:
         if found and found.format == format1.FORMAT:
             raise format1.refusal(path, found.request.method, found.outcome is not None)
         working = any(any(path.glob(f"{part}/**/*.npz")) for part in WORK)
-        at_stake = working or (found and found.request.method == ONE_MODEL)
+        at_stake = found and (working or found.outcome or found.request.method == ONE_MODEL)
         self.manifest = found if found and at_stake else Manifest()
         self._stamps = self._own_files()
 
@@ -119,9 +119,8 @@ class RunFolder:
         recorded = self._recorded(name)
         return None if recorded and recorded != checksum(self.path / name) else record
 
-    def record(self, task: str, *names: str) -> Record:
-        """A finished task's arrays, or only those that are named."""
-        return Record(read_arrays(self.path / f"{task}.npz", only=names))
+    def arrays(self, task: str, skip: Container[str] = (), only: Container[str] = ()) -> Arrays:
+        return read_arrays(self.path / f"{task}.npz", skip, only)
 
     def keep(self, task: str, arrays: Mapping[str, Any]) -> None:
         write_arrays(self.path / f"{task}.npz", arrays)

@@ -1,4 +1,4 @@
-"""``run.json``: what was asked and what came of it. No other file knows its keys.
+"""``run.json``: what was asked and what came of it.
 
 A run's identity is a mapping of named JSON values, so that a refusal can quote the one that
 differs. The names are a stored format: add to them, and never rename one.
@@ -29,7 +29,6 @@ from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.storage import without_prose
 from topicbounds.store import format1
 from topicbounds.store.files import DamagedError, damaged, fingerprint, is_unchanged, read_json
-from topicbounds.store.privacy import reworded_notes
 
 FORMAT = 2
 MANIFEST = "run.json"
@@ -117,14 +116,8 @@ class Request:
     def digest(self) -> str:
         return _checksum({x: _without_prose(x, self.identity[x]) for x in sorted(self.identity)})
 
-    def has_counts(self, counts: sparse.csr_array) -> bool:
-        return identify_counts(counts).items() <= self.identity.items()
-
-    def has_labels(self, labels: Labels) -> bool:
-        return identify_labels(labels).items() <= self.identity.items()
-
-    def has_model(self, model: Factorization) -> bool:
-        return identify_source(model).items() <= self.identity.items()
+    def has(self, part: Identity) -> bool:
+        return part.items() <= self.identity.items()
 
     def differences(self, asked: Identity) -> list[str]:
         """How what is asked now departs from this, a phrase for each part."""
@@ -190,14 +183,8 @@ class Manifest:
     files: Mapping[str, str] = field(default_factory=dict)  # their checksums
     edited: bool = False  # it does not match its own checksum
     format: int = FORMAT  # that in which the folder was written
-    # Never stored: the labels with all the user's columns, and the notes that say too much of them.
+    # Never stored: the labels with all the user's columns.
     given: Labels | None = field(default=None, compare=False, repr=False)
-    reworded: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
-
-    def __post_init__(self) -> None:
-        if self.outcome and self.reworded:
-            notes = reworded_notes(self.outcome.notes, self.reworded)
-            object.__setattr__(self, "outcome", replace(self.outcome, notes=notes))
 
     @classmethod
     def read(cls, folder: Path, name: str = MANIFEST) -> "Manifest":
@@ -293,10 +280,6 @@ def _agree(request: Request, outcome: Outcome) -> bool:
     )
 
 
-def identify_method(method: str, **options: object) -> Identity:
-    return {"method": method, **options}
-
-
 def identify_counts(counts: sparse.csr_array) -> Identity:
     parts = counts.data, counts.indices, counts.indptr
     return {"counts": fingerprint(*(np.asarray(part, dtype=np.int64) for part in parts))}
@@ -310,10 +293,10 @@ def identify_fitting(sampler: str, arguments: Mapping[str, Any]) -> Identity:
 
 def identify_source(source: Posterior | Factorization) -> Identity:
     if isinstance(source, Factorization):
-        return identify_method("fit", model=_plain(source))
+        return {"method": "fit", "model": _plain(source)}
     settings = dict(source.settings)
-    sampler = settings.pop("method", "given")
-    identity = identify_method("prior" if source.is_prior else "posterior", sampler=sampler)
+    method = "prior" if source.is_prior else "posterior"
+    identity = {"method": method, "sampler": settings.pop("method", "given")}
     fitted = fingerprint(*source.fits[0].arrays)
     return identity | settings | {"seed": int(source.seed), "fitted model": fitted}
 

@@ -1,6 +1,6 @@
 """An audit's folder: the names in it, and reading it back. See docs/run-folder.md."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -81,9 +81,6 @@ class StoredAudit(StoredRun):
         if name not in self.outcome.comparisons:
             return None
         return StoredRun.open(self.path / "comparisons" / name, self.keep_alive)
-
-    def arrays(self, name: str, skip: Container[str] = ()) -> dict[str, Array]:
-        return read_arrays(self.path / f"{name}.npz", skip)
 
 
 def recurrence_in(model: Path) -> Sequence[float]:

@@ -1,6 +1,6 @@
 """A run's labels, statistics and records: writing its inputs, and reading it all back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure, find_measure
 from topicbounds.statistics.storage import decode, encode
 from topicbounds.store import format1
-from topicbounds.store.files import DamagedError, read_arrays
+from topicbounds.store.files import Arrays, DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.inputs import StoredInputs, write_inputs
 from topicbounds.store.manifest import (
@@ -47,10 +47,11 @@ def record_request(
     counts: sparse.csr_array | None = None,
     reference: Factorization | None = None,
     columns: Iterable[str] = (),
-) -> None:
+) -> tuple[str, ...]:
     """Claim a folder for these statistics, and store what is needed to evaluate them again.
 
     Of the metadata, only the columns that they use are stored, and any further ``columns``.
+    Returns the labels' notes, without what they say of the rest.
     """
     encoded, arrays = encode(measures)
     folder.claim(identity | identify_question(labels, measures, encoded, rules))
@@ -58,9 +59,10 @@ def record_request(
         arrays["own_estimate"] = np.concatenate(
             [x.values(own.shares, own.topics) for x in measures]
         )
-    public, reworded = public_labels(labels, {*columns_used(measures, labels.metadata), *columns})
-    folder.manifest = replace(folder.manifest, given=labels, reworded=reworded)
+    public, _ = public_labels(labels, {*columns_used(measures, labels.metadata), *columns})
+    folder.manifest = replace(folder.manifest, given=labels)
     write_inputs(folder.path, public, arrays, counts=counts, reference=reference)
+    return public.notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,12 @@ class StoredRun:
         if not manifest.request.is_run:
             raise InputError(f"{path} holds no run, or its record is damaged. Give a run's folder.")
         return cls(path.absolute(), manifest, keep_alive)
+
+    @classmethod
+    def of(cls, folder: RunFolder, outcome: Outcome) -> Self:
+        """What an open folder will hold, once it has finished with this outcome."""
+        manifest = replace(folder.manifest, outcome=outcome)
+        return cls(folder.path.absolute(), manifest, folder.keep_alive)
 
     @property
     def request(self) -> Request:
@@ -170,13 +178,15 @@ class StoredRun:
             )
         return measure, self.offsets[measure.key] + measure.items.index(str(item))
 
+    def arrays(self, name: str, skip: Container[str] = ()) -> Arrays:
+        return read_arrays(self.path / f"{name}.npz", skip)
+
     def record(self, task: int) -> Record:
-        return Record(read_arrays(self.path / f"{self.outcome.tasks[task]}.npz"))
+        return Record(self.arrays(self.outcome.tasks[task]))
 
     def summaries(self) -> Iterator[Record]:
         """Every record, without its factors."""
-        for task in self.outcome.tasks:
-            yield Record(read_arrays(self.path / f"{task}.npz", skip=BULK))
+        return (Record(self.arrays(task, skip=BULK)) for task in self.outcome.tasks)
 
     def comparisons(self) -> dict[str, "StoredRun"]:
         """Runs of the same question under the prior alone, or with fewer restrictions."""

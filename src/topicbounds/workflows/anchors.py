@@ -1,6 +1,5 @@
 """Anchor-Bayes fits with their diagnostics, the separability of any fit, and anchored ranges."""
 
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,9 +11,9 @@ import pandas as pd
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, model_arrays
 from topicbounds.core.output import creating, write_csv
-from topicbounds.core.parallel import Execution, Progress, no_progress
+from topicbounds.core.parallel import Progress, no_progress
 from topicbounds.fit.anchors.assumption import check_anchors, separability
 from topicbounds.fit.anchors.estimator import AnchorFit, fit_anchors
 from topicbounds.fit.em import word_frequencies
@@ -26,9 +25,10 @@ from topicbounds.results.bounds import Bounds
 from topicbounds.results.narrative import spoken_of
 from topicbounds.results.ranges import Draws, mean_over_draws
 from topicbounds.results.wording import interval, number, percent
-from topicbounds.store.manifest import identify_method
-from topicbounds.workflows.bounds import compare, job_for, search_in, under
-from topicbounds.workflows.pipeline import FitPlan, Out, Question, fitted, publish, validate_for
+from topicbounds.store.files import write_arrays
+from topicbounds.store.stored_run import StoredRun
+from topicbounds.workflows.bounds import job_for, search_all, under
+from topicbounds.workflows.pipeline import FitPlan, Out, Question, fitted, publish
 
 FLOORS = (1, 10, 20, 50, 100)
 PRINTED_WORDS, SAVED_WORDS = 7, 20
@@ -50,7 +50,8 @@ class AnchorSummary:
         with creating(*(folder / name for name in self.files)) as partials:
             paths = dict(zip(self.files, partials, strict=True))
             if self.fit:
-                _save_model(self.fit, paths["model.npz"])
+                anchors = {"anchors": np.array(self.fit.anchors)}
+                write_arrays(paths["model.npz"], model_arrays(self.fit.model) | anchors)
             for name, table in self.tables.items():
                 write_csv(table, paths[name])
             paths["summary.txt"].write_text(text + "\n", encoding="utf-8")
@@ -180,70 +181,46 @@ def _share_table(model: Factorization) -> pd.DataFrame:
     return table.reset_index(names="document")
 
 
-def _save_model(fit: AnchorFit, path: Path) -> None:
-    fit.model.save(path)
-    with zipfile.ZipFile(path, "a") as archive, archive.open("anchors.npy", "w") as file:
-        np.save(file, np.array(fit.anchors))
-
-
-@dataclass(frozen=True, eq=False)
-class AnchorComparison:
-    result: Bounds  # with no assumption
-    table: pd.DataFrame  # the three answers for each item in focus
-    fit: AnchorFit
-    dominance: Array  # the share of each anchor in its likeliest topic, in the first fit
-    level: float  # the share that it was required to have
-
-    def summary(self) -> str:
-        lines = [
-            f"Anchors: {', '.join(self.fit.anchors)}",
-            f"In the first fit, {(self.dominance >= self.level).sum()} of {len(self.dominance)} "
-            f"have {self.level:.0%} of their probability in one topic; the least has "
-            f"{self.dominance.min():.0%}.",
-        ]
-        for row in self.table.join(spoken_of(self.result.rows)["name"], how="inner").itertuples():
-            lines += [
-                f"\n{row.name}\n  no assumption       {interval(row.lower, row.upper)}",
-                f"  anchors imposed     {_imposed(row)}",
-                f"  Anchor-Bayes point  {number(row.anchor_bayes)}",
-            ]
-        caveat = "The point comes from other word probabilities, so it can lie outside both ranges."
-        return "\n".join([*lines, "", caveat])
-
-
 def compare_with_anchors(
-    plan: FitPlan,
-    anchors: Sequence[str] | None,
-    dominance: float,
-    question: Question,
-    out: Out,
-    execution: Execution,
-) -> AnchorComparison:
+    plan: FitPlan, anchors: Sequence[str] | None, dominance: float, question: Question, out: Out
+) -> tuple[Bounds, AnchorFit, str]:
     """Exact anchors almost never hold at a draw, so they are imposed as dominant words.
 
     The run under them is kept in ``comparisons/anchored``, and has no range at draws where they
     cannot hold. The fits begin at random: from the anchors they would keep them.
+
+    Returns the range with no assumption, the Anchor-Bayes fit, and the comparison in words.
     """
     plan = plan.with_options(start=RANDOM)
     trial = replace(question, restrictions=[DominantWords(plan.corpus.terms[0], level=dominance)])
-    validate_for(plan.corpus, plan.n_topics, 1, trial, execution)
+    trial.rehearse(plan.corpus, plan.n_topics, 1)
     fit = fit_anchors(plan.corpus, plan.n_topics, anchors=anchors, seed=question.seed)
     rules = bind_restrictions([DominantWords(fit.anchors, level=dominance)], fit.model)
-    with fitted(plan, question, out, execution) as (folder, posterior):
+    with fitted(plan, question, out) as (folder, posterior):
         folder.require_nothing_lost(question.level, ["anchored"])
-        folder.claim(identify_method("posterior", dominance=dominance))
+        folder.claim({"dominance": dominance})
         job = job_for(posterior, question)
-        outcome = search_in(folder, job, question, execution, "Searching")
-        anchored = compare(folder, "anchored", under(job, rules), question, execution)
+        outcome = search_all(folder, job, {"anchored": under(job, rules)}, question, plan.corpus)
         point = all_values(job.problem.measures, fit.model.shares, fit.model.topics)
-        result = publish(
-            folder,
-            replace(outcome, comparisons=("anchored",)),
-            lambda free: {"anchored.csv": _side_by_side(free, anchored, point)},
-        )
-    table = _side_by_side(result, anchored, point)
-    return AnchorComparison(
-        result, table, fit, _dominance(posterior.mean(), fit.anchors), dominance
+        table = _side_by_side(Bounds(StoredRun.of(folder, outcome)), point)
+        result = publish(folder, outcome, anchored=table)
+    lines = [_anchor_lines(posterior.mean(), fit.anchors, dominance)]
+    for row in table.join(spoken_of(result.rows)["name"], how="inner").itertuples():
+        lines += [
+            f"\n{row.name}\n  no assumption       {interval(row.lower, row.upper)}",
+            f"  anchors imposed     {_imposed(row)}",
+            f"  Anchor-Bayes point  {number(row.anchor_bayes)}",
+        ]
+    caveat = "The point comes from other word probabilities, so it can lie outside both ranges."
+    return result, fit, "\n".join([*lines, "", caveat])
+
+
+def _anchor_lines(model: Factorization, anchors: Sequence[str], level: float) -> str:
+    columns = model.topics[:, [model.terms.index(word) for word in anchors]]
+    held = columns.max(axis=0) / columns.sum(axis=0)  # by each anchor's likeliest topic
+    return (
+        f"Anchors: {', '.join(anchors)}\nIn the first fit, {(held >= level).sum()} of {len(held)} "
+        f"have {level:.0%} of their probability in one topic; the least has {held.min():.0%}."
     )
 
 
@@ -260,8 +237,8 @@ def _imposed(row: Any) -> str:
     )
 
 
-def _side_by_side(result: Bounds, anchored: Bounds, point: Array) -> pd.DataFrame:
-    rows, free, imposed = result.rows, result.found, anchored.found
+def _side_by_side(result: Bounds, point: Array) -> pd.DataFrame:
+    rows, free, imposed = result.rows, result.found, result.comparisons["anchored"].found
     assert isinstance(free, Draws) and isinstance(imposed, Draws)
     held = imposed.feasible.astype(bool)
     return rows[["statistic", "item", "estimate", "lower", "upper"]].assign(
@@ -272,8 +249,3 @@ def _side_by_side(result: Bounds, anchored: Bounds, point: Array) -> pd.DataFram
         upper_where_held=mean_over_draws(free.upper[held]),
         anchor_bayes=point,
     )[rows["focus"]]
-
-
-def _dominance(model: Factorization, anchors: Sequence[str]) -> Array:
-    columns = model.topics[:, [model.terms.index(word) for word in anchors]]
-    return columns.max(axis=0) / columns.sum(axis=0)

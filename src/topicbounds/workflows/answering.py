@@ -15,13 +15,7 @@ from topicbounds.corrections.calibration import simulations
 from topicbounds.corrections.correction import JUDGED, AuditedRegression, Target
 from topicbounds.corrections.counterparts import Recurring
 from topicbounds.corrections.estimation import ESTIMATED
-from topicbounds.corrections.findings import (
-    Answer,
-    AuditedCoefficient,
-    Counterpart,
-    FitRecord,
-    Span,
-)
+from topicbounds.corrections.findings import Answer, AuditedCoefficient, FitRecord, Span
 from topicbounds.corrections.pooling import GAIN, FitEstimates
 from topicbounds.corrections.prediction_powered import CodedFigures
 from topicbounds.corrections.published import UNSHRUNK
@@ -226,7 +220,7 @@ class Answering:
         taken = {x: getattr(every[other], x) for x in ("refits", "nearby", "biases", "widening")}
         return replace(figures, found=found, **taken)
 
-    def _counterparts(self, own: Figures) -> Iterator[Counterpart]:
+    def _counterparts(self, own: Figures) -> Iterator[findings.Counterpart]:
         at, recurring = own.found.column, self.recurring
         regression, lacking = self._targets[at][1], own.obstacle.brief == findings.LACKING
         if not (lacking and recurring and own.found.role in JUDGED) or regression.frame:
@@ -234,7 +228,7 @@ class Answering:
         topic = recurring.weakest(regression.named_topics)
         for part, weight in recurring.parts(topic):
             if (other := self._stand_in(at, {topic: part})) is not None:
-                yield Counterpart(at, topic, part, weight, self._words(part), other)
+                yield findings.Counterpart(at, topic, part, weight, self._words(part), other)
 
     def _words(self, topic: int) -> str:
         assert self.recurring

@@ -38,7 +38,7 @@ from topicbounds.store.fits import require_own_model
 from topicbounds.store.folder import open_folder
 from topicbounds.store.manifest import MANIFEST, Manifest
 from topicbounds.workflows.auditor import Auditor
-from topicbounds.workflows.pipeline import Question, made_up, validate
+from topicbounds.workflows.pipeline import made_up
 from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in, planned
 
 _OURS = Factorization | Posterior | Audit
@@ -137,7 +137,7 @@ def audit(
             nearby = inherited.nearby if nearby is None else nearby
     seed = seed or 0
     nearby = list(nearby) if isinstance(nearby, Iterable) else nearby
-    validate(Question(asked, spec.focus, seed=seed))
+    require_count("The seed", seed, least=0)
     added = [_with_terms_of(corpus, each) for each in fits]
     if corpus and refits != 0:
         planned(corpus, n_topics or 2, refits, nearby, sample, seed)

@@ -37,13 +37,13 @@ from topicbounds.statistics.regression.choosing import Known
 from topicbounds.store.files import fingerprint, write_text
 from topicbounds.store.fits import keep_model
 from topicbounds.store.folder import RunFolder
-from topicbounds.store.manifest import AUDIT, Outcome, identify_counts, identify_method
+from topicbounds.store.manifest import AUDIT, Outcome, identify_counts
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
 from topicbounds.workflows.bounds import compare
 from topicbounds.workflows.pipeline import Question
-from topicbounds.workflows.refitting import Refitting, identify_plan, load_from
+from topicbounds.workflows.refitting import Refitting, identify_plan
 
 ADDED_AT_A_TIME = 12
 MOST_NAMED = 4  # refits are added for so few coefficients, and more are only flagged
@@ -83,7 +83,9 @@ class Auditor:
         regressions, usual = self._bind(reference, consensus, recurring)
         counts = corpus.counts if corpus and corpus.counts.nnz <= MOST_COUNTS_STORED else None
         columns = {name for each in regressions for name in each.columns}
-        record_request(folder, {}, reference.labels, regressions, counts=counts, columns=columns)
+        notes = record_request(
+            folder, {}, reference.labels, regressions, counts=counts, columns=columns
+        )
         keep_model(folder, reference)
         estimation = Estimation.of(regressions, reference, consensus, self._words, plan.seed)
         self._keep_given(consensus, bool(estimation))
@@ -92,7 +94,7 @@ class Auditor:
             tasks=(),
             n_topics=plan.n_topics,
             found=(),
-            notes=reference.notes,
+            notes=notes,
             warnings=dead_topic_warnings(reference) if self.model else (),
             level=self.spec.regressions[0].level,
             comparisons=self._search_reference(regressions, reference),
@@ -104,7 +106,8 @@ class Auditor:
             outcome = replace(outcome, comparisons=outcome.comparisons + at_draw)
             estimation = self._less_overfitting(estimation, consensus)
         while True:
-            answering = Answering(self._stored(outcome), regressions, usual, top_words, recurring)
+            stored = StoredAudit.of(folder, outcome)
+            answering = Answering(stored, regressions, usual, top_words, recurring)
             if estimation:
                 self._estimate(estimation, [each.name for each in answering.fits])
             answer = answering.answer()
@@ -115,9 +118,9 @@ class Auditor:
             outcome = replace(outcome, count=count)
 
     def _identity(self) -> dict[str, Any]:
-        model = self.model and fingerprint(self.model.shares, self.model.topics)
         return {
-            **identify_method(AUDIT, model=model),
+            "method": AUDIT,
+            "model": self.model and fingerprint(self.model.shares, self.model.topics),
             **(identify_counts(self.corpus.counts) if self.corpus else {"counts": None}),
             **identify_plan(self.plan),
             "most refits": self.most_refits,
@@ -220,9 +223,8 @@ class Auditor:
             return ()
         (search, stage), seed = _SEARCHES[name], self.plan.seed
         problem = Problem(tuple(measures), goals_of(measures))
-        question = Question((), search=search, seed=seed)
         job = Job(model, search, problem, seed, enclosure_only=True)
-        compare(self.folder, name, job, question, self.execution, stage)
+        compare(self.folder, name, job, Question((), self.execution), stage)
         return (name,)
 
     def _at_a_draw(self, estimation: Estimation, consensus: Member, search: bool) -> _Runs:
@@ -248,24 +250,19 @@ class Auditor:
         refitting.borrow(HALVES * refitting.has_earlier_consensus)
         work = partial(fit_half, refitting.fitter, consensus)
         self.folder.complete(HALVES, work, self.execution, "Fitting halves")
-        halves = [load_from(self.folder.path, name) for name in HALVES]
-        return estimation.less_overfitting(halves, consensus.topics)
+        return estimation.less_overfitting(list(map(self.folder.arrays, HALVES)), consensus.topics)
 
     def _estimate(self, estimation: Estimation, names: list[str]) -> None:
         def at(index: int, threads: int, report: Report) -> dict[str, Array]:
-            return estimation.at(Member.of(load_from(self.folder.path, f"refits/{names[index]}")))
+            return estimation.at(Member.of(self.folder.arrays(f"refits/{names[index]}")))
 
         self.folder.complete([f"estimates/{x}" for x in names], at, self._here, "Estimating")
-
-    def _stored(self, outcome: Outcome) -> StoredAudit:
-        manifest = replace(self.folder.manifest, outcome=outcome)
-        return StoredAudit(self.folder.path.absolute(), manifest, self.folder.keep_alive)
 
     def _publish(self, answer: Answer, outcome: Outcome) -> Audit:
         folder = self.folder
         write_text(folder.path / ANSWER, json.dumps(as_json(answer), separators=(",", ":")) + "\n")
         tasks = tuple(f"{x}/{each.name}" for x in ("refits", "estimates") for each in answer.fits)
-        result = Audit(self._stored(replace(outcome, tasks=tasks)), self._words)
+        result = Audit(StoredAudit.of(folder, replace(outcome, tasks=tasks)), self._words)
         files: dict[str, pd.DataFrame | str] = {f"{x}.csv": y for x, y in result.tables().items()}
         if self.corpus and len(self.corpus.documents) * self.plan.n_topics <= MOST_SHARES_WRITTEN:
             files["shares.csv"] = result.shares.reset_index()

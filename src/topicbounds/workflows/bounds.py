@@ -20,13 +20,7 @@ from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.restrictions import Restriction, Rule, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.job import Job, product_rank
-from topicbounds.identified_set.search.problem import (
-    Problem,
-    Search,
-    as_search,
-    goals_of,
-    options_of,
-)
+from topicbounds.identified_set.search.problem import Problem, Search, goals_of, options_of
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
@@ -36,15 +30,7 @@ from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_search, identify_source
 from topicbounds.store.stored_run import record_request
 from topicbounds.workflows.bias import bias_warnings
-from topicbounds.workflows.pipeline import (
-    FitPlan,
-    Footprint,
-    Out,
-    Question,
-    fitted,
-    publish,
-    validate,
-)
+from topicbounds.workflows.pipeline import FitPlan, Footprint, Out, Question, fitted, publish
 
 PRIOR_DRAWS = 50
 
@@ -60,7 +46,7 @@ def bounds(
     prior: bool = False,
     tighten: bool = False,
     level: float = 0.95,
-    out: str | Path | RunFolder | None = None,
+    out: str | Path | None = None,
     workers: int | None = None,
     executor: Any = None,
     progress: Progress = no_progress,
@@ -85,7 +71,6 @@ def bounds(
 
     Returns a ``Bounds``, with a row for each item of each statistic.
     """
-    search = Direct() if search is None else as_search(search)
     if isinstance(source, list | tuple) and {type(each) for each in source} == {Factorization}:
         source = of_point_fits(source)
     if not isinstance(source, Posterior | Factorization):
@@ -93,40 +78,45 @@ def bounds(
             f"bounds needs a Posterior or a Factorization, not a {type(source).__name__}. Fit "
             "counts with fit_variational, or bring another library's model with import_model."
         )
-    question = Question(statistics, focus, search, seed, restrictions, prior, level, tighten)
-    return run_posterior(source, question, out, Execution(workers, executor, progress))
+    execution = Execution(workers, executor, progress)
+    options = focus, search or Direct(), seed, restrictions, prior, level, tighten
+    return run_posterior(source, Question(statistics, execution, *options), out)
 
 
 def run_posterior(
     source: Posterior | Factorization | FitPlan,
     question: Question,
     out: Out,
-    execution: Execution,
     corpus: Corpus | None = None,
 ) -> Bounds:
     """``bounds``, after making the fit if it is only planned. ``corpus`` is a given fit's own."""
     if isinstance(source, FitPlan):
-        with fitted(source, question, out, execution) as (folder, posterior):
-            return run_posterior(posterior, question, folder, execution, source.corpus)
+        with fitted(source, question, out) as (folder, posterior):
+            return run_posterior(posterior, question, folder, source.corpus)
     job = job_for(source, question)
-    validate(question)
     require_task_count(job.count)
     others = _comparisons(job, question.prior)
     with open_folder(out) as folder:
         folder.require_nothing_lost(question.level, others)
-        outcome = search_in(folder, job, question, execution, "Searching", corpus)
-        if job.problem.rules and not outcome.feasible:
-            raise InputError(
-                "No factorization was found that meets the restrictions: "
-                f"{listing(rule.description for rule in job.problem.rules)}. They contradict each "
-                "other or the fit. Try them one at a time, or weaken them."
-            )
-        for name, other in others.items():
-            compare(folder, name, other, question, execution)
-        bias = bias_warnings(source, job.problem.measures, corpus)
-        warnings = (*dead_topic_warnings(job.model), *bias, *outcome.warnings)
-        outcome = replace(outcome, warnings=warnings, biased=bool(bias), comparisons=tuple(others))
-        return publish(folder, outcome)
+        return publish(folder, search_all(folder, job, others, question, corpus))
+
+
+def search_all(
+    folder: RunFolder, job: Job, others: dict[str, Job], question: Question, corpus: Corpus | None
+) -> Outcome:
+    """The job and the ``others`` with which it is compared, and warnings about its fit."""
+    outcome = _search_in(folder, job, question, "Searching", corpus)
+    if job.problem.rules and not outcome.feasible:
+        raise InputError(
+            "No factorization was found that meets the restrictions: "
+            f"{listing(rule.description for rule in job.problem.rules)}. They contradict each "
+            "other or the fit. Try them one at a time, or weaken them."
+        )
+    for name, other in others.items():
+        compare(folder, name, other, question, f"Comparing: {name}")
+    bias = bias_warnings(job.source, job.problem.measures, corpus)
+    warnings = (*dead_topic_warnings(job.model), *bias, *outcome.warnings)
+    return replace(outcome, warnings=warnings, biased=bool(bias), comparisons=tuple(others))
 
 
 def job_for(source: Posterior | Factorization, question: Question) -> Job:
@@ -141,12 +131,10 @@ def under(job: Job, rules: tuple[Rule, ...]) -> Job:
     return replace(job, problem=replace(job.problem, rules=rules))
 
 
-def compare(
-    folder: RunFolder, name: str, job: Job, question: Question, where: Execution, stage: str = ""
-) -> Bounds:
+def compare(folder: RunFolder, name: str, job: Job, question: Question, stage: str) -> None:
     """A whole run of another job, kept inside the folder."""
     with open_folder(folder.path / "comparisons" / name) as inner:
-        return publish(inner, search_in(inner, job, question, where, stage or f"Comparing: {name}"))
+        publish(inner, _search_in(inner, job, question, stage))
 
 
 def _comparisons(job: Job, prior: bool) -> dict[str, Job]:
@@ -163,60 +151,50 @@ def _comparisons(job: Job, prior: bool) -> dict[str, Job]:
     return jobs
 
 
-def search_in(
-    folder: RunFolder,
-    job: Job,
-    question: Question,
-    execution: Execution,
-    stage: str,
-    corpus: Corpus | None = None,
+def _search_in(
+    folder: RunFolder, job: Job, question: Question, stage: str, corpus: Corpus | None = None
 ) -> Outcome:
     """Search the draws that the folder lacks."""
-    problem = job.problem
-    footprint = Footprint.of(job.model, problem.measures, job.search, job.count)
+    problem, model, posterior, execution = job.problem, job.model, job.posterior, question.execution
+    footprint = Footprint.of(model, problem.measures, job.search, job.count)
     footprint.require_memory(execution.local_workers)
     identity = identify_search(job.search.name, options_of(job.search), job.seed)
-    record_request(
+    notes = record_request(
         folder,
         identify_source(job.source) | identity,
         job.source.labels,
         problem.measures,
         problem.rules,
-        own_fit=job.posterior.own_fit if job.posterior else None,
+        own_fit=posterior.own_fit if posterior else None,
         counts=corpus.counts if corpus else None,
-        reference=job.model if job.posterior else None,
+        reference=model if posterior else None,
     )
-    if job.posterior and not folder.manifest.request.made_fits:
-        replace(FitsRecord.describing(job.posterior), states=job.count).keep(folder)
     tasks = footprint.draws_in(folder, "draws")
     if options := regression_options(question.statistics):
         folder.keep_section(OPTIONS, options)
     folder.complete(tasks, job.search_one, execution, stage, TIGHTENED if job.tighten else "")
-    return _outcome(folder, job, tasks, question.level)
-
-
-def _outcome(folder: RunFolder, job: Job, tasks: tuple[str, ...], level: float) -> Outcome:
-    model, posterior = job.model, job.posterior
-    records = [folder.record(task, "rank", "feasible", "attempt_accepted") for task in tasks]
+    if posterior and not folder.manifest.request.made_fits:  # the draws stand for its fits
+        replace(FitsRecord.describing(posterior), states=job.count).keep(folder)
+    records = [folder.arrays(x, only=("rank", "feasible", "attempt_accepted")) for x in tasks]
     n_topics, rank = len(model.topics), min(int(record["rank"]) for record in records)
-    found = [_how_found(job, each, n_topics, rank == n_topics) for each in job.problem.measures]
+    found = [_how_found(job, each, n_topics, rank == n_topics) for each in problem.measures]
     if posterior and not posterior.is_prior:
         # Noise gives a draw full rank even where the fit's topics are unused or the same.
         rank = min(rank, product_rank(model.shares, model.topics))
-    accepted = min(int(np.sum(record.attempts.get("accepted", 0))) for record in records)
+    accepted = min(int(np.sum(record.get("attempt_accepted", 0))) for record in records)
     return Outcome(
         count=len(tasks),
         tasks=tasks,
         n_topics=n_topics,
         found=tuple(found),
-        notes=job.source.notes,
+        notes=notes,
         warnings=tuple(map(Caution.of, posterior.warnings if posterior else ())),
         diagnostics=dict(posterior.diagnostics if posterior else {}),
         groups=tuple(posterior.group(index) if posterior else 0 for index in range(len(tasks))),
         rank=rank,
         feasible=sum(bool(record["feasible"]) for record in records),
         restarts=job.search.coverage(accepted) if n_topics > 1 else None,
-        level=level,
+        level=question.level,
         exact_witnesses=job.search.witnesses == "exact",
     )
 

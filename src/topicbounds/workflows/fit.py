@@ -20,13 +20,7 @@ from topicbounds.fit.runs import require_draws
 from topicbounds.store.fits import FitsRecord, keep_model, require_own_model
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.inputs import keep_inputs
-from topicbounds.store.manifest import (
-    FITTING,
-    ONE_MODEL,
-    identify_counts,
-    identify_method,
-    identify_source,
-)
+from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_counts, identify_source
 from topicbounds.store.topic_labels import LABELS, save_topic_names
 from topicbounds.workflows.pipeline import FitPlan, fit_in
 from topicbounds.workflows.refitting import Refitting, chosen_topics, identify_plan, planned
@@ -49,7 +43,7 @@ def save_ensemble(
         n_topics, chosen = (topics, "") if topics else chosen_topics(folder, corpus, execution)
         plan = planned(corpus, n_topics, fits, (), None, seed)
         identity = identify_counts(corpus.counts) | identify_plan(plan) | {CHOSEN: chosen}
-        folder.claim(identify_method(FITTING, sampler=ENSEMBLE, draws=draws) | identity)
+        folder.claim({"method": FITTING, "sampler": ENSEMBLE, "draws": draws} | identity)
         refitting = Refitting(folder, corpus, plan, execution)
         ensemble = refitting.ensemble(plan.count, "Fitting")
         best, totals = refitting.consensus(ensemble), corpus.counts.sum(axis=0)
@@ -71,7 +65,7 @@ def save_fits(plan: FitPlan, out: str | Path, execution: Execution) -> Posterior
     with open_folder(out) as folder:
         require_own_model(folder)
         # More draws could change the best fit, and with it what the saved labels mean.
-        folder.claim(identify_method(FITTING, draws=plan.arguments["draws"]))
+        folder.claim({"method": FITTING, "draws": plan.arguments["draws"]})
         return _keep(folder, with_best_fit(fit_in(folder, FITTING, plan, execution)), plan.corpus)
 
 
@@ -86,7 +80,7 @@ def save_model(model: Factorization, corpus: Corpus | None, out: str | Path) -> 
     """A folder with one model, its metadata and labels, and its counts where they are known."""
     with open_folder(out) as folder:
         require_own_model(folder)
-        folder.claim(identify_source(model) | identify_method(ONE_MODEL))
+        folder.claim(identify_source(model) | {"method": ONE_MODEL})
         keep_inputs(folder, model.labels, counts=corpus.counts if corpus else None)
         _publish(folder, model)
 

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_positive
 from topicbounds.core.evidence import POOLED, PROFILE, RESTARTS, Found
@@ -22,7 +21,7 @@ from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
-from topicbounds.identified_set.records import Coverage, stored_form, witness_arrays
+from topicbounds.identified_set.records import Coverage, Record, stored_form, witness_arrays
 from topicbounds.identified_set.search.job import all_values
 from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import goals_of, options_of
@@ -30,21 +29,14 @@ from topicbounds.identified_set.search.profile import ProfilePath
 from topicbounds.identified_set.search.restarts import Restarts
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
+from topicbounds.store.files import Arrays
 from topicbounds.store.fits import POINTS, recall_point
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_counts, identify_search, identify_source
 from topicbounds.store.stored_run import record_request
-from topicbounds.workflows.pipeline import (
-    FitPlan,
-    Footprint,
-    Out,
-    Question,
-    fitted,
-    publish,
-    validate,
-    validate_for,
-)
+from topicbounds.workflows.pipeline import FitPlan, Footprint, Out, Question, fitted, publish
 
+Start: TypeAlias = Posterior | Factorization | None
 PROFILE_RESTARTS = 8
 PROFILE_ROUNDS = 3
 WORTH_A_ROUND = 0.2  # of the allowed loss: a path found a fit this much better than its start
@@ -62,7 +54,7 @@ def sample_bounds(
     search: Restarts | None = None,
     seed: int = 0,
     focus: str | Iterable[str] | None = None,
-    out: str | Path | RunFolder | None = None,
+    out: str | Path | None = None,
     workers: int | None = None,
     executor: Any = None,
     progress: Progress = no_progress,
@@ -78,25 +70,21 @@ def sample_bounds(
 
     Returns a ``Bounds``, in which each end has its log-likelihood gap to the best fit.
     """
-    question = Question(statistics, focus, search or Restarts(), seed)
-    return run_sample(corpus, topics, start, question, out, Execution(workers, executor, progress))
+    execution = Execution(workers, executor, progress)
+    question = Question(statistics, execution, focus, search or Restarts(), seed)
+    return run_sample(corpus, topics, start, question, out)
 
 
 def run_sample(
-    corpus: Corpus,
-    n_topics: int | None,
-    start: Posterior | Factorization | FitPlan | None,
-    question: Question,
-    out: Out,
-    execution: Execution,
+    corpus: Corpus, n_topics: int | None, start: Start | FitPlan, question: Question, out: Out
 ) -> Bounds:
     """``sample_bounds``, after making the posterior to start from if it is only planned."""
     if isinstance(start, FitPlan):
-        with fitted(start, question, out, execution, "sample") as (folder, posterior):
-            return run_sample(corpus, n_topics, posterior, question, folder, execution)
-    job = _Job(corpus, n_topics, start, question, execution)
+        with fitted(start, question, out, "sample") as (folder, posterior):
+            return run_sample(corpus, n_topics, posterior, question, folder)
+    job = _Job(corpus, n_topics, start, question)
     with open_folder(out) as folder:
-        tasks = job.restart_in(folder, execution, method="sample")
+        tasks = job.restart_in(folder, question.execution, method="sample")
         outcome = job.outcome(tasks, Found(RESTARTS.label, RESTARTS.label))
         return publish(folder, replace(outcome, restarts=Coverage(*job.options.guarantee())))
 
@@ -111,7 +99,7 @@ def profile(
     search: Restarts | None = None,
     seed: int = 0,
     focus: str | Iterable[str] | None = None,
-    out: str | Path | RunFolder | None = None,
+    out: str | Path | None = None,
     workers: int | None = None,
     executor: Any = None,
     progress: Progress = no_progress,
@@ -132,7 +120,7 @@ def profile(
     start = start.mean() if isinstance(start, Posterior) else start
     search = search or Restarts(restarts=PROFILE_RESTARTS if start is None else 1)
     execution = Execution(workers, executor, progress)
-    job = _Job(corpus, topics, start, Question(statistics, focus, search, seed), execution)
+    job = _Job(corpus, topics, start, Question(statistics, execution, focus, search, seed))
     if not (goals := goals_of(job.measures)):
         raise InputError("Nothing is in focus, so there is no path to trace. Put an item in focus.")
     if rough := [goal.measure.name for goal in goals if not goal.measure.differentiable]:
@@ -163,12 +151,7 @@ class _Job:
     """Restarts on the counts, with which both methods begin. A cluster receives it once."""
 
     def __init__(
-        self,
-        corpus: Corpus,
-        n_topics: int | None,
-        start: Posterior | Factorization | None,
-        question: Question,
-        execution: Execution,
+        self, corpus: Corpus, n_topics: int | None, start: Start, question: Question
     ) -> None:
         if not isinstance(options := question.search, Restarts):
             raise InputError(
@@ -178,10 +161,9 @@ class _Job:
             raise InputError("The likelihood needs the counts, as a Corpus.")
         require_task_count(options.count)
         if start is not None:
-            validate(question)
             first: Factorization | Witness = _of_the_corpus(point_of(start), corpus, n_topics)
         elif n_topics is not None:
-            validate_for(corpus, n_topics, 1, question, execution)
+            question.rehearse(corpus, n_topics, 1)
             brief = replace(options, max_iterations=_NAMING_ITERATIONS)
             rng = task_rng(question.seed, 0, Stream.SEARCH)
             first = maximize_likelihood(corpus, n_topics, rng, brief)
@@ -211,25 +193,25 @@ class _Job:
         start = None if self.start is None else identify_source(self.start)
         identity |= identify_counts(counts) | {"topics": self.n_topics, "starting fit": start}
         identity |= identify_search(self.options.name, options, self.seed)
-        record_request(folder, identity, self.labels, self.measures, own_fit=own, counts=counts)
+        self.notes = record_request(
+            folder, identity, self.labels, self.measures, own_fit=own, counts=counts
+        )
         tasks = footprint.draws_in(folder, "restarts")
         folder.complete(tasks, self.restart, execution, "Restarting")
         return tasks
 
-    def restart(self, index: int, threads: int, report: Report) -> dict[str, Array]:
+    def restart(self, index: int, threads: int, report: Report) -> Arrays:
         """Draw j of a posterior begins restart j; a single fit begins only the first."""
         rng, start = task_rng(self.seed, index, Stream.SEARCH), self.start
         start = start.draw(index) if isinstance(start, Posterior) else None if index else start
         fit = maximize_likelihood(self.corpus, self.n_topics, rng, self.options, start)
         return self._record([fit], report)
 
-    def trace(
-        self, paths: Sequence[Any], index: int, threads: int, report: Report
-    ) -> dict[str, Array]:
+    def trace(self, paths: Sequence[Any], index: int, threads: int, report: Report) -> Arrays:
         """Each of the ``paths`` is the other arguments of a ``ProfilePath``."""
         return self._record(ProfilePath(self.corpus, *paths[index]), report)
 
-    def _record(self, fits: Iterable[Witness], report: Report) -> dict[str, Array]:
+    def _record(self, fits: Iterable[Witness], report: Report) -> Arrays:
         forms, values, attempts = [], [], []
         for fit in fits:
             forms.append(stored_form(fit))
@@ -251,7 +233,7 @@ class _Job:
             tasks=tasks,
             n_topics=self.n_topics,
             found=(found,) * len(self.measures),
-            notes=self.corpus.notes,
+            notes=self.notes,
             warnings=tuple(map(Caution.of, warnings)),
             own_loglik=loglik,
         )
@@ -262,10 +244,10 @@ def _best_fit(folder: RunFolder, tasks: Sequence[str]) -> tuple[float, str, Witn
     logliks = {
         (task, number): float(loglik)
         for task in tasks
-        for number, loglik in enumerate(folder.record(task, _LOGLIK).arrays.get(_LOGLIK, ()))
+        for number, loglik in enumerate(folder.arrays(task, only=[_LOGLIK]).get(_LOGLIK, ()))
     }
     task, number = best = max(logliks, key=logliks.__getitem__)
-    return logliks[best], f"{Path(task).name}p{number}", folder.record(task).witness(number)
+    return logliks[best], f"{Path(task).name}p{number}", Record(folder.arrays(task)).witness(number)
 
 
 def _of_the_corpus(model: Factorization, corpus: Corpus, n_topics: int | None) -> Factorization:

@@ -1,7 +1,7 @@
 """The steps that every kind of run shares: validate the question, fit, and publish the result."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from inspect import signature
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, require_count, require_fraction
@@ -22,14 +23,14 @@ from topicbounds.fit.runs import require_draws
 from topicbounds.fit.variational.fitting import fit_variational
 from topicbounds.identified_set.restrictions import Restriction, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct
-from topicbounds.identified_set.search.problem import Search
+from topicbounds.identified_set.search.problem import Search, as_search
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.naming import NameClashError
 from topicbounds.store.fits import FitsRecord, StoredFits
 from topicbounds.store.folder import RunFolder, open_folder
-from topicbounds.store.manifest import Outcome, identify_counts, identify_fitting, identify_method
+from topicbounds.store.manifest import Outcome, identify_counts, identify_fitting
 from topicbounds.store.stored_run import StoredRun
 
 _COPIES_A_SEARCH = 10  # of both factors: the target, centre, point, best, trial and gradients
@@ -38,11 +39,12 @@ SAMPLERS: Mapping[str, Any] = {"variational": fit_variational, "gibbs": fit_gibb
 _NOT_IN_THE_FITS = ("corpus", "draws", "workers", "executor", "progress", "finished")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Question:
-    """What to bound and how to search for it. The fields are those of ``bounds``."""
+    """What to bound, how to search for it and where. The fields are those of ``bounds``."""
 
     statistics: Request | Iterable[Request]
+    execution: Execution
     focus: str | Iterable[str] | None = None
     search: Search = field(default_factory=Direct)
     seed: int = 0
@@ -52,9 +54,32 @@ class Question:
     tighten: bool = False
 
     def __post_init__(self) -> None:
+        """Refuse options that cannot work, whatever the model."""
         for name in ("statistics", "focus", "restrictions"):  # they are read more than once
             if isinstance(value := getattr(self, name), Iterator):
-                object.__setattr__(self, name, list(value))
+                setattr(self, name, list(value))
+        self.search = as_search(self.search)
+        if self.restrictions and not self.search.imposes_restrictions:
+            raise InputError("Only the direct search can impose restrictions. Use that search.")
+        if self.tighten and self.search.witnesses != "exact":
+            raise InputError(
+                "Outer bounds are proved only beside exact witnesses, so this search has none to "
+                "tighten. Use the direct search.",
+                see="--tighten",
+            )
+        require_count("The seed", self.seed, least=0)
+        require_fraction("The level", self.level)
+
+    def rehearse(self, corpus: Corpus, n_topics: int, draws: int) -> None:
+        """Put it to a made-up model, and see that the memory would hold the search."""
+        corpus.require_room_for(n_topics)
+        Footprint(8 * sum(corpus.counts.shape) * n_topics, 0, 0).require_memory(1)
+        model = made_up(corpus, n_topics)
+        bind_restrictions(self.restrictions, model)
+        with suppress(NameClashError):  # which topic has a name is for the real fit to say
+            measures = bind(self.statistics, model, self.focus)
+            footprint = Footprint.of(model, measures, self.search, draws)
+            footprint.require_memory(self.execution.local_workers)
 
 
 @dataclass(frozen=True)
@@ -132,37 +157,6 @@ class Footprint:
         return names
 
 
-def validate(question: Question) -> None:
-    """Refuse options that cannot work, whatever the model."""
-    if question.restrictions and not question.search.imposes_restrictions:
-        raise InputError("Only the direct search can impose restrictions. Use that search.")
-    if question.tighten and question.search.witnesses != "exact":
-        raise InputError(
-            "Outer bounds are proved only beside exact witnesses, so this search has none to "
-            "tighten. Use the direct search.",
-            see="--tighten",
-        )
-    require_count("The seed", question.seed, least=0)
-    require_fraction("The level", question.level)
-
-
-def validate_for(
-    corpus: Corpus, n_topics: int, draws: int, question: Question, execution: Execution
-) -> None:
-    """Put the question to a made-up model. With no draws there is no search to find memory for."""
-    validate(question)
-    corpus.require_room_for(n_topics)
-    if draws:
-        Footprint(8 * sum(corpus.counts.shape) * n_topics, 0, 0).require_memory(1)
-    model = made_up(corpus, n_topics)
-    bind_restrictions(question.restrictions, model)
-    with suppress(NameClashError):  # which topic has a name is for the real fit to say
-        measures = bind(question.statistics, model, question.focus)
-        if draws:
-            footprint = Footprint.of(model, measures, question.search, draws)
-            footprint.require_memory(execution.local_workers)
-
-
 def made_up(corpus: Corpus, n_topics: int) -> Factorization:
     """A model of the right shape, so that no mistake in a question waits on a fit."""
     rng = np.random.default_rng(0)
@@ -173,19 +167,19 @@ def made_up(corpus: Corpus, n_topics: int) -> Factorization:
 
 @contextmanager
 def fitted(
-    plan: FitPlan, question: Question, out: Out, execution: Execution, method: str = "posterior"
+    plan: FitPlan, question: Question, out: Out, method: str = "posterior"
 ) -> Iterator[tuple[RunFolder, Posterior]]:
     """Validate, open the folder and make the fits that it lacks; the caller then searches."""
-    validate_for(plan.corpus, plan.n_topics, plan.arguments["draws"], question, execution)
+    question.rehearse(plan.corpus, plan.n_topics, plan.arguments["draws"])
     with open_folder(out) as folder:
-        yield folder, fit_in(folder, method, plan, execution)
+        yield folder, fit_in(folder, method, plan, question.execution)
 
 
 def fit_in(folder: RunFolder, method: str, plan: FitPlan, execution: Execution) -> Posterior:
     arguments = plan.arguments
     settings = {name: value for name, value in arguments.items() if name not in _NOT_IN_THE_FITS}
     identity = identify_counts(plan.corpus.counts) | identify_fitting(plan.sampler, settings)
-    folder.claim(identify_method(method) | identity)
+    folder.claim({"method": method} | identity)
     what = "restarts" if method == "sample" else "draws"
     folder.require_at_least_finished(arguments["draws"], what)
     sample = SAMPLERS[plan.sampler]
@@ -194,13 +188,9 @@ def fit_in(folder: RunFolder, method: str, plan: FitPlan, execution: Execution) 
     return posterior
 
 
-def publish(
-    folder: RunFolder, outcome: Outcome, more: Callable[[Bounds], dict[str, Any]] | None = None
-) -> Bounds:
-    """Finish a run. ``more`` gives further tables of the result, by their files' names."""
-    manifest = replace(folder.manifest, outcome=outcome)
-    result = Bounds(StoredRun(folder.path.absolute(), manifest, folder.keep_alive))
-    files = {f"{name}.csv": table for name, table in result.tables().items()}
-    files |= more(result) if more else {}
-    folder.finish(manifest, files | {"summary.txt": f"{result.summary()}\n"})
+def publish(folder: RunFolder, outcome: Outcome, **more: pd.DataFrame) -> Bounds:
+    """Finish a run, and write its tables and any ``more``."""
+    result = Bounds(StoredRun.of(folder, outcome))
+    files = {f"{name}.csv": table for name, table in (result.tables() | more).items()}
+    folder.finish(result.run.manifest, files | {"summary.txt": f"{result.summary()}\n"})
     return result

@@ -1,8 +1,8 @@
 """Making an ensemble in a folder, for ``fit`` and ``audit`` alike, with what an earlier one has."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.memory import require_memory
@@ -28,32 +27,24 @@ from topicbounds.fit.ensemble import (
     nearby_sizes,
 )
 from topicbounds.fit.number_of_topics import CHOSEN, choose_topics
-from topicbounds.store.files import DamagedError, read_arrays
+from topicbounds.store.files import Arrays, DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import Identity, Manifest, identify_counts
 
 MOST_REFITS = 1_000
-# The identity's name for each field of a plan.
-_PLAN = {
-    "n_topics": "topics",
-    "count": "refits",
-    "nearby": "nearby topics",
-    "sample": "sample",
-    "seed": "seed",
-}
+_PLAN = "topics", "refits", "nearby topics", "sample", "seed"  # its fields' names in an identity
 
 
 def identify_plan(plan: EnsemblePlan) -> Identity:
-    return {name: getattr(plan, field) for field, name in _PLAN.items()} | {"revision": REVISION}
+    return dict(zip(_PLAN, astuple(plan), strict=True)) | {"revision": REVISION}
 
 
 def plan_in(identity: Mapping[str, Any]) -> EnsemblePlan | None:
     """That of a folder whose refits were made as they are now."""
     if identity.get("revision") != REVISION or not identity["refits"]:
         return None
-    content = {field: identity[name] for field, name in _PLAN.items()}
-    content["nearby"] = tuple(content["nearby"])
-    return EnsemblePlan(**content)
+    n_topics, count, nearby, sample, seed = (identity[name] for name in _PLAN)
+    return EnsemblePlan(n_topics, count, tuple(nearby), sample, seed)
 
 
 def planned(
@@ -88,7 +79,7 @@ def planned(
 def chosen_topics(folder: RunFolder, corpus: Corpus, execution: Execution) -> tuple[int, str]:
     """The number of topics and why, as the folder has them already or as the counts suggest."""
     request = folder.manifest.request
-    if request.identity.get(CHOSEN) and request.has_counts(corpus.counts):
+    if request.identity.get(CHOSEN) and request.has(identify_counts(corpus.counts)):
         return request.identity["topics"], request.identity[CHOSEN]
     return choose_topics(corpus.counts, execution)
 
@@ -111,7 +102,7 @@ class Refitting:
         if any(self.folder.finished(x) is None for x in tasks):  # else the words need not be split
             work = partial(self.fitter.refit, list(tasks.values()))
             self.folder.complete(list(tasks), work, self.execution, stage)
-        return Ensemble(self.plan, count, partial(load_from, self.folder.path))
+        return Ensemble(self.plan, count, self.folder.arrays)
 
     def consensus(self, ensemble: Ensemble) -> Member:
         self.borrow([CONSENSUS] * self.has_earlier_consensus)
@@ -125,10 +116,10 @@ class Refitting:
             if not (self.folder.path / f"{name}.npz").exists() and (found := self.of_earlier(name)):
                 self.folder.keep(name, found)
 
-    def of_earlier(self, name: str) -> dict[str, Array]:
+    def of_earlier(self, name: str) -> Arrays:
         if self.earlier and self._earlier_plan:
             with suppress(DamagedError):
-                return load_from(self.earlier, name)
+                return read_arrays(self.earlier / f"{name}.npz")
         return {}
 
     @property
@@ -145,9 +136,4 @@ class Refitting:
         request = Manifest.read(self.earlier).request
         other, decisive = plan_in(request.identity), attrgetter("n_topics", "sample", "seed")
         alike = other and decisive(other) == decisive(self.plan)
-        same = identify_counts(self.corpus.counts).items() <= request.identity.items()
-        return other if alike and same else None
-
-
-def load_from(folder: Path, name: str, skip: Container[str] = ()) -> dict[str, Array]:
-    return read_arrays(folder / f"{name}.npz", skip)
+        return other if alike and request.has(identify_counts(self.corpus.counts)) else None

@@ -18,15 +18,15 @@ from topicbounds.fit.priors import Eta as Prior
 from topicbounds.fit.priors import as_setting, with_default_priors
 from topicbounds.fit.runs import require_model
 from topicbounds.identified_set.search.direct.search import Direct
-from topicbounds.identified_set.search.problem import Search, as_search
+from topicbounds.identified_set.search.problem import Search
 from topicbounds.results.summary import as_text
 from topicbounds.results.sweeps import SETTING, Sweep, folder_name, stored_settings
 from topicbounds.statistics.binding import Request
 from topicbounds.store.fits import read_fits
 from topicbounds.store.folder import open_folder
-from topicbounds.store.manifest import identify_counts, identify_method
+from topicbounds.store.manifest import identify_counts
 from topicbounds.workflows.bounds import run_posterior
-from topicbounds.workflows.pipeline import SAMPLERS, FitPlan, Out, Question, validate_for
+from topicbounds.workflows.pipeline import SAMPLERS, FitPlan, Out, Question
 
 SEEN = 0.9  # of the words, at random
 STATES = 10  # of a chain, whose mean predicts better than any one
@@ -66,9 +66,10 @@ def sweep(
     row's ``verdict``, ``significance`` and ``warnings``; the item's ``overall`` verdict across the
     settings; and, to choose between those, ``held_out``, ``held_out_error`` and ``coherence``.
     """
-    question = Question(statistics, focus, as_search(search or Direct()), seed, level=level)
+    execution = Execution(workers, executor, progress)
+    question = Question(statistics, execution, focus, search or Direct(), seed, level=level)
     plans = plans_for(corpus, topics, alpha, eta, draws=draws, fits=fits, seed=seed)
-    return run_sweep(plans, question, out, Execution(workers, executor, progress)).tidy()
+    return run_sweep(plans, question, out).tidy()
 
 
 def plans_for(
@@ -91,28 +92,26 @@ def plans_for(
     ]
 
 
-def run_sweep(
-    plans: Sequence[FitPlan], question: Question, out: Out, execution: Execution
-) -> Sweep:
-    corpus = plans[0].corpus
+def run_sweep(plans: Sequence[FitPlan], question: Question, out: Out) -> Sweep:
+    corpus, execution = plans[0].corpus, question.execution
     for n_topics, plan in {plan.n_topics: plan for plan in plans}.items():
-        validate_for(corpus, n_topics, plan.arguments["draws"], question, execution)
+        question.rehearse(corpus, n_topics, plan.arguments["draws"])
     settings = [{name: plan.arguments[name] for name in SETTING} for plan in plans]
     names = list(map(folder_name, settings))
     with open_folder(out) as folder:
-        folder.claim(identify_method("sweep") | identify_counts(corpus.counts))
+        folder.claim({"method": "sweep"} | identify_counts(corpus.counts))
         _require_earlier_settings(folder.path, names)
         results = []
         for number, (plan, name) in enumerate(zip(plans, names, strict=True), start=1):
             progress = _numbered(execution.progress, f"{number} of {len(plans)}")
-            numbered = replace(execution, progress=progress)
+            numbered = replace(question, execution=replace(execution, progress=progress))
             with open_folder(folder.path / "comparisons" / name) as inner:
                 inner.keep_alive = folder.keep_alive
-                results.append(run_posterior(plan, question, inner, numbered))
+                results.append(run_posterior(plan, numbered, inner))
         trial = HeldOut(plans, question.seed)
         tasks = [f"held-out/{name}-seed{question.seed}" for name in names]
         folder.complete(tasks, trial.score, execution, "Scoring held-out words")
-        scores = trial.compare(np.array([folder.record(task)["logliks"] for task in tasks]))
+        scores = trial.compare(np.array([folder.arrays(task)["logliks"] for task in tasks]))
         topics = (np.vstack([fit.mean()[1] for fit in read_fits(x.run.path)]) for x in results)
         coherences = [coherence(each, corpus.counts).mean() for each in topics]
         result = Sweep(pd.DataFrame(settings).assign(**scores, coherence=coherences), results)

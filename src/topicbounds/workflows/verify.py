@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from topicbounds.core.parallel import Progress, no_progress
-from topicbounds.store.manifest import is_audit
-from topicbounds.workflows.verify_run import Verification, verify_runs
+from topicbounds.store.manifest import AUDIT, FITTING, MANIFEST, ONE_MODEL, Manifest
+from topicbounds.store.stored_run import StoredRun
+from topicbounds.workflows.verify_run import Verification, verify_run
 
 
 def verify(folder: str | Path, *, progress: Progress = no_progress) -> Verification:
@@ -14,9 +15,16 @@ def verify(folder: str | Path, *, progress: Progress = no_progress) -> Verificat
     is as for ``bounds``. Returns an outcome that is true if every check passed, and whose
     ``problems`` lists those that did not.
     """
-    if not is_audit(Path(folder)):
-        return verify_runs(Path(folder), progress)
-    # Imported late, so that a run is checked without loading any compiled code.
-    from topicbounds.workflows.verify_audit import verify_audit
+    outcome, manifest = Verification(), Manifest.read(folder := Path(folder))
+    if manifest.request.method == AUDIT:
+        # Imported late, so that a run is checked without loading any compiled code.
+        from topicbounds.workflows.verify_audit import verify_audit
 
-    return verify_audit(Path(folder), progress)
+        verify_audit(folder, outcome, progress)
+    elif manifest.request.method in ("sweep", FITTING, ONE_MODEL):  # no ranges of its own
+        outcome.add_files(folder, manifest)
+        for path in sorted(folder.glob(f"comparisons/*/{MANIFEST}")):
+            verify_run(StoredRun.open(path.parent), outcome, progress)
+    else:
+        verify_run(StoredRun.open(folder), outcome, progress)
+    return outcome

@@ -16,6 +16,7 @@ from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.fit.ensemble import CONSENSUS, Ensemble, Member
 from topicbounds.results.audit import Audit
 from topicbounds.store.files import DamagedError
+from topicbounds.store.manifest import identify_counts, identify_source
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
 from topicbounds.store.topic_labels import LABELS, MODEL
 from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
@@ -23,8 +24,8 @@ from topicbounds.workflows.refitting import plan_in
 from topicbounds.workflows.verify_run import Verification, check_table, verify_run
 
 
-def verify_audit(folder: Path, progress: Progress) -> Verification:
-    stored, outcome = StoredAudit.open(folder), Verification()
+def verify_audit(folder: Path, outcome: Verification, progress: Progress) -> None:
+    stored = StoredAudit.open(folder)
     try:
         for run in filter(None, map(stored.run, (EQUIVALENT, DRAW))):
             verify_run(run, outcome, progress)
@@ -34,12 +35,11 @@ def verify_audit(folder: Path, progress: Progress) -> Verification:
     except (OSError, KeyError, IndexError, ValueError) as error:
         outcome.problems.append(f"{folder} cannot be checked: {type(error).__name__}: {error}")
     outcome.add_files(stored.path, stored.manifest)
-    return outcome
 
 
 def _check_audit(stored: StoredAudit, outcome: Verification, progress: Progress) -> Iterator[str]:
     path, model, run = stored.path, stored.model(), stored.run(EQUIVALENT)
-    if run and not run.request.has_model(model):
+    if run and not run.request.has(identify_source(model)):
         yield f"{path / MODEL} is not the model that was audited"
     if stored.answer.revision != REVISION:
         outcome.not_checked.append("the corrected estimates, which another release's method made")
@@ -98,6 +98,7 @@ def _check_estimates(
         estimation = estimation.less_overfitting(halves, estimation.frames[1])
     fits = stored.answer.fits
     simulated_shares = [x.lengths is not None and not x.coding for x in exact for _ in x.targets]
+    progress("Verifying the estimates", 0, len(fits))
     for at, fit in enumerate(fits):
         for name, values in estimation.at(Member.of(stored.arrays(f"refits/{fit.name}"))).items():
             slack = 1e-12 + np.nan_to_num(stored.estimates["error"][at, rows]) * simulated_shares
@@ -113,7 +114,7 @@ def _check_estimates(
 
 def _check_inputs(stored: StoredAudit, model: Factorization, words: WordCounts) -> Iterator[str]:
     """The counts, the reference model, and the shares that follow from the two."""
-    if not stored.request.has_counts(words.counts):
+    if not stored.request.has(identify_counts(words.counts)):
         yield f"{stored.path / 'inputs.npz'}: the counts are not those that were audited"
     name = "refits/yours" if stored.has_own_model else CONSENSUS
     if not np.array_equal(model.topics, stored.arrays(name)["topics"]):

@@ -26,7 +26,7 @@ from topicbounds.statistics.storage import encode
 from topicbounds.store import format1
 from topicbounds.store.delivery import RANGES, REPORT, edited_since, made_from, stale_report
 from topicbounds.store.files import DamagedError
-from topicbounds.store.manifest import FITTING, MANIFEST, ONE_MODEL, Manifest
+from topicbounds.store.manifest import Manifest, identify_counts, identify_labels, identify_source
 from topicbounds.store.stored_run import StoredRun
 
 EXACT_WITHIN = 1e-8
@@ -103,17 +103,6 @@ class Verification:
         self.warnings += stale_report(folder)
 
 
-def verify_runs(folder: Path, progress: Progress) -> Verification:
-    """The run in ``folder``, or those of a sweep."""
-    outcome, manifest, paths = Verification(), Manifest.read(folder), [folder]
-    if manifest.request.method in ("sweep", FITTING, ONE_MODEL):  # no ranges of its own
-        outcome.add_files(folder, manifest)
-        paths = sorted(path.parent for path in folder.glob(f"comparisons/*/{MANIFEST}"))
-    for path in paths:
-        verify_run(StoredRun.open(path), outcome, progress)
-    return outcome
-
-
 def verify_run(run: StoredRun, outcome: Verification, progress: Progress) -> None:
     tasks, place = run.outcome.tasks, run.path / "inputs.npz"
     try:
@@ -121,6 +110,7 @@ def verify_run(run: StoredRun, outcome: Verification, progress: Progress) -> Non
         outcome.unchecked = [measure.name for measure in run.measures if not measure.storable]
         exact = describe_rows(run)["complete"].to_numpy()
         faults_in = _check_fits if run.request.by_likelihood else partial(_check_draw, exact=exact)
+        progress("Verifying", 0, len(tasks))
         for number, task in enumerate(tasks):
             place = run.path / f"{task}.npz"
             faults = dict.fromkeys(faults_in(run, run.record(number), outcome))
@@ -143,9 +133,9 @@ def verify_run(run: StoredRun, outcome: Verification, progress: Progress) -> Non
 def _check_inputs(run: StoredRun) -> Iterator[str]:
     if any(name not in run.inputs for name in encode(run.measures)[1]):  # named by their hashes
         yield "the statistics' data are not those that the run was made with"
-    if not run.request.has_labels(run.labels):
+    if not run.request.has(identify_labels(run.labels)):
         yield "the ids or terms are not those that the run was made with"
-    if run.request.by_likelihood and not run.request.has_counts(run.counts):
+    if run.request.by_likelihood and not run.request.has(identify_counts(run.counts)):
         yield "the counts are not those that the run was made with"
 
 
@@ -157,7 +147,7 @@ def _check_draw(
     model = Factorization.trusted(target.shares, target.topics, run.labels)
     if len(target.topics) != run.outcome.n_topics:
         yield "the number of topics is not the one on record"
-    if run.request.method == "fit" and not run.request.has_model(model):
+    if run.request.method == "fit" and not run.request.has(identify_source(model)):
         yield "the model is not the one that the run was made with"
     if not _same(_values(run, target, record["estimate"]), record["estimate"]).all():
         yield "the estimates are not the statistics of the draw"
