@@ -115,9 +115,12 @@ def test_codes_and_published_fits_get_their_own_rows_and_sources(simulate, tmp_p
     result = tb.audit(model, formulas, lengths="n", exact=False, workers=1)
     rows = rows_of(result.table())
     assert rows["", "Coded documents"] == [150, ""]
+    later = tb.audit(model, formulas[::-1], lengths="n", exact=False, workers=1)
+    assert later.coef("codes alone")[2, "x"] == result.coef("codes alone")[1, "x"]
     assert rows["A", "x", "estimate"][0] == result.coef()[1, "x"]
     assert np.isnan(rows["A", "x", "estimate"][1])
     assert rows["C", "x", "estimate"][1] == result.coef("corrected")[2, "x"]
+    assert "this one fit alone" in result.summary() and "found in 1 of 1" not in result.summary()
     assert "Panel A in (1) is from the codes" in result.table().notes
     bibliography = tb.write_report(result, tmp_path).with_suffix("") / "references.bib"
     keys = re.findall(r"@\w+{(\w+)", bibliography.read_text("utf-8"))

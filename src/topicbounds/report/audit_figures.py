@@ -45,7 +45,7 @@ def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
         figures.name_rows(axes, rows)
         number = f"{names.number(regression)} " * (len(names.regressions) > 1)
         title = short(number + capital(names.outcome(regression)), 50)
-        axes.set_title(title + f"\nVerdict: {short_verdict(first)}" * in_steps, loc="left", size=10)
+        axes.set_title(title + f"\n{capital(short_verdict(first))}" * in_steps, loc="left", size=10)
         regressor = f" on {names.regressor(regression, first.item)}"
         axes.set_xlabel(folded("Coefficient" + regressor * (len({x.item for x in own}) == 1), 50))
     return plot.finished()

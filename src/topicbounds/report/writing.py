@@ -207,7 +207,7 @@ def render_page(
         if own := [svg for name, svg in drawings.items() if name.startswith(kind)]:
             figures[kind] = *about, [base64.b64encode(svg).decode() for svg in own]
     later = [figures.pop(x) for x in ("predictions", "band") if x in figures and result.verdicts]
-    summary = result.in_full()
+    summary, shown = result.in_full(), {each.without_advice for each in result.verdicts}
     details = {"Notes": summary.notes, **summary.details}
     details.pop("Named topics at each end", None)  # shown side by side instead
     parts |= _of_audit(result, names) if isinstance(result, Audit) else _of_run(result, profile)
@@ -215,7 +215,7 @@ def render_page(
         "report/page.html",
         is_audit=isinstance(result, Audit),
         summary=summary,
-        overview=[each for each in summary.answer if each not in parts["shown"]],
+        overview=[each for each in summary.answer if each not in shown],
         warnings=[*summary.warnings, *(profile.warnings if profile else ())],
         leading=figures.values(),
         following=later,
@@ -234,7 +234,6 @@ def _of_audit(result: Audit, names: Names) -> dict[str, Any]:
         verdicts.append(replace(said, name=name, headline=said.headline.lower().rstrip(".")))
     return {
         "verdicts": verdicts,
-        "shown": set(map(str, result.verdicts)),
         "counterparts": result.counterpart_tables(MOST_ROWS),
         "has_shares": (result.run.path / "shares.csv").is_file(),
         "steps": list(map(result.steps_table, result.findings[:MOST_ROWS])),
@@ -244,11 +243,8 @@ def _of_audit(result: Audit, names: Names) -> dict[str, Any]:
 def _of_run(result: Bounds, profile: Bounds | None) -> dict[str, Any]:
     own, others = result.verdicts_in_focus, profile.verdicts_in_focus if profile else []
     others = [replace(each, name=f"{each.name}, in the profile") for each in others]
-    return {
-        "verdicts": [x for few in (own, others) if len(few) <= FEW_VERDICTS for x in few],
-        "shown": {each.without_advice for each in own},
-        "comparisons": list(comparisons(result)),
-    }
+    verdicts = [x for few in (own, others) if len(few) <= FEW_VERDICTS for x in few]
+    return {"verdicts": verdicts, "comparisons": list(comparisons(result))}
 
 
 def topics_in_focus(result: Audit, names: Names, excerpts: Any = False) -> pd.DataFrame:

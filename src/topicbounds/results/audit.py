@@ -15,6 +15,7 @@ from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.fit.matching import LEAST_SIMILARITY
 from topicbounds.results.audit_narrative import AuditNarrative
 from topicbounds.results.summary import VariableLabels
+from topicbounds.results.wording import distinct
 from topicbounds.store.stored_audit import StoredAudit
 
 if TYPE_CHECKING:
@@ -146,8 +147,8 @@ class Audit(AuditNarrative):
 
     def _at(self, step: str) -> pd.DataFrame:
         own = [each for each in self.coefficients if each.role != PREDICTION]
-        if step not in own[0].steps:
-            raise InputError(f"There is no step {step!r}. {suggestion(str(step), own[0].steps)}")
+        if step not in (steps := distinct(name for each in own for name in each.steps)):
+            raise InputError(f"There is no step {step!r}. {suggestion(str(step), steps)}")
         numbers = pd.factorize(pd.Series([each.statistic for each in own]))[0] + 1
         topics = pd.array([each.topic for each in own], "Int64")
         keys = {"regression": numbers} if numbers.max() > 1 else {}

@@ -180,11 +180,12 @@ class AuditNarrative(Result):
         searched = f"identified set{outer and f'; proved within {outer}'}"
         counts = self.stored.has_counts or any(x.lengths is not None for x in self._regressions)
         uncorrected = "none is valid" if counts else "needs the counts"
+        alone = len(self.stored.answer.fits) == finding.in_refits.fits == 1
         return {
             "usual": "shares plugged in",
             "equivalent": searched if finding.equivalent.known else "not searched",
             "corrected": regression.method.brief if regression.method else uncorrected,
-            "refits": _agreement(finding.in_refits, "this K"),
+            "refits": "this one fit alone" if alone else _agreement(finding.in_refits, "this K"),
             "topics": _agreement(finding.in_nearby, "nearby K"),
             "overall": overall,
         }

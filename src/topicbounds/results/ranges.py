@@ -124,9 +124,14 @@ def monte_carlo_error(values: Array, groups: Array) -> Array:
     """The standard error of the mean. Draws from one fit are not independent, so it is clustered
     by fit; with a single fit it is conditional on that fit."""
     clusters = groups if len(np.unique(groups)) > 1 else np.arange(len(values))
-    deviations = pd.DataFrame(values - mean_over_draws(values))
-    sums = deviations.groupby(clusters).sum(min_count=1)
-    return (np.sqrt(sums.count() * sums.var()) / deviations.count()).to_numpy()
+    centre, defined = mean_over_draws(values), np.isfinite(values)
+    squares, present = np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    for cluster in np.unique(clusters):
+        squares += np.nansum(values[clusters == cluster] - centre, axis=0) ** 2
+        present += defined[clusters == cluster].any(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        error = np.sqrt(squares * present / (present - 1)) / defined.sum(axis=0)
+    return np.where(present > 1, error, np.nan)
 
 
 def robust_credible_interval(lower: Array, upper: Array, level: float) -> tuple[float, float]:

@@ -112,7 +112,14 @@ class Sweep:
         for name, result in zip(self._named["setting"], self.results, strict=True):
             for each in result.cautions:
                 alike.setdefault(each.kind or _FIGURE.sub("", each.fact), {})[name] = each
-        return advising_once([_once(each, len(self.results)) for each in alike.values()])
+        said = []
+        for by_setting in alike.values():
+            (name, first), *others = by_setting.items()
+            if len(by_setting) < len(self.results) or any(x.fact != first.fact for _, x in others):
+                more = f" (and {counted(len(others), 'other setting')})" * bool(others)
+                first = Caution(f"At {name}{more}: {first.fact}", first.advice)
+            said.append(first)
+        return advising_once(said)
 
     @cached_property
     def _named(self) -> pd.DataFrame:
@@ -138,14 +145,6 @@ def stored_settings(folder: Path) -> pd.DataFrame:
     table = table.drop_duplicates(SETTING).filter([*SETTING, *_FIT])
     table.index = pd.Index(map(folder_name, table.to_dict("records")))
     return table.assign(**table[SETTING].map(lambda x: x if x.isalpha() else json.loads(x)))
-
-
-def _once(by_setting: dict[str, Caution], settings: int) -> Caution:
-    (name, first), *others = by_setting.items()
-    if len(by_setting) == settings and all(each.fact == first.fact for _, each in others):
-        return first
-    more = f" (and {counted(len(others), 'other setting')})" * bool(others)
-    return Caution(f"At {name}{more}: {first.fact}", first.advice)
 
 
 def _focus_rows(result: Bounds) -> pd.DataFrame:

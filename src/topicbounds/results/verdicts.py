@@ -110,7 +110,7 @@ def _both_signs(row: Any, evidence: Evidence) -> _Said:
     if share == 0:
         said = (
             f"{_census(row)} The range {ends} includes zero, but no single draw gave both signs, "
-            f"which shows nothing about identification.{_proved_at_draws(row)}"
+            f"which shows nothing about identification."
         )
         return "uncertain", "The sign differs between draws.", said
     if not evidence.exact_witnesses:
@@ -137,7 +137,7 @@ def _one_sign(row: Any, evidence: Evidence) -> _Said:
     if contrary:
         among = "fits" if min(row.negative_fits, row.positive_fits) else "draws"
         said = f"{_census(row)} Only their mean range, {ends}, keeps to one side of zero."
-        return "uncertain", f"Both signs occur among the {among}.", said + _proved_at_draws(row)
+        return "uncertain", f"Both signs occur among the {among}.", said
     outer = outer_interval(row.outer_lower, row.outer_upper)
     if outer and max(draws, 1) in (row.proved_positive, row.proved_negative):
         sign = "positive" if row.proved_positive else "negative"
@@ -150,16 +150,6 @@ def _one_sign(row: Any, evidence: Evidence) -> _Said:
     said = f"This is no proof, because {_why_unproved(row)}: the true range can be wider than"
     said += f" {ends}.{noise(row)} {evidence.advice}".rstrip()
     return "no change found", "No sign change was found.", said
-
-
-def _proved_at_draws(row: Any) -> str:
-    """For a row whose draws disagree: that a proof at each draw does not settle the sign."""
-    if not (row.proved_positive and row.proved_negative):
-        return ""
-    return (
-        f" The sign is proved positive at {row.proved_positive:,} and negative at "
-        f"{row.proved_negative:,}: a proof covers one draw alone."
-    )
 
 
 def _why_unproved(row: Any) -> str:
@@ -195,6 +185,9 @@ def _census(row: Any) -> str:
     if row.negative_fits and row.positive_fits:
         fits = f"{row.negative_fits:.0f} are negative and {row.positive_fits:.0f} positive"
         said += f" Of the fits, {fits}."
+    if row.proved_positive and row.proved_negative:
+        proved = f"positive at {row.proved_positive:,} and negative at {row.proved_negative:,}"
+        said += f" The sign is proved {proved}: a proof covers one draw alone."
     return said
 
 
