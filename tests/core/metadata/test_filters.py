@@ -28,3 +28,20 @@ def test_a_filter_merges_no_codes():
     for codes in (["2020.1", "2020.10"], [str(2**60), str(2**60 + 1)]):
         with pytest.raises(InputError, match="in quotes"):
             kept(codes, f"x == {codes[0]}")
+
+
+def test_a_test_for_missing_values_covers_its_own_part_alone():
+    table = pd.DataFrame({"x": [1, 1, None, 1], "y": [3, None, None, 5]})
+    met, unknown = selection(table, "(x.notna() & y != 3) and x == x")
+    assert met.tolist() == [False, False, False, True] and unknown[1]
+    assert selection(table, "x.isna() or y > 3")[0].tolist() == [False, False, True, True]
+
+
+def test_dates_in_text_are_compared_as_dates():
+    table = pd.DataFrame({"x": ["03/14/2001", "04/15/2002"], "y": ["12/25/2000", "01/13/2003"]})
+    assert selection(table, "x < y")[0].tolist() == [False, True]
+    table = table.assign(y=["2001-03-01", "2002-05-01"], z=["2001-03-01", "2002-05-02"])
+    assert selection(table, "y >= z and x > y")[0].tolist() == [True, False]
+    assert kept(table["x"], "x.between('2001-03-01', '2001-12-31')") == [True, False]
+    with pytest.raises(InputError, match="year first"):
+        kept(table["x"], "x.between('03/01/2001', '12/31/2001')")

@@ -2,8 +2,8 @@
 
 import ast
 import re
+from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
@@ -20,7 +20,7 @@ from topicbounds.core.metadata.columns import (
     require_distinct_numbers,
     typed,
 )
-from topicbounds.core.metadata.parsing import as_text, is_number
+from topicbounds.core.metadata.parsing import as_text, is_date, is_number
 
 _MODULES = ("np", "contr")
 _QUOTED = r"""`.*?`|".*?"|'.*?'"""
@@ -74,6 +74,15 @@ class Expression:
     def functions(self) -> set[str]:
         return {ast.unparse(x.func) for x in ast.walk(self.tree) if isinstance(x, ast.Call)}
 
+    def comparisons(self) -> Iterator[ast.Compare]:
+        """``x.between(a, b)`` counts as ``a <= x <= b``."""
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Compare():
+                    yield node
+                case ast.Call(func=ast.Attribute(value=owner, attr="between"), args=[low, high]):
+                    yield ast.Compare(low, [ast.LtE(), ast.LtE()], [owner, high])
+
     def _respell(self, part: re.Match[str]) -> str:
         if part[0].startswith("`"):
             stand_in = f"_{len(self._quoted)}_"
@@ -99,13 +108,11 @@ def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
             f"The filter {condition!r} cannot be used: {getattr(error, 'msg', error)}. Write it "
             "like \"year >= 1990 and party == 'D'\", with awkward column names in backticks."
         ) from None
-    unknown = table.isna().any(axis=1).to_numpy()
-    if re.search(r"\.(is|not)(na|null)\(", condition):  # the user has dealt with missing values
-        unknown = np.zeros(len(table), dtype=bool)
+    unknown = table[_needed(expression, expression.tree.body)].isna().any(axis=1).to_numpy()
     kept = (met == 1).fillna(False).to_numpy(dtype=bool) & ~unknown
     if not kept.any():
         raise InputError(f"No document meets the filter {condition!r}. Check its values.")
-    for test in filter(_is_ordering, _comparisons(expression)):
+    for test in filter(_is_ordering, expression.comparisons()):
         for values in (table[name] for name in expression.columns(test)):
             if codes := unnamed_codes(values, kept, condition):
                 name = backticked(values.name)
@@ -113,6 +120,13 @@ def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
                 remedy = f', or add "and {{}}" to the filter. If not, add "and {keep}".'
                 raise no_answer_error(values[kept], codes, remedy)
     return kept, unknown
+
+
+def _needed(condition: Expression, part: ast.expr) -> list[str]:
+    """The columns in which a document needs a value: not those of a part that tests for one."""
+    if isinstance(part, ast.BoolOp) and isinstance(part.op, ast.And):
+        return [name for each in part.values for name in _needed(condition, each)]
+    return [] if re.search(r"\.(is|not)(na|null)\(", ast.unparse(part)) else condition.columns(part)
 
 
 def unnamed_codes(values: pd.Series, used: Array, text: str) -> list[int]:
@@ -124,11 +138,15 @@ def unnamed_codes(values: pd.Series, used: Array, text: str) -> list[int]:
 def compared_with_text(table: dict[str, pd.Series], expression: Expression) -> dict[str, pd.Series]:
     """The columns that are compared with text, spelt so that the comparison means what it says."""
     found: dict[str, pd.Series] = {}
-    for test in sorted(_comparisons(expression), key=_is_ordering, reverse=True):
+    for test in sorted(expression.comparisons(), key=_is_ordering, reverse=True):
         direct = all(isinstance(x, _OPERANDS) for x in (test.left, *test.comparators))
         words = [each for each in _literals(test) if isinstance(each, str)]
-        for name in expression.columns(test) if direct and words else ():
-            found[name] = _as_words(found.get(name, table[name]), words, _is_ordering(test))
+        for name in expression.columns(test) if direct else ():
+            values = found.get(name, table[name])
+            if words:
+                found[name] = _as_words(values, words, _is_ordering(test))
+            elif _is_ordering(test) and not _literals(test) and _are_written_dates(values):
+                found[name] = _as_words(values, ["1993-11-16"], True)  # laid out as any day is
     return found
 
 
@@ -139,11 +157,7 @@ def _columns(metadata: pd.DataFrame, condition: Expression) -> pd.DataFrame:
     # As in code.str[:2] or date.dt.year, where the user has the column's own type in mind.
     owners = [x.value for x in ast.walk(condition.tree) if isinstance(x, ast.Attribute)]
     kept = {name for owner in owners for name in condition.columns(owner)}
-    tests = [
-        test
-        for test in _comparisons(condition)
-        if any(not isinstance(each, str) for each in _literals(test))
-    ]
+    tests = [x for x in condition.comparisons() if set(map(type, _literals(x))) - {str}]
     with_numbers = {name for test in tests for name in condition.columns(test)}
     equated = {name for test in tests if not _is_ordering(test) for name in condition.columns(test)}
     for name in [name for name in raw if name not in table]:
@@ -193,8 +207,8 @@ def _as_words(values: pd.Series, words: list[str], ordering: bool) -> pd.Series:
     return text
 
 
-def _comparisons(expression: Expression) -> list[ast.Compare]:
-    return [each for each in ast.walk(expression.tree) if isinstance(each, ast.Compare)]
+def _are_written_dates(values: pd.Series) -> bool:
+    return values.dtype.kind == "O" and any(is_date(as_text(x)) for x in values.dropna().head(1))
 
 
 def _literals(test: ast.Compare) -> list[object]:
