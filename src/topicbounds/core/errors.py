@@ -43,9 +43,6 @@ class Caution(str):
         caution.fact, caution.advice, caution.kind = fact, advice, kind
         return caution
 
-    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
-        return self.fact, self.advice
-
     @classmethod
     def of(cls, warning: str) -> "Caution":
         return warning if isinstance(warning, cls) else cls(warning)

@@ -17,15 +17,15 @@ from threadpoolctl import ThreadpoolController
 
 from topicbounds.core.errors import TopicBoundsError, require_count
 
+UNKNOWN_WORKERS = 64
+OPERATIONS = 2**28  # under a second, so that Ctrl-C is answered
+MOST_ENTRIES = 2**24  # of a matrix that is copied a block at a time
 Result = TypeVar("Result")
 Progress: TypeAlias = Callable[[str, float, float], None]  # stage, done, total
-UNKNOWN_WORKERS = 64
-_current = threading.local()
 Report: TypeAlias = Callable[[float], None]  # takes the fraction of one task that is done
 Work: TypeAlias = Callable[[int, int, Report], Result]
 Keep: TypeAlias = Callable[[int, Any], None]  # takes a task's number and its result
-OPERATIONS = 2**28  # under a second, so that Ctrl-C is answered
-MOST_ENTRIES = 2**24  # of a matrix that is copied a block at a time
+_current = threading.local()
 
 
 class Stream(IntEnum):
@@ -60,6 +60,14 @@ def checkpoint() -> None:
     """Long loops call this about once a second, so that Ctrl-C also stops worker threads."""
     if any(stop.is_set() for stop in getattr(_current, "stops", ())):
         raise AbandonedError
+
+
+def row_blocks(rows: int, work: float, most: int | None = None) -> Iterator[slice]:
+    """Consecutive slices that share the ``work``: each has about ``most``, or ``OPERATIONS``."""
+    size = max(1, int(rows * (most or OPERATIONS) / max(work, 1)))
+    for start in range(0, rows, size):
+        checkpoint()
+        yield slice(start, min(start + size, rows))
 
 
 def run_tasks(
@@ -201,11 +209,3 @@ def complete(
 
 def _do(work: Work[Result], threads: int, report: Callable[..., None] | None, index: int) -> Result:
     return work(index, threads, partial(report, index) if report else lambda _: None)
-
-
-def row_blocks(rows: int, work: float, most: int | None = None) -> Iterator[slice]:
-    """Consecutive slices that share the ``work``: each has about ``most``, or ``OPERATIONS``."""
-    size = max(1, int(rows * (most or OPERATIONS) / max(work, 1)))
-    for start in range(0, rows, size):
-        checkpoint()
-        yield slice(start, min(start + size, rows))

@@ -48,15 +48,12 @@ class FitEstimates:
     def __getitem__(self, chosen: Array) -> "FitEstimates":
         return FitEstimates(*(each[chosen] for each in vars(self).values()))
 
-    def with_topic(self) -> "FitEstimates":
-        return self[~(self.similarity < LEAST_SIMILARITY)]
-
     def estimated(self) -> "FitEstimates":
         return self[np.isfinite(self.estimate + self.error)]
 
     def agreement(self) -> Agreement:
-        found = self.with_topic()
-        least = float(min(found.similarity, default=np.nan))
+        found = self.similarity[~(self.similarity < LEAST_SIMILARITY)]  # NaN where none is named
+        least = float(min(found, default=np.nan))
         return Agreement(len(self), len(found), len(self.estimated()), least)
 
 

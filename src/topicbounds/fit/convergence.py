@@ -34,7 +34,10 @@ def effective_sample_size(chains: ArrayLike) -> float:
         return float(halves.size)
     scores = _normal_scores(halves)
     within, pooled = _variances(scores)
-    correlations = 1 - (within - _autocovariances(scores)) / pooled
+    length = scores.shape[1]
+    spectra = np.fft.rfft(scores - scores.mean(axis=1, keepdims=True), 2 * length)
+    autocovariances = np.fft.irfft((np.abs(spectra) ** 2).mean(axis=0))[:length] / length
+    correlations = 1 - (within - autocovariances) / pooled
     correlations[0] = 1
     # Geyer: sums of neighbouring correlations are positive and falling, until noise takes over.
     pairs = correlations[:-1:2] + correlations[1::2]
@@ -67,9 +70,3 @@ def _variances(halves: Array) -> tuple[float, float]:
     """The variance within chains, and the estimate that also counts differences between them."""
     within = halves.var(axis=1, ddof=1).mean()
     return within, halves.var(axis=1).mean() + halves.mean(axis=1).var(ddof=1)
-
-
-def _autocovariances(halves: Array) -> Array:
-    length = halves.shape[1]
-    spectra = np.fft.rfft(halves - halves.mean(axis=1, keepdims=True), 2 * length)
-    return np.fft.irfft((np.abs(spectra) ** 2).mean(axis=0))[:length] / length

@@ -38,21 +38,16 @@ class Assignment:
     def shares(self) -> Array:
         return normalize_rows(self.documents[:, : self._n_topics])
 
-    def settle(self, topics: Array, rounds: int) -> None:
-        """Update the documents under K x V topics that were fitted without them, as far as so many
-        plain rounds would. With momentum that takes about half as many."""
-        self._run(padded(topics.T), rounds // 2 + 2, None)
-
     def step(self, terms: Array) -> Array:
         """Update the documents once, and return the next of the terms' ETA plus expected counts."""
         totals = np.ones(len(terms), np.float32) @ terms
         one_word, updated = padded(1 / totals[None, : self._n_topics]), padded_zeros(*terms.shape)
         updated[:, : self._n_topics] = ETA
         topics = np.multiply(terms, one_word, out=padded_zeros(*terms.shape))
-        self._run(topics, 1, (one_word, updated))
+        self.run(topics, 1, (one_word, updated))
         return updated
 
-    def _run(self, topics: Array, rounds: int, learning: Any) -> None:
+    def run(self, topics: Array, rounds: int, learning: Any = None) -> None:
         counts, room = self._counts, padded_zeros(CHUNK + 1, self._n_topics)
         for rows in row_blocks(counts.shape[0], counts.nnz * topics.shape[1] * rounds):
             cells = counts.indptr[rows.start :], counts.indices, counts.data
@@ -63,11 +58,11 @@ class Assignment:
 def fold_in(
     counts: sparse.csr_array, topics: Array, alpha: Array | float, rounds: int = MOST_ROUNDS
 ) -> Array:
-    """The shares of documents under K x V topics. Each depends on its own words alone."""
+    """The shares of documents under K x V topics that stay fixed. Each depends on its own words."""
     shares = np.empty((counts.shape[0], len(topics)))
     for rows in row_blocks(len(shares), shares.size, MOST_ENTRIES):
         assignment = Assignment(counts[rows], len(topics), alpha)
-        assignment.settle(topics, rounds)
+        assignment.run(padded(topics.T), rounds // 2 + 2)  # momentum halves the plain rounds
         shares[rows] = assignment.shares()
     return shares
 

@@ -132,11 +132,8 @@ class Fitter:
         scores = completion_log_likelihoods(member.topics, member.alpha, self.seen, self.unseen)
         gains = scores - self.unseen @ np.log(frequencies)
         eta = (member.words.sum() - self.seen.data.sum()) / member.topics.size
-        return vars(member) | {
-            "gains": gains,
-            "topics": member.topics.astype(np.float32),
-            "eta": eta,
-        }
+        kept = replace(member, gains=gains, topics=member.topics.astype(np.float32))
+        return vars(kept) | {"eta": eta}
 
     def chain(
         self,
@@ -155,12 +152,10 @@ class Fitter:
             total += state.topic_parameters
             if number in np.linspace(STATES - 1, 0, n_draws).round():
                 draws.append(dirichlet_rows(state.topic_parameters, rng).astype(np.float32))
-        words = total.sum(axis=1) / STATES
-        return Member(
-            normalize_rows(total), np.array(draws), state.priors.alpha, np.empty(0), words
-        )
+        topics, words = normalize_rows(total), total.sum(axis=1) / STATES
+        return Member(topics, np.array(draws), state.priors.alpha, np.empty(0), words)
 
-    def joint_draw(self, counts: sparse.csr_array, start: Member) -> "JointDraw":
+    def joint_draw(self, counts: sparse.csr_array, start: Member) -> JointDraw:
         """By a short chain from ``start``, on the held-out words too."""
         rng, rows = task_rng(self.seed, 1, Stream.DRAW), self.seen + self.unseen
         options: dict[str, Any] = {"burn_in": LEAST_SWEEPS // 4, "states": STATES, "thin": 2}

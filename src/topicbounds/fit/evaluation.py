@@ -1,8 +1,7 @@
 """How good a fit's topics are: how they complete documents, and how their top words cohere.
 
-See Wallach, Murray, Salakhutdinov and Mimno (2009), "Evaluation methods for topic models".
-
-The measure is that of Lau, Newman and Baldwin (2014), "Machine reading tea leaves".
+For completion see Wallach, Murray, Salakhutdinov and Mimno (2009), "Evaluation methods for topic
+models". Coherence is that of Lau, Newman and Baldwin (2014), "Machine reading tea leaves".
 """
 
 import numpy as np

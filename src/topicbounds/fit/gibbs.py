@@ -13,21 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import gammaln
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import LARGEST_COUNT, Corpus
 from topicbounds.core.errors import Caution, InputError, require_count
 from topicbounds.core.memory import require_memory
-from topicbounds.core.parallel import (
-    Execution,
-    Progress,
-    Report,
-    Stream,
-    checkpoint,
-    no_progress,
-    task_rng,
-)
+from topicbounds.core.parallel import Execution, Progress, Report, checkpoint, no_progress
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
 from topicbounds.fit.priors import (
@@ -35,8 +26,8 @@ from topicbounds.fit.priors import (
     Alpha,
     Eta,
     Priors,
-    concentration,
     is_learnt,
+    log_marginal,
     with_default_priors,
 )
 from topicbounds.fit.runs import (
@@ -245,7 +236,7 @@ def _run_chain(
     request: Request, schedule: dict[str, Any], index: int, threads: int, report: Report
 ) -> Run:
     """Its states with their diagnostics, in float32 because many are kept."""
-    rng, kept = task_rng(request.seed, index, Stream.FIT), []
+    rng, kept = request.rng(index), []
     model: dict[str, Any] = {"alpha": request.alpha, "eta": request.eta, "start": request.start}
     chain = sample_chain(request.counts, request.topics, rng, report=report, **model | schedule)
     for state in chain:
@@ -261,13 +252,7 @@ def _run_chain(
 def log_joint(state: State) -> float:
     """The log probability of the words and their topics, with shares and topics integrated out."""
     shares, topics, (alpha, eta) = state
-    return _log_marginal(shares, alpha) + _log_marginal(topics, np.full(topics.shape[1], eta))
-
-
-def _log_marginal(parameters: Array, prior: Array) -> float:
-    """The log probability of sequences whose counts, plus the prior, are these rows."""
-    rows = gammaln(concentration(prior)) - gammaln(parameters.sum(axis=1))
-    return float((gammaln(parameters) - gammaln(prior)).sum() + rows.sum())
+    return log_marginal(shares, alpha) + log_marginal(topics, np.full(topics.shape[1], eta))
 
 
 def _judge(runs: list[Run]) -> tuple[dict[str, float], tuple[str, ...]]:

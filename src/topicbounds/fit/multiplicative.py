@@ -1,7 +1,7 @@
 """Multiplicative updates to convergence, with momentum and a loss that never rises.
 
 The updates are Lee and Seung's (2001) for the I-divergence, with the weights of the paper's
-Algorithm 3. ``losses`` applies them to each kind of target.
+Algorithm 3. Each kind of target has a ``Loss`` that applies them.
 
 With ``alternate`` the updates are those of Algorithm 3 to the letter. Without it, and with one
 weight a document, both factors are updated from one product, which saves a third of the work.
@@ -17,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.parallel import checkpoint
+from topicbounds.core.parallel import checkpoint, row_blocks
 from topicbounds.fit.variational.updates import cut_into_blocks
 from topicbounds.kernels import multiplicative as kernels
 from topicbounds.kernels.multiplicative import FLOORS
@@ -94,7 +94,8 @@ def descend(loss: Loss, shares: Array, topics: Array, schedule: Schedule) -> Des
         checkpoint()
         steps = min(stride, schedule.max_iterations - done)
         trial = Iterate(*(each.copy() for each in best))
-        loss.advance(trial, _momenta(age, steps) * schedule.extrapolate)
+        ages = np.arange(age, age + steps)
+        loss.advance(trial, np.minimum(ages / (ages + 3), LARGEST_MOMENTUM) * schedule.extrapolate)
         value = loss.value(trial.shares, trial.topics)
         done += steps
         if value < lowest:
@@ -109,11 +110,6 @@ def descend(loss: Loss, shares: Array, topics: Array, schedule: Schedule) -> Des
             converged = value - lowest <= schedule.tolerance
             break
     return Descent(best.shares, best.topics, lowest, done, converged)
-
-
-def _momenta(age: int, steps: int) -> Array:
-    ages = np.arange(age, age + steps)
-    return np.minimum(ages / (ages + 3), LARGEST_MOMENTUM)
 
 
 def _has_levelled(history: deque[tuple[int, float]], window: int, tolerance: float) -> bool:
@@ -193,9 +189,8 @@ class ProductLoss:
 
     def _blocks(self, shares: Array, topics: Array) -> Iterator[tuple[slice, Array, Array]]:
         size = max(_FEWEST_ROWS, SMALL // 4 // topics.shape[1])
-        for first in range(0, len(shares), size):
-            checkpoint()
-            target = shares[rows := slice(first, first + size)] @ topics
+        for rows in row_blocks(len(shares), len(shares), size):
+            target = shares[rows] @ topics
             yield rows, target, target if self._weights is None else self._weights[rows]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import gammaln
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError, require_positive
@@ -14,10 +15,10 @@ LEARN: Final = "learn"
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form
 FIRST_ALPHA, FIRST_ETA = 0.2, 0.05  # where learning starts
 FIRST_CONCENTRATION = 10  # caps the sum of the first alpha, which would blur many topics
+FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
 Alpha: TypeAlias = float | Sequence[float] | Array | Literal["learn"]
 Eta: TypeAlias = float | Literal["learn"]
 Stated: TypeAlias = tuple[Alpha, Eta]
-FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
 
 
 class Priors(NamedTuple):
@@ -33,15 +34,12 @@ class Priors(NamedTuple):
 
     @classmethod
     def from_diagnostics(cls, diagnostics: Mapping[str, float], n_topics: int) -> "Priors":
-        return cls(np.array([diagnostics[key] for key in _keys(n_topics)]), diagnostics["eta"])
+        alpha = [diagnostics[f"alpha_{topic}"] for topic in range(n_topics)]
+        return cls(np.array(alpha), diagnostics["eta"])
 
     def as_diagnostics(self) -> dict[str, float]:
         """Named numbers, which a run folder keeps with each fit."""
-        return dict(zip(_keys(len(self.alpha)), self.alpha.tolist(), strict=True), eta=self.eta)
-
-
-def _keys(n_topics: int) -> list[str]:
-    return [f"alpha_{topic}" for topic in range(n_topics)]
+        return {f"alpha_{at}": x for at, x in enumerate(self.alpha.tolist())} | {"eta": self.eta}
 
 
 def is_learnt(prior: object) -> bool:
@@ -49,6 +47,7 @@ def is_learnt(prior: object) -> bool:
 
 
 def require_priors(alpha: Alpha, eta: Eta, n_topics: int) -> None:
+    stated = [(x, y) for x, y in (("alpha", alpha), ("eta", eta)) if not is_learnt(y)]
     if isinstance(alpha, list | tuple) or np.ndim(alpha):
         values = np.asarray(alpha, dtype=object)
         if values.shape != (n_topics,):
@@ -56,18 +55,11 @@ def require_priors(alpha: Alpha, eta: Eta, n_topics: int) -> None:
                 f"alpha has shape {values.shape}, for {n_topics} topics. Give one number, one "
                 f"for each topic, or {LEARN!r}."
             )
-        for value in values:
-            _require_number("alpha", value)
-    elif not is_learnt(alpha):
-        _require_number("alpha", alpha)
-    if not is_learnt(eta):
-        _require_number("eta", eta)
-
-
-def _require_number(name: str, value: object) -> None:
-    if isinstance(value, str):
-        raise InputError(f"{name} must be a number above zero or {LEARN!r}, not {value!r}.")
-    require_prior_size(name, value)
+        stated[:1] = [("alpha", each) for each in values]
+    for name, value in stated:
+        if isinstance(value, str):
+            raise InputError(f"{name} must be a number above zero or {LEARN!r}, not {value!r}.")
+        require_prior_size(name, value)
 
 
 def require_prior_size(name: str, value: object) -> None:
@@ -82,9 +74,10 @@ def as_setting(prior: Alpha | Eta) -> float | list[float] | str:
     return LEARN if is_learnt(prior) else np.asarray(prior, np.float64).tolist()
 
 
-def concentration(prior: Array) -> float:
-    """The sum of a prior, rounded once."""
-    return math.fsum(prior.tolist())
+def log_marginal(parameters: Array, prior: Array) -> float:
+    """The log probability of sequences whose counts, plus the prior, are these rows."""
+    rows = gammaln(math.fsum(prior.tolist())) - gammaln(parameters.sum(axis=1))
+    return float((gammaln(parameters) - gammaln(prior)).sum() + rows.sum())
 
 
 def dirichlet_like(shares: Array, noise: float = 0.0) -> Array:

@@ -11,7 +11,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_count
 from topicbounds.core.model import Factorization
-from topicbounds.core.parallel import Execution, Work, complete
+from topicbounds.core.parallel import Execution, Stream, Work, complete, task_rng
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.anchors.estimator import ALPHA, fit_anchors
 from topicbounds.fit.priors import (
@@ -35,49 +35,6 @@ Run: TypeAlias = tuple[DirichletFit, ...]  # one variational fit, or the kept st
 Finished: TypeAlias = MutableMapping[int, Run]
 
 
-def checked_start(start: Start, corpus: Corpus, n_topics: int, alpha: Alpha) -> Array | str | None:
-    """A model's expected counts (K x V), ``ANCHORS``, or None for a random start.
-
-    A learnt alpha gets anchors by default, since from a random start it can lose a whole topic.
-    """
-    if start is None or (isinstance(start, str) and start in (ANCHORS, RANDOM)):
-        return ANCHORS if start == ANCHORS or (start is None and is_learnt(alpha)) else None
-    if not isinstance(start, Factorization):
-        given = repr(start) if isinstance(start, str) else f"a {type(start).__name__}"
-        raise InputError(f"start must be a Factorization, {ANCHORS!r} or {RANDOM!r}, not {given}.")
-    if start.topics.shape != (n_topics, len(corpus.terms)):
-        raise InputError(
-            f"The start has {len(start.topics)} topics and {len(start.terms):,} terms, but the fit "
-            f"has {n_topics} and {len(corpus.terms):,}. Start from a model of the same size."
-        )
-    unnamed = start.terms == tuple(map(str, range(len(start.terms))))
-    for theirs, ours in zip(start.terms, corpus.terms, strict=True):
-        if theirs != ours and not unnamed:
-            raise InputError(
-                f"The start has the term {theirs!r} where the counts have {ours!r}. Give both the "
-                "same terms in the same order."
-            )
-    return _expected_counts(start, corpus.lengths.sum())
-
-
-def anchor_counts(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array:
-    """The expected counts (K x V) of an Anchor-Bayes fit.
-
-    A start needs only to find every topic, so a large corpus gives a sample of its documents.
-    """
-    words, sample = counts.data.sum(), counts
-    if (share := max(START_WORDS, START_WORDS_A_TOPIC * n_topics) / words) < 1:
-        sample = counts[rng.random(counts.shape[0]) < max(share, START_DOCUMENTS / counts.shape[0])]
-    alpha, seed = min(ALPHA, FIRST_CONCENTRATION / n_topics), int(rng.integers(2**32))
-    fit = fit_anchors(Corpus(sample), n_topics, alpha=alpha, seed=seed)
-    return _expected_counts(fit.model, words)
-
-
-def _expected_counts(model: Factorization, words: int) -> Array:
-    """How often each topic would produce each term. One with no share still has its shape."""
-    return model.topics * np.maximum(words * model.shares.mean(axis=0), 1e-9)[:, None]
-
-
 class Request:
     """What either sampler is asked for, once checked. It holds no labels, as a cluster gets it."""
 
@@ -89,8 +46,11 @@ class Request:
         self.counts, self.topics, self.alpha, self.eta = corpus.counts, int(topics), alpha, eta
         self.draws, self.seed = int(draws), int(seed)
         self.learns = is_learnt(alpha) or is_learnt(eta)
-        self.start = checked_start(start, corpus, topics, alpha)
+        self.start = _checked_start(start, corpus, topics, alpha)
         self._start_was_named = start not in (None, RANDOM)
+
+    def rng(self, index: int) -> np.random.Generator:
+        return task_rng(self.seed, index, Stream.FIT)
 
     def posterior(
         self,
@@ -127,6 +87,35 @@ class Request:
         )
 
 
+def run_all(
+    work: Work[Run], count: int, length: int, kept: Finished | None, where: Execution, stage: str
+) -> list[Run]:
+    """The first ``length`` states of runs 0 to ``count - 1``, making only those not ``kept``."""
+    store = {} if kept is None else kept
+    runs = [(store.get(index) or ())[:length] for index in range(count)]
+
+    def keep(index: int, run: Run) -> None:
+        store[index] = runs[index] = run
+
+    complete([len(run) == length for run in runs], work, keep, where, stage)
+    return runs
+
+
+def require_task_count(count: int, what: str = "draws or restarts") -> None:
+    if count > MOST_TASKS:
+        raise InputError(
+            f"A run keeps at most {MOST_TASKS:,} {what}, not {count:,}. Ask for fewer."
+        )
+
+
+def require_draws(draws: int, seed: int, fits: int, what: str = "fits") -> None:
+    require_count("The number of draws", draws)
+    require_count(f"The number of {what}", fits)
+    require_task_count(draws)
+    require_task_count(fits, what)
+    require_count("The seed", seed, least=0)
+
+
 def require_model(corpus: Corpus, n_topics: int, alpha: Alpha, eta: Eta) -> None:
     if not isinstance(corpus, Corpus):
         raise InputError(
@@ -137,6 +126,49 @@ def require_model(corpus: Corpus, n_topics: int, alpha: Alpha, eta: Eta) -> None
     if n_topics > MOST_TOPICS:
         raise InputError(f"At most {MOST_TOPICS:,} topics can be fitted, not {n_topics:,}.")
     require_priors(alpha, eta, n_topics)
+
+
+def _checked_start(start: Start, corpus: Corpus, topics: int, alpha: Alpha) -> Array | str | None:
+    """A model's expected counts (K x V), ``ANCHORS``, or None for a random start.
+
+    A learnt alpha gets anchors by default, since from a random start it can lose a whole topic.
+    """
+    if start is None or (isinstance(start, str) and start in (ANCHORS, RANDOM)):
+        return ANCHORS if start == ANCHORS or (start is None and is_learnt(alpha)) else None
+    if not isinstance(start, Factorization):
+        given = repr(start) if isinstance(start, str) else f"a {type(start).__name__}"
+        raise InputError(f"start must be a Factorization, {ANCHORS!r} or {RANDOM!r}, not {given}.")
+    if start.topics.shape != (topics, len(corpus.terms)):
+        raise InputError(
+            f"The start has {len(start.topics)} topics and {len(start.terms):,} terms, but the fit "
+            f"has {topics} and {len(corpus.terms):,}. Start from a model of the same size."
+        )
+    unnamed = start.terms == tuple(map(str, range(len(start.terms))))
+    for theirs, ours in zip(start.terms, corpus.terms, strict=True):
+        if theirs != ours and not unnamed:
+            raise InputError(
+                f"The start has the term {theirs!r} where the counts have {ours!r}. Give both the "
+                "same terms in the same order."
+            )
+    return _expected_counts(start, corpus.lengths.sum())
+
+
+def anchor_counts(counts: sparse.csr_array, n_topics: int, rng: np.random.Generator) -> Array:
+    """The expected counts (K x V) of an Anchor-Bayes fit.
+
+    A start needs only to find every topic, so a large corpus gives a sample of its documents.
+    """
+    words, sample = counts.data.sum(), counts
+    if (share := max(START_WORDS, START_WORDS_A_TOPIC * n_topics) / words) < 1:
+        sample = counts[rng.random(counts.shape[0]) < max(share, START_DOCUMENTS / counts.shape[0])]
+    alpha, seed = min(ALPHA, FIRST_CONCENTRATION / n_topics), int(rng.integers(2**32))
+    fit = fit_anchors(Corpus(sample), n_topics, alpha=alpha, seed=seed)
+    return _expected_counts(fit.model, words)
+
+
+def _expected_counts(model: Factorization, words: int) -> Array:
+    """How often each topic would produce each term. One with no share still has its shape."""
+    return model.topics * np.maximum(words * model.shares.mean(axis=0), 1e-9)[:, None]
 
 
 def repetition_warnings(corpus: Corpus, n_topics: int) -> tuple[str, ...]:
@@ -157,32 +189,3 @@ def repetition_warnings(corpus: Corpus, n_topics: int) -> tuple[str, ...]:
         "in a regression."
     )
     return (Caution(fact, "Remove them if they are copies."),)
-
-
-def require_task_count(count: int, what: str = "draws or restarts") -> None:
-    if count > MOST_TASKS:
-        raise InputError(
-            f"A run keeps at most {MOST_TASKS:,} {what}, not {count:,}. Ask for fewer."
-        )
-
-
-def require_draws(draws: int, seed: int, fits: int, what: str = "fits") -> None:
-    require_count("The number of draws", draws)
-    require_count(f"The number of {what}", fits)
-    require_task_count(draws)
-    require_task_count(fits, what)
-    require_count("The seed", seed, least=0)
-
-
-def run_all(
-    work: Work[Run], count: int, length: int, kept: Finished | None, where: Execution, stage: str
-) -> list[Run]:
-    """The first ``length`` states of runs 0 to ``count - 1``, making only those not ``kept``."""
-    store = {} if kept is None else kept
-    runs = [(store.get(index) or ())[:length] for index in range(count)]
-
-    def keep(index: int, run: Run) -> None:
-        store[index] = runs[index] = run
-
-    complete([len(run) == length for run in runs], work, keep, where, stage)
-    return runs

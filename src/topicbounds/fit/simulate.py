@@ -32,6 +32,35 @@ def draw_counts(
     return _in_blocks(draw, lengths, topics.shape[1])
 
 
+def draw_bursts(
+    shares: Array, topics: Array, lengths: Array, burstiness: Array, rng: np.random.Generator
+) -> sparse.csr_array:
+    """The same, but one of two words of row d repeats the other with chance ``burstiness[d]``.
+
+    This is Polya's urn: each word is fresh, or else a copy of an earlier one.
+    """
+
+    def draw(rows: slice) -> sparse.csr_array:
+        own, concentrations = lengths[rows], 1 / np.maximum(burstiness[rows], 1e-12) - 1
+        owners, tokens = np.arange(len(own)).repeat(own), np.arange(own.sum())
+        earlier = tokens - (np.cumsum(own) - own)[owners]
+        picks = rng.random(len(tokens)) * (earlier + concentrations[owners])
+        copied = tokens - 1 - np.minimum(picks, earlier).astype(int)
+        sources = np.where(picks < earlier, copied, tokens)
+        while (sources != (first := sources[sources])).any():
+            sources = first
+        fresh = sources == tokens
+        uses = rng.multinomial(np.bincount(owners, fresh).astype(int), normalize_rows(shares[rows]))
+        counts = _draw_block(uses, topics, rng)
+        # Within a document, the fresh words take the bursts' sizes in a random order.
+        order = np.argsort(owners[fresh] + rng.random(int(fresh.sum())) / 2)
+        sizes = np.bincount(sources, minlength=len(tokens))[fresh][order]
+        counts.data = np.add.reduceat(sizes, np.cumsum(counts.data) - counts.data).astype(np.int32)
+        return counts
+
+    return _in_blocks(draw, lengths, topics.shape[1])
+
+
 def _in_blocks(draw: Callable[[slice], Any], lengths: Array, terms: int) -> sparse.csr_array:
     """Draw the documents of about ``BLOCK_TOKENS`` words at a time, and stack them.
 
@@ -57,39 +86,6 @@ def _draw_block(uses: Array, topics: Array, rng: np.random.Generator) -> sparse.
     columns = np.concatenate([terms.repeat(n) for n in rng.multinomial(uses.sum(axis=0), topics)])
     tokens = (np.ones(len(rows), dtype=np.int32), (rows, columns))
     return sparse.csr_array(tokens, shape=(len(documents), len(terms)))
-
-
-def draw_bursts(
-    shares: Array, topics: Array, lengths: Array, burstiness: Array, rng: np.random.Generator
-) -> sparse.csr_array:
-    """The same, but one of two words of row d repeats the other with chance ``burstiness[d]``.
-
-    This is Polya's urn: each word is fresh, or else a copy of an earlier one.
-    """
-
-    def draw(rows: slice) -> sparse.csr_array:
-        return _bursty_block(shares[rows], lengths[rows], burstiness[rows], topics, rng)
-
-    return _in_blocks(draw, lengths, topics.shape[1])
-
-
-def _bursty_block(
-    shares: Array, lengths: Array, burstiness: Array, topics: Array, rng: np.random.Generator
-) -> sparse.csr_array:
-    owners, tokens = np.arange(len(lengths)).repeat(lengths), np.arange(lengths.sum())
-    earlier = tokens - (np.cumsum(lengths) - lengths)[owners]
-    picks = rng.random(len(tokens)) * (earlier + (1 / np.maximum(burstiness, 1e-12) - 1)[owners])
-    sources = np.where(picks < earlier, tokens - 1 - np.minimum(picks, earlier).astype(int), tokens)
-    while (sources != (first := sources[sources])).any():
-        sources = first
-    fresh = sources == tokens
-    uses = rng.multinomial(np.bincount(owners, fresh).astype(int), normalize_rows(shares))
-    counts = _draw_block(uses, topics, rng)
-    # Within a document, the fresh words take the bursts' sizes in a random order.
-    order = np.argsort(owners[fresh] + rng.random(int(fresh.sum())) / 2)
-    sizes = np.bincount(sources, minlength=len(tokens))[fresh][order]
-    counts.data = np.add.reduceat(sizes, np.cumsum(counts.data) - counts.data).astype(np.int32)
-    return counts
 
 
 def simulate_corpus(

@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 
 from topicbounds.core import parallel
 from topicbounds.core.arrays import normalize_rows
-from topicbounds.fit.anchors.gram import Gram, balance, spectrum, topic_cooccurrence
+from topicbounds.fit.anchors.gram import Gram, spectrum, topic_cooccurrence
 from topicbounds.fit.anchors.recovery import EXACT, find_corners, recover_kl, recover_l2
 from topicbounds.fit.em import Assignment, fold_in
 from topicbounds.fit.evaluation import coherence, completion_perplexity
@@ -19,6 +19,14 @@ from topicbounds.kernels.simd import padded
 
 NONE = np.array([], dtype=np.int64)
 SEEDS = st.integers(0, 10_000)
+
+
+class ExactGram:
+    def __init__(self, matrix):
+        self.matrix, self.balance = matrix, (matrix.sum(axis=1) + 1 / len(matrix)) ** -0.5
+
+    def __matmul__(self, other):
+        return self.matrix @ other
 
 
 def small_counts(seed):
@@ -60,13 +68,13 @@ def test_the_exact_gram_matrix_gives_back_the_topics_and_r(way, size, terms):
     r = shares.T @ shares / 200
     gram = topics.T @ r @ topics
     p = gram.sum(axis=1)
-    points = (spectrum(gram, p, size, rng)[1] if way == "low-rank" else gram) / p[:, None]
+    points = (spectrum(ExactGram(gram), size, rng)[1] if way == "low-rank" else gram) / p[:, None]
     assert sorted(find_corners(points, terms, size, NONE)) == sorted(anchors)
     hull = points[anchors]
     posteriors = recover_kl(points, hull)[0] if way == "kl" else recover_l2(points, hull, EXACT)
     recovered = normalize_rows(posteriors.T * p)
     assert np.abs(recovered - topics).max() < 1e-6
-    assert np.abs(topic_cooccurrence(gram, p, recovered) - r).max() < 1e-6
+    assert np.abs(topic_cooccurrence(ExactGram(gram), recovered) - r).max() < 1e-6
 
 
 @given(SEEDS, st.integers(1, 7))
@@ -153,8 +161,8 @@ def test_folding_in_reaches_the_fixed_point_of_plain_rounds(size, monkeypatch):
 def test_r_is_valid_and_no_worse_than_other_valid_matrices(seed):
     rng = np.random.default_rng(seed)
     gram, topics = Gram(small_counts(seed)), rng.dirichlet(np.ones(7), 3)
-    r = topic_cooccurrence(gram, gram.probabilities, topics)
-    scale = np.outer(*[balance(gram.probabilities)] * 2)
+    r = topic_cooccurrence(gram, topics)
+    scale = np.outer(*[gram.balance] * 2)
 
     def misfit(matrix):
         return np.linalg.norm(scale * (gram @ np.eye(7) - topics.T @ matrix @ topics))

@@ -17,7 +17,7 @@ from topicbounds.core.errors import InputError, listing, require_count, require_
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Execution, Progress, Stream, complete, no_progress, task_rng
 from topicbounds.fit.anchors.estimator import AnchorFit, fit_anchors
-from topicbounds.fit.anchors.gram import Gram, embed, spectrum
+from topicbounds.fit.anchors.gram import Gram, Words, spectrum
 from topicbounds.fit.anchors.recovery import find_corners, recover_l2
 from topicbounds.fit.simulate import draw_counts
 
@@ -126,7 +126,7 @@ def _outside(
 ) -> pd.DataFrame | None:
     """The distance from the hull of each term above the floor, or None without K anchors."""
     gram, n_topics, terms = Gram(counts), len(fit.anchors), fit.model.terms
-    words = embed(gram, spectrum(gram, gram.probabilities, n_topics, rng)[1])
+    words = Words(gram, spectrum(gram, n_topics, rng)[1])
     supplied = [terms.index(name) for name in fit.anchors[: fit.supplied]]
     count = words.reaching(fit.floor)
     if count <= n_topics or not gram.document_frequencies[supplied].all():

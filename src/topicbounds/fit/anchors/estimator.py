@@ -19,7 +19,7 @@ from topicbounds.core.errors import InputError, listing, require_choice, require
 from topicbounds.core.labels import require_distinct
 from topicbounds.core.model import Factorization
 from topicbounds.core.parallel import Stream, task_rng
-from topicbounds.fit.anchors.gram import Gram, Words, embed, spectrum, topic_cooccurrence
+from topicbounds.fit.anchors.gram import Gram, Words, spectrum, topic_cooccurrence
 from topicbounds.fit.anchors.recovery import EXACT, ROUGH, find_corners, recover_kl, recover_l2
 from topicbounds.fit.em import MOST_STEPS, anchored_topics, fold_in, refine
 from topicbounds.fit.evaluation import completion_log_likelihoods, trial_halves
@@ -65,7 +65,7 @@ class AnchorFit:
     @cached_property
     def cooccurrence(self) -> Array:
         """R (K x K), the probability that two words of a document have these topics."""
-        return topic_cooccurrence(self._gram, self._gram.probabilities, self.model.topics)
+        return topic_cooccurrence(self._gram, self.model.topics)
 
     def shares_for(self, corpus: Corpus) -> Factorization:
         """The shares (documents x K) of a new ``corpus`` under these topics.
@@ -113,7 +113,16 @@ def fit_anchors(
     Returns the model, with shares (D x K) and topics (K x V), its anchors, and any warnings.
     """
     corpus.require_room_for(topics)
-    _check_options(method, recovery, floor, steps, alpha, seed)
+    require_choice("method", method, METHODS)
+    require_choice("recovery", recovery, RECOVERIES)
+    if recovery == "kl" and method != "gram":
+        raise InputError("KL recovery needs rows of probabilities. Choose the gram method with it.")
+    if floor is not None:
+        require_count("The document floor", floor)
+    if steps is not None:
+        require_count("The number of EM steps", steps, 0)
+    require_prior_size("alpha", alpha)
+    require_count("The seed", seed, 0)
     if corpus.lengths.max() < 2:
         raise InputError(
             "Every document has one word, and anchors are found from words that occur together. "
@@ -123,13 +132,13 @@ def fit_anchors(
     supplied = _supplied_terms(anchors, corpus, gram, topics)
     refined = method == "low-rank" if steps is None else steps > 0
     rough = refined and gram.tokens > AMPLE_WORDS * topics
-    eigenvalues, rows = spectrum(gram, gram.probabilities, topics, rng, rough)
-    words = embed(gram, rows if method == "low-rank" else None)
+    eigenvalues, rows = spectrum(gram, topics, rng, rough)
+    words = Words(gram, rows if method == "low-rank" else None)
     fixed, halves = words.rows_of(supplied), trial_halves(corpus.counts, topics, rng)
     if floor is None:
-        floor = choose_floor(halves, words, topics, fixed, alpha)
+        floor = _choose_floor(halves, words, topics, fixed, alpha)
         floor = max(floor // LOWER_BEFORE_EM, min(floor, RARE_ANCHOR)) if refined else floor
-    corners = require_corners(words, floor, topics, fixed)
+    corners = _require_corners(words, floor, topics, fixed)
     if recovery == "kl":
         mixtures, unconverged = recover_kl(words.points, words.points[corners])
     else:
@@ -167,7 +176,7 @@ def rough_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Generat
     if len(np.unique(counts[counts.sum(axis=1) > 1].indices[:1_000_000])) < 2 * n_topics:
         return None
     gram = Gram(counts)
-    words = embed(gram, spectrum(gram, gram.probabilities, n_topics, rng)[1])
+    words = Words(gram, spectrum(gram, n_topics, rng)[1])
     candidates = min(CANDIDATES * n_topics, words.reaching(LOWEST_FLOOR))
     if (corners := find_corners(words.points, candidates, n_topics, np.empty(0, int))) is None:
         return None
@@ -175,7 +184,32 @@ def rough_topics(counts: sparse.csr_array, n_topics: int, rng: np.random.Generat
     return normalize_rows(words.expected_counts(mixtures).T + ETA)
 
 
-def require_corners(words: Words, floor: int, n_topics: int, fixed: Array) -> Array:
+def _choose_floor(halves: Halves, words: Words, n_topics: int, fixed: Array, alpha: float) -> int:
+    """The floor whose topics best complete the documents, in their commonest words.
+
+    Each floor tried admits twice as many words as the last, until two in a row do worse.
+    """
+    common = slice(max(CANDIDATES * n_topics, 1_000))
+    seen, unseen = (half[:, words.terms[common]] for half in halves)
+    sizes = 4 * n_topics * 2 ** np.arange(24)
+    sizes = np.where(1.5 * sizes < len(words.terms), sizes, len(words.terms))
+    floors = np.maximum(words.document_frequencies[sizes - 1], LOWEST_FLOOR)
+    scores: dict[int, float] = {}
+    best = LOWEST_FLOOR
+    for floor in sorted(set(floors.tolist()), reverse=True):
+        corners = find_corners(words.points, words.reaching(floor), n_topics, fixed)
+        if corners is None:
+            continue
+        mixtures = recover_l2(words.points[common], words.points[corners])
+        topics = normalize_rows(mixtures.T * words.probabilities[common] + ETA / words.gram.tokens)
+        scores[floor] = completion_log_likelihoods(topics, alpha, seen, unseen).sum()
+        best = max(scores, key=scores.__getitem__)
+        if sum(lower < best for lower in scores) == PATIENCE:
+            break
+    return best
+
+
+def _require_corners(words: Words, floor: int, n_topics: int, fixed: Array) -> Array:
     candidates = words.reaching(floor)
     corners = find_corners(words.points, candidates, n_topics, fixed)
     if corners is not None:
@@ -201,21 +235,6 @@ def _best_score(topics: Array, alpha: float, halves: Halves) -> float:
             break
         best = score
     return best
-
-
-def _check_options(
-    method: str, recovery: str, floor: int | None, steps: int | None, alpha: float, seed: int
-) -> None:
-    require_choice("method", method, METHODS)
-    require_choice("recovery", recovery, RECOVERIES)
-    if recovery == "kl" and method != "gram":
-        raise InputError("KL recovery needs rows of probabilities. Choose the gram method with it.")
-    if floor is not None:
-        require_count("The document floor", floor)
-    if steps is not None:
-        require_count("The number of EM steps", steps, 0)
-    require_prior_size("alpha", alpha)
-    require_count("The seed", seed, 0)
 
 
 def _supplied_terms(
@@ -252,32 +271,3 @@ def _data_warnings(corpus: Corpus, gram: Gram, eigenvalues: Array, anchors: Arra
             f"These anchors are in fewer than {RARE_ANCHOR} documents, so their topics rest on "
             f"little: {listing(rare)}."
         )
-
-
-def choose_floor(halves: Halves, words: Words, n_topics: int, fixed: Array, alpha: float) -> int:
-    """The floor whose topics best complete the documents, in their commonest words.
-
-    Each floor tried admits twice as many words as the last, until two in a row do worse.
-    """
-    common = slice(max(CANDIDATES * n_topics, 1_000))
-    seen, unseen = (half[:, words.terms[common]] for half in halves)
-    scores: dict[int, float] = {}
-    best = LOWEST_FLOOR
-    for floor in _ladder(words, n_topics):
-        corners = find_corners(words.points, words.reaching(floor), n_topics, fixed)
-        if corners is None:
-            continue
-        mixtures = recover_l2(words.points[common], words.points[corners])
-        topics = normalize_rows(mixtures.T * words.probabilities[common] + ETA / words.gram.tokens)
-        scores[floor] = completion_log_likelihoods(topics, alpha, seen, unseen).sum()
-        best = max(scores, key=scores.__getitem__)
-        if sum(lower < best for lower in scores) == PATIENCE:
-            break
-    return best
-
-
-def _ladder(words: Words, n_topics: int) -> list[int]:
-    sizes = 4 * n_topics * 2 ** np.arange(24)
-    sizes = np.where(1.5 * sizes < len(words.terms), sizes, len(words.terms))
-    floors = np.maximum(words.document_frequencies[sizes - 1], LOWEST_FLOOR)
-    return sorted(set(floors.tolist()), reverse=True)

@@ -6,7 +6,6 @@ are points in a simplex whose corners are the anchors. They are taken in its top
 found by subspace iteration (Halko, Martinsson and Tropp, 2011).
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -38,6 +37,8 @@ class Gram:
         self._weights = (lengths > 1) / (np.maximum(lengths - 1, 1) * self.tokens)
         by_term = counts.T @ np.column_stack([self._weights, (lengths > 1) / self.tokens])
         self._diagonal, self.probabilities = by_term.T
+        # Scales that give common words about equal noise, without magnifying the rare ones.
+        self.balance = (self.probabilities + self.probabilities.mean()) ** -0.5
         holding = partial(np.bincount, minlength=counts.shape[1])
         self.document_frequencies = holding(counts.indices) - holding(counts[lengths == 1].indices)
         self._effective_documents = self.tokens**2 / (paired @ paired)
@@ -52,6 +53,11 @@ class Gram:
 
     def dense(self, terms: Array) -> Array:
         """The rows and columns of these terms."""
+        if len(terms) > LARGEST_DENSE_VOCABULARY:
+            raise InputError(
+                f"The gram method holds a terms x terms matrix and takes at most "
+                f"{LARGEST_DENSE_VOCABULARY:,} terms, not {len(terms):,}. Use the low-rank method."
+            )
         counts = self._counts[:, terms]
         weighted = sparse.csr_array(counts.T * self._weights)
         matrix = np.empty((len(terms), len(terms)))
@@ -65,25 +71,25 @@ class Gram:
 
         This is the Marchenko-Pastur edge, less the mean that the unbiased estimate removes.
         """
-        variances = self._diagonal * balance(self.probabilities) ** 2
+        variances = self._diagonal * self.balance**2
         documents = self._effective_documents
         return float(2 * np.sqrt(variances @ variances / documents) + variances.sum() / documents)
 
 
-def balance(probabilities: Array) -> Array:
-    """Scales that give common words about equal noise, without magnifying the rare ones."""
-    return (probabilities + probabilities.mean()) ** -0.5
-
-
-@dataclass(frozen=True)
 class Words:
-    """The terms that occur beside another word, those in the most documents first."""
+    """The terms that occur beside another word, those in the most documents first.
 
-    terms: Array  # their columns in the counts
-    document_frequencies: Array
-    probabilities: Array
-    points: Array  # a row a term
-    gram: Gram
+    A term's point is its row over its probability. Without ``rows``, it is the Gram matrix's own.
+    """
+
+    def __init__(self, gram: Gram, rows: Array | None) -> None:
+        frequencies = gram.document_frequencies
+        terms = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies)]
+        self.gram, self.terms = gram, terms  # their columns in the counts
+        self.document_frequencies = frequencies[terms]
+        self.probabilities = gram.probabilities[terms]
+        self.points = gram.dense(terms) if rows is None else rows[terms]
+        self.points /= self.probabilities[:, None]
 
     def expected_counts(self, mixtures: Array) -> Array:
         """Bayes' rule, unnormalised: every term's count times P(topic | term), as V x K."""
@@ -100,18 +106,14 @@ class Words:
 
 
 def spectrum(
-    gram: Gram | Array,
-    probabilities: Array,
-    n_topics: int,
-    rng: np.random.Generator,
-    rough: bool = False,
+    gram: Gram, n_topics: int, rng: np.random.Generator, rough: bool = False
 ) -> tuple[Array, Array]:
     """The top K eigenvalues of the balanced Gram matrix, and its rows in their eigenvectors.
 
     Each coordinate is divided by the root of its eigenvalue, which about evens out their noise.
     ``rough`` ones take half the time, and are as good a start for EM.
     """
-    scale = balance(probabilities)[:, None]
+    scale = gram.balance[:, None]
     columns, iterations = (padded_width(n_topics + 12), 2) if rough else (n_topics + 20, 3)
     image = scale * (gram @ (scale * rng.standard_normal((len(scale), columns))))
     for _ in range(iterations):
@@ -131,27 +133,13 @@ def _orthonormal(columns: Array) -> Array:
     return qr(columns, mode="economic", check_finite=False)[0]
 
 
-def embed(gram: Gram, rows: Array | None) -> Words:
-    """Divide each word's row by its probability. Without ``rows``, use the Gram matrix's own."""
-    frequencies = gram.document_frequencies
-    terms = np.argsort(-frequencies, kind="stable")[: np.count_nonzero(frequencies)]
-    if rows is None and len(terms) > LARGEST_DENSE_VOCABULARY:
-        raise InputError(
-            f"The gram method holds a terms x terms matrix and takes at most "
-            f"{LARGEST_DENSE_VOCABULARY:,} terms, not {len(terms):,}. Use the low-rank method."
-        )
-    points = gram.dense(terms) if rows is None else rows[terms]
-    points /= gram.probabilities[terms, None]
-    return Words(terms, frequencies[terms], gram.probabilities[terms], points, gram)
-
-
-def topic_cooccurrence(gram: Gram | Array, probabilities: Array, topics: Array) -> Array:
+def topic_cooccurrence(gram: Gram, topics: Array) -> Array:
     """The valid R that brings ``topics.T @ R @ topics`` closest to the balanced Gram matrix.
 
     Valid means symmetric, non-negative, positive semidefinite and summing to one. The plain least
     squares estimate is seldom so on real text; this is ADMM from it, with a copy for each cone.
     """
-    weighted = topics * balance(probabilities) ** 2
+    weighted = topics * gram.balance**2
     values, basis = np.linalg.eigh(weighted @ topics.T)
     values = np.maximum(values, 1e-8 * values[-1])
     curvature, penalty = np.outer(values, values), np.median(values) ** 2

@@ -16,7 +16,7 @@ from scipy import sparse
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_count, require_fraction
 from topicbounds.core.memory import require_memory
-from topicbounds.core.parallel import Execution, Progress, Report, Stream, no_progress, task_rng
+from topicbounds.core.parallel import Execution, Progress, Report, no_progress
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.priors import Alpha, Eta, Priors, is_learnt, with_default_priors
 from topicbounds.fit.runs import (
@@ -105,7 +105,7 @@ def _fit(
 ) -> Run:
     """One fit, from its start to its Dirichlet parameters."""
     counts, n_topics, start = request.counts, request.topics, request.start
-    rng = task_rng(request.seed, index, Stream.FIT)
+    rng = request.rng(index)
     priors = Priors.first(request.alpha, request.eta, n_topics)
     updates = Updates(blocks, priors, threads, is_learnt(request.alpha), is_learnt(request.eta))
     even = priors.alpha + counts.sum(axis=1, dtype=np.float64)[:, None] / n_topics
@@ -116,58 +116,16 @@ def _fit(
         updates.local_step(state)  # a sweep from even shares would blur the topics
     if steps := options["online_steps"]:
         size = options["batch_size"] or len(even)
-        diagnostics = step_online(updates, counts, state, steps, size, rng, report)
+        diagnostics = _step_online(updates, counts, state, steps, size, rng, report)
     else:
         tolerance, limit = options["tolerance"], options["max_iterations"]
         soft = min(WARM_UP, limit // 2) if start is None else 0
-        state, priors, diagnostics = ascend(updates, state, tolerance, soft, limit, report)
+        state, priors, diagnostics = _ascend(updates, state, tolerance, soft, limit, report)
     diagnostics |= priors.as_diagnostics() if request.learns else {}
     return (DirichletFit(state.documents, np.ascontiguousarray(state.terms.T), index, diagnostics),)
 
 
-def _judge(
-    fits: Sequence[DirichletFit], options: dict[str, Any]
-) -> tuple[dict[str, float], tuple[str, ...]]:
-    """The diagnostics of them all, and a warning if any has not converged."""
-    bounds = [fit.diagnostics["bound"] for fit in fits]
-    summary = {
-        "fits": float(len(fits)),
-        "unconverged_fits": sum(1 - fit.diagnostics["converged"] for fit in fits),
-        "relative_change": max(fit.diagnostics["relative_change"] for fit in fits),
-        "iterations": max(fit.diagnostics["iterations"] for fit in fits),
-        "best_bound": max(bounds),
-        "worst_bound": min(bounds),
-    }
-    if not summary["unconverged_fits"]:
-        return summary, ()
-    which = f"{summary['unconverged_fits']:.0f} of {len(fits)} variational fits"
-    figure = f"the bound by up to {summary['relative_change']:.1e} of itself"
-    risk = "An unconverged fit tends to give too wide a range."
-    if steps := options["online_steps"]:
-        fact = (
-            f"{which} stopped after {steps:,} online step{'s' * (steps > 1)}, not at convergence: "
-            f"one more iteration would change {figure}. {risk}"
-        )
-        return summary, (Caution(fact, "Leave out the online steps to converge."),)
-    fact = (
-        f"{which} had not converged after {options['max_iterations']:,} iterations: the last round "
-        f"of iterations changed {figure}, and two in a row must change it by less than "
-        f"{options['tolerance']:g}. {risk}"
-    )
-    return summary, (Caution(fact, "Allow more iterations."),)
-
-
-def _require_room(corpus: Corpus, n_topics: int, fits: int, workers: int) -> None:
-    documents, terms = corpus.counts.shape
-    kept, working = fits * (documents + terms), min(fits, workers) * (2 * documents + 8 * terms)
-    require_memory(
-        8.0 * n_topics * (kept + working) + 12.0 * corpus.counts.nnz,
-        f"{fits:,} fits of {n_topics} topics to {documents:,} documents and {terms:,} terms",
-        "Ask for fewer fits, topics or workers.",
-    )
-
-
-def ascend(
+def _ascend(
     updates: Updates, state: State, tolerance: float, soft: int, limit: int, report: Report
 ) -> tuple[State, Priors, dict[str, float]]:
     """Sweep with Nesterov's momentum until whole rounds leave the bound within the tolerance.
@@ -206,7 +164,7 @@ def ascend(
     return best, updates.priors, _diagnostics(bound, change, done, quiet == QUIET_ROUNDS)
 
 
-def step_online(
+def _step_online(
     updates: Updates,
     counts: sparse.csr_array,
     state: State,
@@ -252,3 +210,45 @@ def _fraction_converged(change: float, tolerance: float) -> float:
     """A guide to the time left: each further digit of the bound takes longer than the last."""
     digits = math.log(min(max(change, tolerance), 1.0)) / math.log(tolerance)
     return WARM_UP_SHARE + (0.9 - WARM_UP_SHARE) * digits**3
+
+
+def _judge(
+    fits: Sequence[DirichletFit], options: dict[str, Any]
+) -> tuple[dict[str, float], tuple[str, ...]]:
+    """The diagnostics of them all, and a warning if any has not converged."""
+    bounds = [fit.diagnostics["bound"] for fit in fits]
+    summary = {
+        "fits": float(len(fits)),
+        "unconverged_fits": sum(1 - fit.diagnostics["converged"] for fit in fits),
+        "relative_change": max(fit.diagnostics["relative_change"] for fit in fits),
+        "iterations": max(fit.diagnostics["iterations"] for fit in fits),
+        "best_bound": max(bounds),
+        "worst_bound": min(bounds),
+    }
+    if not summary["unconverged_fits"]:
+        return summary, ()
+    which = f"{summary['unconverged_fits']:.0f} of {len(fits)} variational fits"
+    figure = f"the bound by up to {summary['relative_change']:.1e} of itself"
+    risk = "An unconverged fit tends to give too wide a range."
+    if steps := options["online_steps"]:
+        fact = (
+            f"{which} stopped after {steps:,} online step{'s' * (steps > 1)}, not at convergence: "
+            f"one more iteration would change {figure}. {risk}"
+        )
+        return summary, (Caution(fact, "Leave out the online steps to converge."),)
+    fact = (
+        f"{which} had not converged after {options['max_iterations']:,} iterations: the last round "
+        f"of iterations changed {figure}, and two in a row must change it by less than "
+        f"{options['tolerance']:g}. {risk}"
+    )
+    return summary, (Caution(fact, "Allow more iterations."),)
+
+
+def _require_room(corpus: Corpus, n_topics: int, fits: int, workers: int) -> None:
+    documents, terms = corpus.counts.shape
+    kept, working = fits * (documents + terms), min(fits, workers) * (2 * documents + 8 * terms)
+    require_memory(
+        8.0 * n_topics * (kept + working) + 12.0 * corpus.counts.nnz,
+        f"{fits:,} fits of {n_topics} topics to {documents:,} documents and {terms:,} terms",
+        "Ask for fewer fits, topics or workers.",
+    )

@@ -1,10 +1,10 @@
 """The coordinate updates of variational Bayes for LDA, by blocks, and the bound that they raise.
 
-With R = counts / (document_weights @ term_weights.T), a block's document sums are
-R @ term_weights and its term sums R.T @ document_weights. Weights times sums are expected counts.
-
 They are those of Blei, Ng and Jordan (2003), "Latent Dirichlet allocation", sections 5.2 and 5.4:
 ``documents`` is their gamma, and ``terms`` the transpose of their lambda.
+
+With R = counts / (document_weights @ term_weights.T), a block's document sums are
+R @ term_weights and its term sums R.T @ document_weights. Weights times sums are expected counts.
 """
 
 import math
@@ -17,12 +17,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, gammaln
+from scipy.special import digamma
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import checkpoint, row_blocks, run_tasks
 from topicbounds.fit.evaluation import log_likelihoods
-from topicbounds.fit.priors import Priors, concentration
+from topicbounds.fit.priors import Priors, log_marginal
 from topicbounds.kernels.minka import update_alpha, update_eta
 from topicbounds.kernels.simd import layout_of, padded, padded_width, padded_zeros
 from topicbounds.kernels.variational import (
@@ -132,7 +132,7 @@ class Updates:
             checkpoint()
             now, parameters = current.documents[block.rows], previous.documents[block.rows]
             extrapolate(now.ravel(), parameters.ravel(), momentum, alpha.min())
-            weights = _document_weights(parameters, soft=soft)
+            weights = padded(parameters) if soft else _weights(parameters)
             document_sums, term_sums = block.sums(weights, term_weights)
             fill_parameters(weights, document_sums, alpha, parameters)
             return term_sums
@@ -163,7 +163,7 @@ class Updates:
         def update(block: Block) -> Array:
             parameters = state.documents[block.rows]
             block.converge(parameters, term_weights, self.priors.alpha)
-            return block.sums(_document_weights(parameters), term_weights)[1]
+            return block.sums(_weights(parameters), term_weights)[1]
 
         n_topics = len(self.priors.alpha)
         return term_weights[:, :n_topics].astype(np.float64) * self._sum(update)[:, :n_topics]
@@ -194,10 +194,6 @@ class Updates:
         return reduce(iadd, (result for _, result in made))
 
 
-def _document_weights(parameters: Array, *, soft: bool = False) -> Array:
-    return padded(parameters) if soft else _weights(parameters, 1.0, 0.0)
-
-
 def _term_weights(parameters: Array, *, soft: bool = False) -> Array:
     totals = np.ones(len(parameters)) @ parameters
     if soft:
@@ -206,7 +202,7 @@ def _term_weights(parameters: Array, *, soft: bool = False) -> Array:
     return _weights(parameters, 1 / tame, np.log(tame) - digamma(totals))
 
 
-def _weights(parameters: Array, scales: Array | float, offsets: Array | float) -> Array:
+def _weights(parameters: Array, scales: Array | float = 1.0, offsets: Array | float = 0.0) -> Array:
     rows, n_topics = parameters.shape
     weights = padded_zeros(rows, n_topics)
     columns = np.zeros((2, weights.shape[1]), np.float32)
@@ -217,11 +213,8 @@ def _weights(parameters: Array, scales: Array | float, offsets: Array | float) -
 
 def _logs_and_divergence(parameters: Array, prior: Array) -> tuple[Array, float]:
     """The expected logs of Dirichlet rows, and their divergence from the prior."""
-    totals = parameters.sum(axis=1)
-    logs = digamma(parameters) - digamma(totals)[:, None]
-    entries = (parameters - prior) * logs - gammaln(parameters) + gammaln(prior)
-    rows = gammaln(totals) - gammaln(concentration(prior))
-    return logs, float(entries.sum() + rows.sum())
+    logs = digamma(parameters) - digamma(parameters.sum(axis=1, keepdims=True))
+    return logs, float(((parameters - prior) * logs).sum()) - log_marginal(parameters, prior)
 
 
 def _shifted_exp(logs: Array) -> tuple[Array, Array]:
