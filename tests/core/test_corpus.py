@@ -40,3 +40,8 @@ def test_topics_must_fit():
 def test_things_that_are_not_counts(counts):
     with pytest.raises(InputError):
         Corpus(counts)
+
+
+def test_tokens_listed_one_by_one_do_not_overflow():
+    tokens = np.ones(400, np.uint8), (np.zeros(400, int), np.zeros(400, int))
+    assert Corpus(sparse.coo_array(tokens, (1, 2))).lengths.tolist() == [400]

@@ -125,3 +125,13 @@ def test_row_numbers_that_pandas_saved_are_no_ids_in_a_data_frame_either():
     frame = pd.DataFrame({"Unnamed: 0": [0, 1, 2], "id": [2, 0, 1], "x": list("cab")})
     corpus = Corpus([[1], [2], [3]], documents=list("012"), metadata=frame)
     assert list(corpus.metadata["x"]) == list("abc")
+
+
+def test_an_index_and_a_column_that_pair_differently_are_refused():
+    frame = pd.DataFrame({"rank": [1, 2, 0], "a": [1, 2, 3]}).iloc[[2, 0, 1]]
+    counts = frame[["a"]]
+    for each in (counts, counts - 1):  # the second has an empty document
+        with pytest.raises(InputError, match="index, and other rows of its column 'rank'"):
+            Corpus(each, metadata=frame)
+    assert Corpus(counts, metadata=frame.rename_axis("row")).metadata["a"].tolist() == [3, 1, 2]
+    assert Corpus(counts, metadata=frame, id_column="rank").metadata["a"].tolist() == [2, 3, 1]

@@ -158,7 +158,9 @@ def as_matrix(counts: Any) -> Any:
 
 
 def _numeric(values: Any, labels: Labels) -> Any:
-    if values.dtype.kind in "iuf" and values.dtype != np.float16:
+    # A sparse matrix may list a cell many times, and the sum would overflow a narrow type.
+    narrow = sparse.issparse(values) and values.dtype.itemsize < 4
+    if values.dtype.kind in "iuf" and values.dtype != np.float16 and not narrow:
         return values
     if sparse.issparse(values) or values.dtype.kind in "bf":
         return values.astype(np.float64)

@@ -52,6 +52,13 @@ def indexed(table: pd.DataFrame, id_column: str | None, labels: Labels) -> pd.Da
         in_index = index_ids(table) is not None and set(wanted) <= set(as_texts(table.index))
         if in_index and share_found(wanted, as_texts(ids)) <= 1 / 2:
             ids = table.index.rename(ids.name)
+        elif in_index and len(table) == len(labels.with_dropped):
+            rows = find_ids(wanted, as_texts(table.index))  # in order, if both come from one frame
+            if rows == sorted(rows) and rows != find_ids(wanted, as_texts(ids)):
+                raise InputError(
+                    "The documents' ids match the metadata's index, and other rows of its column "
+                    f"{ids.name!r}. Name that column as the ids, or give the index a name."
+                )
     if names := [x for x in table.index.names if x is not None and x not in table.columns]:
         table = table.reset_index(names)
     return table.set_axis(pd.Index(as_texts(ids), dtype=object, name=ids.name))

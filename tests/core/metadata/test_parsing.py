@@ -49,3 +49,7 @@ def test_the_whole_column_decides_between_day_and_month():
 def test_names():
     cells = [7.0, "007", " e\u0301 ", dt.datetime(1990, 1, 2), None, 2**60]
     assert list(map(as_text, cells)) == ["7", "007", "\u00e9", "1990-01-02", "", str(2**60)]
+
+
+def test_a_power_or_a_footnote_mark_is_no_digit():
+    assert [as_number(x) for x in ("10³", "1990¹", "\uff11\uff12")] == [None, None, 12]

@@ -138,7 +138,7 @@ def in_order(values: pd.Series) -> pd.Series:
         return parsed
     text, parsed = _parsed(values)
     remedy = (
-        "Use numbers, or dates of one length with the year first, such as 1993-11-16 or 1993Q4."
+        "Use numbers, or dates of one layout with the year first, such as 1993-11-16 or 1993Q4."
     )
     if parsed.notna().all():
         require_distinct_numbers(values, remedy)
@@ -179,8 +179,8 @@ def _parsed(values: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 def _out_of_order(text: pd.Series) -> pd.Series:
     """The cells to blame: the few that are unlike the rest, if there are such."""
-    lengths = text.str.len()
-    odd = ~text.str.fullmatch(_SORTS_AS_TIME) | (lengths != lengths.mode()[0])
+    layouts = text.str.replace(r"\d", "0", regex=True)
+    odd = ~text.str.fullmatch(_SORTS_AS_TIME) | (layouts != layouts.mode()[0])
     for test in (is_date, is_number) if odd.any() else ():
         unlike = ~text.map({each: test(each) for each in set(text)}).astype(bool)
         if 0 < unlike.mean() <= 0.5:

@@ -112,6 +112,8 @@ def as_number(cell: object, decimal: str = ".") -> float | None:
         return None
     if _PLAIN[decimal].fullmatch(cell):
         return float(cell.replace(",", "."))
+    if any(each.isdigit() and not each.isdecimal() for each in cell):  # a power or a footnote mark
+        return None
     text = " ".join(unicodedata.normalize("NFKC", cell).replace("\u2212", "-").split())
     if text.endswith("-"):
         text = "-" + text[:-1]
