@@ -21,15 +21,7 @@ from topicbounds.core.memory import require_memory
 from topicbounds.core.parallel import Execution, Progress, Report, checkpoint, no_progress
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
-from topicbounds.fit.priors import (
-    LEARN,
-    Alpha,
-    Eta,
-    Priors,
-    is_learnt,
-    log_marginal,
-    with_default_priors,
-)
+from topicbounds.fit.priors import LEARN, Alpha, Eta, Priors, is_learnt, log_marginal
 from topicbounds.fit.runs import (
     ANCHORS,
     Finished,
@@ -100,15 +92,16 @@ def fit_gibbs(
     require_draws(draws, seed, chains, "chains")
     require_count("burn_in", burn_in, least=0)
     require_count("thin", thin)
-    request = Request(corpus, topics, with_default_priors(alpha, eta), start, draws, seed)
+    schedule = {"burn_in": int(burn_in), "thin": int(thin)}
+    options = {"method": "gibbs", "chains": int(chains), **schedule}
+    request = Request(corpus, topics, (alpha, eta), start, seed, **options)
     count, execution = int(min(chains, draws)), Execution(workers, executor, progress)
-    length, schedule = math.ceil(draws / count), {"burn_in": int(burn_in), "thin": int(thin)}
+    length = math.ceil(draws / count)
     _require_room(corpus, request.topics, count * length, min(count, execution.local_workers))
     work = partial(_run_chain, request, schedule | {"states": length})
     runs = run_all(work, count, length, finished, execution, "Sampling")
     states = [runs[draw % count][draw // count] for draw in range(draws)]
-    options = {"method": "gibbs", "chains": int(chains), **schedule}
-    return request.posterior(corpus, states, options, *_judge(runs))
+    return request.posterior(corpus, states, draws, _judge(runs))
 
 
 class State(NamedTuple):

@@ -18,7 +18,7 @@ FIRST_CONCENTRATION = 10  # caps the sum of the first alpha, which would blur ma
 FIXED_ALPHA, FIXED_ETA = 1.0, 0.1  # for a prior that is neither stated nor learnt
 Alpha: TypeAlias = float | Sequence[float] | Array | Literal["learn"]
 Eta: TypeAlias = float | Literal["learn"]
-Stated: TypeAlias = tuple[Alpha, Eta]
+Stated: TypeAlias = tuple[Alpha | None, Eta | None]
 
 
 class Priors(NamedTuple):
@@ -87,7 +87,9 @@ def dirichlet_like(shares: Array, noise: float = 0.0) -> Array:
     return mean * (1 / np.clip(spread, 1e-3, 0.98) - 1)
 
 
-def with_default_priors(alpha: Alpha | None, eta: Eta | None, can_learn: bool = True) -> Stated:
+def with_default_priors(
+    alpha: Alpha | None, eta: Eta | None, can_learn: bool = True
+) -> tuple[Alpha, Eta]:
     """Alpha is learnt unless it is stated, since a wrong one shrinks every difference between
     documents. Eta is learnt with it; beside a stated alpha it is fixed too."""
     if alpha is None:

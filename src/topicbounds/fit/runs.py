@@ -23,6 +23,7 @@ from topicbounds.fit.priors import (
     as_setting,
     is_learnt,
     require_priors,
+    with_default_priors,
 )
 
 ANCHORS, RANDOM = "anchors", "random"
@@ -33,18 +34,19 @@ MOST_TASKS = 1_000_000  # each is a file
 MANY_REPEATS = 0.1  # of the documents
 Run: TypeAlias = tuple[DirichletFit, ...]  # one variational fit, or the kept states of one chain
 Finished: TypeAlias = MutableMapping[int, Run]
+_Judged: TypeAlias = tuple[dict[str, float], tuple[str, ...]]  # diagnostics and warnings
 
 
 class Request:
     """What either sampler is asked for, once checked. It holds no labels, as a cluster gets it."""
 
     def __init__(
-        self, corpus: Corpus, topics: int, priors: Stated, start: Start, draws: int, seed: int
+        self, corpus: Corpus, topics: int, priors: Stated, start: Start, seed: int, **options: Any
     ) -> None:
-        alpha, eta = priors
+        alpha, eta = with_default_priors(*priors, can_learn=not options.get("online_steps"))
         require_model(corpus, topics, alpha, eta)
         self.counts, self.topics, self.alpha, self.eta = corpus.counts, int(topics), alpha, eta
-        self.draws, self.seed = int(draws), int(seed)
+        self.seed, self.options = int(seed), options  # the sampler's own
         self.learns = is_learnt(alpha) or is_learnt(eta)
         self.start = _checked_start(start, corpus, topics, alpha)
         self._start_was_named = start not in (None, RANDOM)
@@ -53,18 +55,14 @@ class Request:
         return task_rng(self.seed, index, Stream.FIT)
 
     def posterior(
-        self,
-        corpus: Corpus,
-        fits: Sequence[DirichletFit],
-        options: dict[str, Any],
-        diagnostics: dict[str, float],
-        warnings: tuple[str, ...],
+        self, corpus: Corpus, fits: Sequence[DirichletFit], draws: int, judged: _Judged
     ) -> Posterior:
         """With the sampler's own options, diagnostics and warnings, and those that both have."""
+        diagnostics, warnings = judged
         start, model = self.start, "an Anchor-Bayes fit"
         if isinstance(start, np.ndarray):
             start, model = hashlib.sha256(start.tobytes()).hexdigest(), "the supplied model"
-        settings = options | {
+        settings = self.options | {
             "topics": self.topics,
             "alpha": as_setting(self.alpha),
             "eta": as_setting(self.eta),
@@ -83,7 +81,7 @@ class Request:
             warnings += (Caution(fact, "Start at random to check."),)
         warnings += repetition_warnings(corpus, self.topics)
         return Posterior(
-            tuple(fits), corpus.labels, self.draws, self.seed, settings, diagnostics, warnings
+            tuple(fits), corpus.labels, int(draws), self.seed, settings, diagnostics, warnings
         )
 
 

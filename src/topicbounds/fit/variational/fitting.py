@@ -18,7 +18,7 @@ from topicbounds.core.errors import Caution, InputError, require_count, require_
 from topicbounds.core.memory import require_memory
 from topicbounds.core.parallel import Execution, Progress, Report, no_progress
 from topicbounds.core.posterior import DirichletFit, Posterior
-from topicbounds.fit.priors import Alpha, Eta, Priors, is_learnt, with_default_priors
+from topicbounds.fit.priors import Alpha, Eta, Priors, is_learnt
 from topicbounds.fit.runs import (
     Finished,
     Request,
@@ -75,8 +75,6 @@ def fit_variational(
     """
     require_draws(draws, seed, fits)
     require_fraction("tolerance", tolerance)
-    priors = with_default_priors(alpha, eta, can_learn=online_steps is None)
-    request = Request(corpus, topics, priors, start, draws, seed)
     require_count("max_iterations", max_iterations)
     options: dict[str, Any] = {"method": "variational", "fits": int(fits)}
     options |= {"tolerance": float(tolerance), "max_iterations": int(max_iterations)}
@@ -86,26 +84,20 @@ def fit_variational(
         options[name] = number and int(number)
     if online_steps is None and batch_size is not None:
         raise InputError("batch_size applies only to online steps. Give online_steps too.")
+    request = Request(corpus, topics, (alpha, eta), start, seed, **options)
     if online_steps is not None and request.learns:
         raise InputError("Online steps cannot learn a prior. Leave them out, or state both priors.")
     count, execution = int(min(fits, draws)), Execution(workers, executor, progress)
     _require_room(corpus, request.topics, count, execution.local_workers)
-    work = partial(_fit, request, options, cut_into_blocks(corpus.counts, request.topics))
+    work = partial(_fit, request, cut_into_blocks(corpus.counts, request.topics))
     made = [fit for (fit,) in run_all(work, count, 1, finished, execution, "Fitting")]
-    return request.posterior(corpus, made, options, *_judge(made, options))
+    return request.posterior(corpus, made, draws, _judge(made, options))
 
 
-def _fit(
-    request: Request,
-    options: dict[str, Any],
-    blocks: list[Block],
-    index: int,
-    threads: int,
-    report: Report,
-) -> Run:
+def _fit(request: Request, blocks: list[Block], index: int, threads: int, report: Report) -> Run:
     """One fit, from its start to its Dirichlet parameters."""
     counts, n_topics, start = request.counts, request.topics, request.start
-    rng = request.rng(index)
+    options, rng = request.options, request.rng(index)
     priors = Priors.first(request.alpha, request.eta, n_topics)
     updates = Updates(blocks, priors, threads, is_learnt(request.alpha), is_learnt(request.eta))
     even = priors.alpha + counts.sum(axis=1, dtype=np.float64)[:, None] / n_topics
