@@ -43,7 +43,9 @@ class MeasurementError(OfNoisyShares):
         "we use shares that are unbiased at any document length (Arora et al., 2016), and correct "
         "the regression for their measurement error (Fuller, 1987), allowing for repeated words"
     )
-    _algebra: WeakKeyDictionary[Design, "NoisyRegression"] = WeakKeyDictionary()
+
+    def __init__(self) -> None:
+        self._algebra: WeakKeyDictionary[Design, NoisyRegression] = WeakKeyDictionary()
 
     def applies(self, design: Design) -> bool:
         degrees = ([design.sources[at].degree for at in each] for each in design.factors)
