@@ -25,9 +25,9 @@ MOST_ROWS = 60
 COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: RED, Conclusion.FRAGILE: ORANGE}
 
 
-def plot_audit(result: Audit, labels: VariableLabels = None) -> Figure:
+def plot_audit(result: Audit, names: Names) -> Figure:
     """The steps of a few coefficients, or else a forest of the clearest ``MOST_ROWS``."""
-    names, findings = Names(result, labels), result.findings
+    findings = result.findings
     if in_steps := len(findings) <= FEW and all(each.topic is None for each in findings):
         groups = [[each] for each in findings]
         plot = Plot(0.7 + 3.4 * len(groups), len(groups))

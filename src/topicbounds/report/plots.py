@@ -47,7 +47,7 @@ def report_figures(
 ) -> Iterator[tuple[str, Figure]]:
     """Each with the name of its files."""
     if isinstance(result, Audit):
-        yield "audit", plot_audit(result, labels)
+        yield "audit", plot_ranges(result, labels=labels)
         for at in predicted(result):
             yield "predictions" + f"-{at}" * (at > 1), plot_predictions(result, at, labels=labels)
         return
@@ -72,7 +72,7 @@ def plot_ranges(result: Bounds | Audit, *, labels: VariableLabels = None) -> Fig
     """
     names = Names(result, labels)
     if isinstance(result := names.result, Audit):
-        return plot_audit(result, labels)
+        return plot_audit(result, names)
     run, table, signed = result.run, result.rows, result.rows["signed"].any()
     every = table[table["signed"] if signed else table["statistic"] == run.measures[0].name]
     every = every if every["basis"].all() else every[~every["basis"]]

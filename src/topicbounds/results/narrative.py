@@ -286,11 +286,10 @@ def inference(run: StoredRun, rows: pd.DataFrame) -> Iterator[str]:
     trusted = not (pinned or run.outcome.biased or run.request.sampler == POINT_FITS)
     for row in spoken_of(rows).itertuples():
         parts: list[str] = []
-        if np.isfinite(getattr(row, "outer_credible_lower", np.nan)) and not row.complete:
-            parts += _credible(row, run.outcome.level, trusted, proved=True)
-        elif np.isfinite(getattr(row, "credible_lower", np.nan)):
-            optimistic |= not row.complete
-            parts += _credible(row, run.outcome.level, trusted, proved=False)
+        proved = np.isfinite(getattr(row, "outer_credible_lower", np.nan)) and not row.complete
+        if proved or np.isfinite(getattr(row, "credible_lower", np.nan)):
+            optimistic |= not (proved or row.complete)
+            parts += _credible(row, run.outcome.level, trusted, bool(proved))
         if hasattr(row, "prior_lower"):
             ends = interval(row.prior_lower, row.prior_upper)
             parts.append(f"under the prior alone the range is {ends}")
