@@ -149,6 +149,8 @@ def test_labels_reach_a_runs_figures_and_results(tmp_path):
     parts = tb.write_report(result, tmp_path, labels={0: "Energy", "x": "Shock"}).with_suffix("")
     drawn = (parts / "ranges.svg").read_text("utf-8")
     assert "0 (Energy)" in drawn and "Coefficient on Shock" in drawn
+    page = parts.with_suffix(".html").read_text("utf-8")
+    assert "--out NEW</code>" in page and "`" not in page
     said = (parts / "methods.txt").read_text("utf-8")
     assert "coefficient on Shock for the topic “Energy”" in said
 

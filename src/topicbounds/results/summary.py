@@ -97,7 +97,9 @@ def _aligned(table: Table) -> Iterator[str]:
 
 def _text(text: str) -> Markup:
     """With commands in code type. A notebook's MathJax matches no delimiter across tags."""
-    marked = re.sub(r"`(topicbounds [a-z]+)`", r"<code>\1</code>", str(escape(text)))
+    marked = re.sub(
+        r"`(topicbounds \w+(?: .+? --out NEW)?)`", r"<code>\1</code>", str(escape(text))
+    )
     return Markup(re.sub(r"[$\\]", r"<span>\g<0></span>", marked))
 
 
