@@ -221,3 +221,11 @@ def test_an_audit_takes_a_folder_s_model_counts_and_labels_and_passes_them_on(ca
     assert command("run --model own --regress 'share(tax) ~ x' --out run") == 0
     usual = pd.read_csv("own/audit.csv").query("step == 'usual' and topic == 1")["estimate"]
     assert ranges("run")["estimate"][0] == pytest.approx(usual.item())
+
+
+def test_a_refused_repeat_leaves_each_topic_its_learnt_prior():
+    line = f"fit {COUNTS} --topics 4 --fits 4 --draws 4 --burn-in 20 --seed 1 --out fit"
+    assert command(line) == 0
+    before = Path("fit/run.json").read_bytes()
+    pd.read_csv("metadata.csv").assign(x=0).to_csv("metadata.csv", index=False)
+    assert command(line) == 2 and Path("fit/run.json").read_bytes() == before

@@ -318,3 +318,10 @@ def test_stored_counts_pair_with_a_fit_though_numbered_documents_were_empty(audi
     again = tb.audit(first, "share(0) ~ x", fits=[tb.read_model(tmp_path / "model.npz")], **options)
     consensus, added = again.refits()["estimate"][-2:]
     assert added == pytest.approx(consensus)
+
+
+def test_a_witness_from_an_audits_model_is_not_taken_for_its_consensus(audited, no_refits):
+    witness = tb.bounds(tb.read_model(audited[2].stored.path), "share(0) ~ x")
+    witness = witness.witness("coefficient", "x", "upper")
+    result = tb.audit(witness, "share(0) ~ x", exact=False)
+    assert result.coef("usual")["x"] == pytest.approx(tb.Regression("share(0) ~ x")(witness)["x"])

@@ -41,8 +41,8 @@ def _check_options(arguments: argparse.Namespace) -> None:
     if arguments.input is None:
         raise InputError("Give a file of counts or texts; with --model, those it was fitted to.")
     if arguments.model is not None:
-        for name in given(arguments, "topics", *_FIT_OPTIONS, "check", "new"):
-            raise InputError(f"--{name} does not apply with --model. Leave one of them out.")
+        if wrong := list(given(arguments, "topics", *_FIT_OPTIONS, "check", "new")):
+            raise InputError(f"--{wrong[0]} does not apply with --model. Leave one of them out.")
     elif arguments.topics is None and arguments.anchors is None:
         raise InputError("Give the number of topics with --topics, or their --anchors.")
 

@@ -72,7 +72,7 @@ def count(parser: argparse.ArgumentParser) -> None:
     flags.add_text_options(parser)
 
 
-@_command("fit", "fit the topics once, and keep the fits for any number of questions")
+@_command("models", "fit the topics once, and keep the fits for any number of questions")
 def fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--where", metavar="FILTER", help='only these documents: "year < 2001"')
     parser.epilog = (
@@ -84,7 +84,7 @@ def fit(parser: argparse.ArgumentParser) -> None:
     flags.add_input_options(parser, model=False)
 
 
-@_command("topics", "list and label a model's topics")
+@_command("models", "list and label a model's topics")
 def topics(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="DIR|MODEL", help="a model, or a fit's or run's folder")
@@ -101,7 +101,7 @@ def topics(parser: argparse.ArgumentParser) -> None:
     add("--texts", type=Path, metavar="FILE", help="where the texts are, if they are not found")
 
 
-@_command("fit", "find the shares of new documents under a model's topics")
+@_command("models", "find the shares of new documents under a model's topics")
 def score(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, type=Path, metavar="DIR", help="the folder to write")

@@ -157,8 +157,8 @@ def audit(
         if corpus and refits != 0:
             plan = planned(corpus, int(n_topics), refits, nearby, sample, seed)
             refitting = Refitting(folder, corpus, plan, execution, earlier)
-            if refitting.has_earlier_consensus and before.get("model") is None:
-                model = None  # it is that consensus
+            if model and before.get("model") is None and refitting.has_as_consensus(model.topics):
+                model = None
         most = plan.count if plan.sample else most
         parts = corpus, model, added, plan, refitting
         return Auditor(spec, *parts, most, bool(exact), chosen, folder, execution, words).run()

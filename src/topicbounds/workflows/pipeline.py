@@ -172,7 +172,9 @@ def fitted(
     """Validate, open the folder and make the fits that it lacks; the caller then searches."""
     question.rehearse(plan.corpus, plan.n_topics, plan.arguments["draws"])
     with open_folder(out) as folder:
-        yield folder, fit_in(folder, method, plan, question.execution)
+        posterior = fit_in(folder, method, plan, question.execution)
+        FitsRecord.describing(posterior).keep(folder)
+        yield folder, posterior
 
 
 def fit_in(folder: RunFolder, method: str, plan: FitPlan, execution: Execution) -> Posterior:
@@ -183,9 +185,7 @@ def fit_in(folder: RunFolder, method: str, plan: FitPlan, execution: Execution) 
     what = "restarts" if method == "sample" else "draws"
     folder.require_at_least_finished(arguments["draws"], what)
     sample = SAMPLERS[plan.sampler]
-    posterior = sample(**arguments | vars(execution) | {"finished": StoredFits(folder)})
-    FitsRecord.describing(posterior).keep(folder)
-    return posterior
+    return sample(**arguments | vars(execution) | {"finished": StoredFits(folder)})
 
 
 def publish(folder: RunFolder, outcome: Outcome, **more: pd.DataFrame) -> Bounds:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, require_count
 from topicbounds.core.memory import require_memory
@@ -127,6 +128,11 @@ class Refitting:
         other, own = self._earlier_plan, self.plan
         usual = default_refits(self.corpus.counts.sum(), own.n_topics)
         return other is not None and min(other.count, usual) == min(own.count, usual)
+
+    def has_as_consensus(self, topics: Array) -> bool:
+        """A draw or a witness also comes from the earlier folder, but is not its model."""
+        held = self.of_earlier("model").get("topics", topics)
+        return self.has_earlier_consensus and np.allclose(held, topics)
 
     @cached_property
     def _earlier_plan(self) -> EnsemblePlan | None:
