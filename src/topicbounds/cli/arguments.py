@@ -7,19 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import topicbounds as tb
+from topicbounds.cli import flags
 from topicbounds.cli.count import read_texts
-from topicbounds.cli.flags import (
-    FIT_OPTIONS,
-    ONLY_FOR,
-    PREPARATION_OPTIONS,
-    REGRESSION_OPTIONS,
-    ROW_OPTIONS,
-    flag,
-    given,
-    refuse,
-    table_options,
-    words_in,
-)
+from topicbounds.cli.flags import flag, given, refuse, table_options, words_in
 from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.errors import InputError
 from topicbounds.core.pairing import numbering
@@ -51,7 +41,7 @@ def read_inputs(arguments: argparse.Namespace) -> Inputs:
     if path is None:
         return Inputs(read_corpus(arguments), None)
     if arguments.input is None:
-        refuse([*ROW_OPTIONS, *PREPARATION_OPTIONS, "format", "transpose"], arguments, "a model")
+        refuse([*flags.TEXT_OPTIONS, "format", "transpose"], arguments, "a model")
         options = table_options(arguments)
         model = tb.read_model(path, shares=shares, vocabulary=arguments.vocabulary, **options)
         return Inputs(stored_corpus(Path(path), model.labels), model)
@@ -86,14 +76,14 @@ def read_corpus(arguments: argparse.Namespace, model: Model | None = None) -> tb
     if texts:
         refuse(["format", "transpose"], arguments, "texts")
         return read_texts(arguments, model)
-    refuse([*ROW_OPTIONS, *PREPARATION_OPTIONS], arguments, "counts")
-    options = {name: getattr(arguments, name) for name in ("vocabulary", "format", "transpose")}
+    refuse([*flags.TEXT_OPTIONS], arguments, "counts")
+    options = given(arguments, "vocabulary", "format", "transpose")
     return tb.read_counts(arguments.input, **options, **table_options(arguments))
 
 
 def read_statistics(arguments: argparse.Namespace) -> list[Request]:
     """Herfindahl's index, where nothing else is asked for."""
-    options = {name: getattr(arguments, name) for name in REGRESSION_OPTIONS}
+    options = {name: getattr(arguments, name) for name in flags.REGRESSION_OPTIONS}
     if not arguments.regress and (stated := [name for name, value in options.items() if value]):
         raise InputError(f"--{stated[0]} belongs to a regression. Give one with --regress.")
     options |= {"names": _names(arguments), "level": arguments.level}
@@ -108,12 +98,12 @@ def require_question(arguments: argparse.Namespace, verb: str) -> None:
 
 
 def read_fit_plan(arguments: argparse.Namespace, corpus: tb.Corpus) -> FitPlan:
-    implied = (name for name, own in ONLY_FOR.items() if given(arguments, *own))
+    implied = (name for name, own in flags.ONLY_FOR.items() if given(arguments, *own))
     sampler = arguments.sampler or next(implied, "")
-    for other in ONLY_FOR.keys() - {sampler}:
-        if wrong := list(given(arguments, *ONLY_FOR[other])):
+    for other in flags.ONLY_FOR.keys() - {sampler}:
+        if wrong := list(given(arguments, *flags.ONLY_FOR[other])):
             raise InputError(f"{flag(wrong[0])} needs --sampler {other}.")
-    options = given(arguments, *FIT_OPTIONS, "draws", "seed")
+    options = given(arguments, *flags.FIT_OPTIONS, "draws", "seed")
     options.pop("sampler", None)
     if (start := arguments.start) and (start not in (ANCHORS, RANDOM) or Path(start).is_file()):
         model = tb.read_model(start)
@@ -132,8 +122,8 @@ def required_topics(arguments: argparse.Namespace) -> int:
 
 
 def note_ignored(arguments: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
-    if flags := [flag(name) for name in given(arguments, *names)]:
-        tell("Note", [f"{reason}, so these have no effect: {', '.join(flags)}."])
+    if ignored := [flag(name) for name in given(arguments, *names)]:
+        tell("Note", [f"{reason}, so these have no effect: {', '.join(ignored)}."])
 
 
 def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:

@@ -190,7 +190,7 @@ def sweep(parser: argparse.ArgumentParser) -> None:
     flags.add_input_options(parser, model=False)
 
 
-@_command("anchors", "fit topics with the Anchor-Bayes estimator")
+@_command("models", "fit topics with the Anchor-Bayes estimator")
 def anchors(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "With --model and its counts, only that fit's separability is reported."
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="folder to write")

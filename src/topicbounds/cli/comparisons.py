@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import replace
-from typing import Any
 
 import topicbounds as tb
 from topicbounds.cli.arguments import open_execution, read_corpus, read_statistics, require_question
@@ -15,11 +14,13 @@ from topicbounds.workflows.anchors import compare_with_anchors
 from topicbounds.workflows.pipeline import FitPlan, Question
 from topicbounds.workflows.sweep import DRAWS, plans_for, run_sweep
 
+_FITS = ("alpha", "eta", "draws", "fits", "seed")
+
 
 def sweep(arguments: argparse.Namespace) -> None:
     with open_execution(arguments) as execution:
-        corpus, question, options = read_comparison(arguments, execution)
-        plans = plans_for(corpus, arguments.topics, **{"draws": DRAWS} | options)
+        corpus, question = _read(arguments, execution)
+        plans = plans_for(corpus, arguments.topics, **{"draws": DRAWS} | given(arguments, *_FITS))
         result = run_sweep(plans, question, arguments.out)
     summary = result.summary()
     show_summary(replace(summary, notes=[x for x in summary.notes if x not in corpus.notes]))
@@ -31,22 +32,18 @@ def sweep(arguments: argparse.Namespace) -> None:
     )
 
 
-def read_comparison(
-    arguments: argparse.Namespace, execution: Execution
-) -> tuple[tb.Corpus, Question, dict[str, Any]]:
-    """For commands that compare fits: the counts, the question and the options of the fits."""
+def _read(arguments: argparse.Namespace, execution: Execution) -> tuple[tb.Corpus, Question]:
     require_question(arguments, "compare")
     statistics, corpus = read_statistics(arguments), read_corpus(arguments)
     tell("Note", corpus.notes)
-    question = Question(statistics, execution, **given(arguments, "focus", "seed", "level"))
-    return corpus, question, given(arguments, "alpha", "eta", "draws", "fits", "seed")
+    return corpus, Question(statistics, execution, **given(arguments, "focus", "seed", "level"))
 
 
 def anchored(arguments: argparse.Namespace) -> None:
     anchors, dominance, out = arguments.anchors, arguments.dominance, arguments.out
     with open_execution(arguments) as execution:
-        corpus, question, options = read_comparison(arguments, execution)
-        plan = FitPlan(corpus, arguments.topics, options=options)
+        corpus, question = _read(arguments, execution)
+        plan = FitPlan(corpus, arguments.topics, options=given(arguments, *_FITS))
         result, fit, comparison = compare_with_anchors(plan, anchors, dominance, question, out)
     tell("Warning", fit.warnings)
     show(result, out, corpus.notes)

@@ -38,6 +38,7 @@ PREPARATION_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "max_terms": ("keep the N top-ranked terms", _NUMBER),
     "rank_by": ("(default: frequency)", {"choices": ("frequency", "documents", "tf-idf")}),
 }
+TEXT_OPTIONS = ROW_OPTIONS | PREPARATION_OPTIONS
 ONLY_FOR = {
     "variational": ("tolerance", "max_iterations", "online_steps", "batch_size"),
     "gibbs": ("burn_in", "thin"),
@@ -73,7 +74,7 @@ def add_table_options(add: Callable[..., object]) -> None:
 
 def add_text_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("texts")
-    for name, (summary, settings) in (ROW_OPTIONS | PREPARATION_OPTIONS).items():
+    for name, (summary, settings) in TEXT_OPTIONS.items():
         group.add_argument(flag(name), help=summary, **settings)
 
 

@@ -1,17 +1,24 @@
-"""The commands that save or show a model, and ask nothing of it: ``fit``, ``score``, ``topics``."""
+"""The commands that save or show a model: ``fit``, ``score``, ``topics`` and ``anchors``."""
 
 import argparse
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import topicbounds as tb
-from topicbounds.cli.arguments import open_execution, read_corpus, read_fit_plan, read_fitted
+from topicbounds.cli.arguments import (
+    open_execution,
+    read_corpus,
+    read_fit_plan,
+    read_fitted,
+    read_inputs,
+)
 from topicbounds.cli.flags import FIT_OPTIONS, given
-from topicbounds.cli.terminal import say, tell
-from topicbounds.core.corpus import filtered, without_unused_terms
+from topicbounds.cli.terminal import ProgressLine, say, tell
+from topicbounds.core.corpus import filtered, in_terms, without_unused_terms
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata import columns
 from topicbounds.core.metadata.parsing import as_text
@@ -21,10 +28,12 @@ from topicbounds.fit.priors import recorded_prior
 from topicbounds.fit.usage import dead_topic_warnings, without_dead_topics
 from topicbounds.readers.files import reading
 from topicbounds.readers.models.files import stored_corpus
+from topicbounds.readers.texts import CountedTexts
 from topicbounds.results.summary import WIDTH
 from topicbounds.results.wording import counted, number
 from topicbounds.store.stored_audit import recurrence_in
 from topicbounds.store.topic_labels import labels_file, save_topic_names
+from topicbounds.workflows.anchors import save_anchor_fit, save_separability
 from topicbounds.workflows.bias import prior_warnings
 from topicbounds.workflows.fit import save_ensemble, save_fits, save_model
 from topicbounds.workflows.score import score_corpus, unknown_share
@@ -39,6 +48,7 @@ _MOSTLY_UNKNOWN = (
     "documents are of the model's kind, and were counted alike."
 )
 _LONGEST_ID = 24
+_ANCHOR_OPTIONS = ("anchors", "method", "recovery", "floor", "steps", "alpha", "seed")
 
 
 def fit(arguments: argparse.Namespace) -> None:
@@ -193,3 +203,55 @@ def _joined(words: Sequence[str], room: int | None) -> str:
     while room is not None and count > 4 and len(", ".join(words[:count])) > room:
         count -= 1
     return ", ".join(words[:count])
+
+
+def anchors(arguments: argparse.Namespace) -> None:
+    _check_anchor_flags(arguments)
+    (corpus, model), out = read_inputs(arguments), arguments.out
+    assert corpus is not None
+    if model is None:
+        summary = save_anchor_fit(corpus, out, **_anchor_options(corpus, arguments))
+    else:
+        summary = save_separability(point_of(model), corpus, out)
+    written = summary.files
+    if fit := summary.fit:
+        from topicbounds.report.cooccurrence import plot_cooccurrence
+        from topicbounds.report.figures import save_figure
+
+        save_figure(plot_cooccurrence(fit.cooccurrence, fit.anchors), out / "cooccurrence.png")
+        written.append("cooccurrence.png")
+    print("\n\n".join([*summary.paragraphs, f"Wrote {', '.join(written)} in {out}"]))
+    tell("Warning", summary.warnings)
+
+
+def _check_anchor_flags(arguments: argparse.Namespace) -> None:
+    if arguments.input is None:
+        raise InputError("Give a file of counts or texts; with --model, those it was fitted to.")
+    if arguments.model is not None:
+        if wrong := list(given(arguments, "topics", *_ANCHOR_OPTIONS, "check", "new")):
+            raise InputError(f"--{wrong[0]} does not apply with --model. Leave one of them out.")
+    elif arguments.topics is None and arguments.anchors is None:
+        raise InputError("Give the number of topics with --topics, or their --anchors.")
+
+
+def _anchor_options(corpus: tb.Corpus, arguments: argparse.Namespace) -> dict[str, Any]:
+    options = given(arguments, "topics", *_ANCHOR_OPTIONS, "workers")
+    if arguments.anchors is not None:  # other commands separate words by commas
+        lists = ([text] if text in corpus.terms else text.split(",") for text in arguments.anchors)
+        options["anchors"] = [name for names in lists for name in names]
+        options.setdefault("topics", len(options["anchors"]))
+    if arguments.new is not None:
+        new = _read_new(corpus, arguments)
+        with reading(arguments.new):
+            options["new"] = in_terms(new, corpus.terms)
+    return options | {"replicates": arguments.check, "progress": ProgressLine()}
+
+
+def _read_new(corpus: tb.Corpus, arguments: argparse.Namespace) -> tb.Corpus:
+    """Texts are counted with the first corpus's stems, phrases and vocabulary."""
+    if not isinstance(corpus, CountedTexts):
+        options = given(arguments, "vocabulary", "format", "transpose", "encoding")
+        return tb.read_counts(arguments.new, **options)
+    options = given(arguments, "split", "merge", "encoding")
+    options |= {"text_column": arguments.text, "id_column": arguments.id}
+    return tb.count_texts(Path(arguments.new), corpus.preparation, **options)

@@ -13,7 +13,7 @@ from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization, Witness, model_arrays
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.identified_set.records import Record, stored_form, witness_arrays
-from topicbounds.store.files import DamagedError, read_arrays, write_arrays
+from topicbounds.store.files import Arrays, DamagedError, read_arrays, write_arrays
 from topicbounds.store.folder import MODEL_NAMES, RunFolder
 from topicbounds.store.manifest import Manifest
 from topicbounds.store.topic_labels import LABELS, MODEL
@@ -42,8 +42,8 @@ class StoredFits:
         self.folder.keep(f"fits/{index:03d}", arrays)
 
 
-def _states(record: Record) -> tuple[DirichletFit, ...]:
-    names = [name for name in record.arrays if name.startswith(_DIAGNOSTIC)]
+def _states(record: Arrays) -> tuple[DirichletFit, ...]:
+    names = [name for name in record if name.startswith(_DIAGNOSTIC)]
     return tuple(
         DirichletFit(
             record[f"shares_{state}"],
@@ -58,7 +58,7 @@ def _states(record: Record) -> tuple[DirichletFit, ...]:
 def read_fits(folder: Path) -> tuple[DirichletFit, ...]:
     """Every stored state in the order of the draws, which take the fits or chains in turn."""
     count = len(list(folder.glob("fits/*.npz")))
-    runs = [_states(Record(read_arrays(folder / f"fits/{at:03d}.npz"))) for at in range(count)]
+    runs = [_states(read_arrays(folder / f"fits/{at:03d}.npz")) for at in range(count)]
     return tuple(filter(None, chain.from_iterable(zip_longest(*runs))))
 
 

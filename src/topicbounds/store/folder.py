@@ -14,7 +14,6 @@ from filelock import FileLock, Timeout
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.output import creating, write_csv
 from topicbounds.core.parallel import Execution, Work, complete
-from topicbounds.identified_set.records import Record
 from topicbounds.store import format1
 from topicbounds.store.files import Arrays, DamagedError, checksum, read_arrays, write_arrays
 from topicbounds.store.manifest import MANIFEST, ONE_MODEL, Manifest, NewerFormatError, Request
@@ -110,14 +109,14 @@ class RunFolder:
         """Each with a stamp that changes when it is written. Inner runs record their own."""
         return {x: _stamp(self.path / x) for x in own_files(self.path, self.manifest.request)}
 
-    def finished(self, task: str) -> Record | None:
-        """A task's record, unless it is missing, damaged or altered and must be made again."""
+    def finished(self, task: str) -> Arrays | None:
+        """A task's arrays, unless they are missing, damaged or altered and must be made again."""
         try:
-            record = Record(read_arrays(self.path / (name := f"{task}.npz")))
+            arrays = self.arrays(task)
         except DamagedError:
             return None
-        recorded = self._recorded(name)
-        return None if recorded and recorded != checksum(self.path / name) else record
+        recorded = self._recorded(name := f"{task}.npz")
+        return None if recorded and recorded != checksum(self.path / name) else arrays
 
     def arrays(self, task: str, skip: Container[str] = (), only: Container[str] = ()) -> Arrays:
         return read_arrays(self.path / f"{task}.npz", skip, only)
@@ -130,7 +129,7 @@ class RunFolder:
     ) -> None:
         """Make and keep the tasks that are unfinished, or whose records lack a flag ``needing``."""
         records = map(self.finished, tasks)
-        done = [x is not None and bool(not needing or x.arrays.get(needing)) for x in records]
+        done = [x is not None and bool(not needing or x.get(needing)) for x in records]
         complete(done, work, lambda index, arrays: self.keep(tasks[index], arrays), where, stage)
 
 

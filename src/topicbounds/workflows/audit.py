@@ -211,8 +211,9 @@ def gathered_inputs(
         model = relabelled(model, restore_columns(model.labels, data))
         source = source and source.replacing(labels=model.labels)
     else:
-        source, model = align_counted(_counted(source, model, text, terms, data), _point(model))
-    return source, _point(model), earlier
+        corpus = _counted(source, model, text, terms, data)
+        source, model = align_counted(corpus, point_of(model))
+    return source, point_of(model), earlier
 
 
 def _imported(source: Any, model: Any, text: str | None, terms: Any, data: Any) -> tuple[Any, Any]:
@@ -303,20 +304,16 @@ def _is_texts(source: Any) -> bool:
     return any(isinstance(each, str) for each in islice(cells, 1000))
 
 
-def _point(model: object) -> Factorization:
-    if not isinstance(model, Factorization | Posterior):
-        raise InputError(
-            f"A further fit must be a Factorization or a Posterior, not a {type(model).__name__}. "
-            "Bring another library's with import_model, or read a file with read_model."
-        )
-    return point_of(model)
-
-
 def _with_terms_of(corpus: Corpus | None, fit: object) -> Factorization:
     """An added fit, with its terms in the corpus's order."""
     if corpus is None:
         raise InputError("Further fits can only be compared on the counts. Give those too.")
-    model = _point(fit)
+    if not isinstance(fit, Factorization | Posterior):
+        raise InputError(
+            f"A further fit must be a Factorization or a Posterior, not a {type(fit).__name__}. "
+            "Bring another library's with import_model, or read a file with read_model."
+        )
+    model = point_of(fit)
     terms = align(corpus, model)[0].terms
     if lacking := set(corpus.terms) ^ set(terms):
         raise InputError(
