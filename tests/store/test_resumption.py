@@ -174,6 +174,15 @@ def test_an_audit_that_needed_no_fit_or_search_is_not_replaced(tmp_path):
     assert (tmp_path / "audit.csv").read_bytes() == before
 
 
+def test_going_on_from_python_keeps_the_stored_counts(command, tmp_path):
+    first, second = str(tmp_path / "first"), str(tmp_path / "second")
+    assert main(command(first, "--draws", "2")) == 0
+    assert main(["run", "--model", first, "--regress", FORMULA, "--draws=1", "--out", second]) == 0
+    result = tb.bounds(tb.read_model(first), FORMULA, out=second)
+    assert result.run.outcome.count == 2
+    assert (result.run.counts != small_corpus().counts).nnz == 0
+
+
 def test_changed_counts_are_refused(tmp_path, capsys):
     for seed, code in (0, 0), (1, 2):
         inputs = write_inputs(tmp_path, small_corpus(seed=seed))

@@ -55,6 +55,9 @@ def record_request(
     """
     encoded, arrays = encode(measures)
     folder.claim(identity | identify_question(labels, measures, encoded, rules))
+    if counts is None and folder.manifest.outcome:  # going on without them must not lose them
+        with suppress(DamagedError):
+            counts = StoredInputs(folder.path).counts
     if own := own_fit:
         arrays["own_estimate"] = np.concatenate(
             [x.values(own.shares, own.topics) for x in measures]
