@@ -6,7 +6,7 @@ from scipy import sparse
 
 from topicbounds.core.parallel import Execution
 from topicbounds.fit.ensemble import Ensemble, EnsemblePlan, default_sample
-from topicbounds.fit.matching import blend, consensus, match_topics
+from topicbounds.fit.matching import Matching, blend, consensus, match_topics
 from topicbounds.fit.number_of_topics import choose_topics
 from topicbounds.fit.simulate import draw_counts
 
@@ -69,3 +69,11 @@ def test_only_a_large_corpus_is_sampled():
         return default_sample(sparse.csr_array(np.full((documents, 1), 200)))
 
     assert (sample(45_000), sample(750_000)) == (None, 40_000)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_topic_without_a_partner_follows_its_keywords_in_any_order(order):
+    table = np.array([[0.7, 0.1], [0.1, 0.95], [0.65, 0.1]])[:, order]
+    matching = Matching(np.array([*order, -1]), np.array([0.7, 0.95, 0.0]), table)
+    followed = matching.following(2, np.array([0.3, 0.01])[order])
+    assert (followed.partners[2], followed.found[2]) == (order[0], True)

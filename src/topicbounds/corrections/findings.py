@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 from topicbounds.core.arrays import Array
 
 # Raise it with any change that alters a figure: ``verify`` recomputes the current one alone.
-REVISION = 2
+REVISION = 3
 
 
 class Conclusion(StrEnum):

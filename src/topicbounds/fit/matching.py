@@ -33,7 +33,8 @@ class Matching:
         torture" in two, of which "court, torture" is the more similar half, but not Bush's topic.
         """
         partner, best = self.partners[topic], int(keywords.argmax())
-        if self.similarities[topic] >= SAME_TOPIC or keywords[partner] >= keywords[best] / 2:
+        has_keywords = partner >= 0 and keywords[partner] >= keywords[best] / 2
+        if self.similarities[topic] >= SAME_TOPIC or has_keywords:
             return self
         partners, similarities = self.partners.copy(), self.similarities.copy()
         similarities[partners == best] = 0
