@@ -151,6 +151,13 @@ def test_a_code_for_no_answer(regress, code):
     assert "no answer" in advice(regress, "share(0) ~ `my q`", columns, aggregate="t")
 
 
+def test_a_code_is_found_where_the_filter_cuts_through_an_aggregated_period(regress):
+    dates = pd.date_range("2000-01-01", periods=36, freq="MS")
+    columns = {"q": np.where(FRAME["t"] == 8, -99, FRAME["t"] % 7), "date": dates}
+    options = {"aggregate": "year(date)", "where": "date >= '2000-06-01'"}
+    assert "no answer" in advice(regress, "share(0) ~ q", columns, **options)
+
+
 def test_a_code_in_a_filter_and_values_that_are_none(regress):
     frame = pd.DataFrame({"q": [1, -99, 5, 2]})
     leave, keep = re.findall('"(.*?)"', advice(selection, frame, "q < 3"))

@@ -28,7 +28,7 @@ def test_crv3_agrees_with_pyfixest(formula, theirs, names, weights):
 
 
 def warnings_of(formula, model, errors, **options):
-    return tb.Regression(formula, errors=errors, **options).measures(model)[1].warnings
+    return bind(tb.Regression(formula, errors=errors, **options), model)[1].warnings
 
 
 def test_few_clusters_are_warned_of_with_the_remedy():

@@ -7,19 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from topicbounds.core.errors import InputError, listing
+from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
 from topicbounds.statistics.custom import Custom, FunctionMeasure
 from topicbounds.statistics.language import build, statistic_spellings
 from topicbounds.statistics.measure import Measure, Statistic
 from topicbounds.statistics.naming import Names
-from topicbounds.statistics.regression.estimates import (
-    Estimate,
-    Inference,
-    curve_advice,
-    curves_in_focus,
-    plain,
-)
+from topicbounds.statistics.regression.estimates import Estimate, Inference, focused, with_curves
 from topicbounds.statistics.regression.specification import Regression
 from topicbounds.statistics.storage import encode
 
@@ -43,8 +37,7 @@ def bind(
     families: dict[Any, list[Measure]] = {}
     asked = [as_statistic(each, names) for each in statistics]
     for statistic in asked:
-        measures = statistic.measures(model)
-        measures = [*measures, *curves_in_focus(measures, wanted)]
+        measures = with_curves(statistic.measures(model), wanted)
         estimates: list[Measure] = [each for each in measures if isinstance(each, Estimate)]
         singles = [[each] for each in measures if not isinstance(each, Estimate)]
         for family in [estimates, *singles] if estimates else singles:
@@ -57,11 +50,12 @@ def bind(
         raise InputError('Ask for at least one statistic, such as "herfindahl".')
     measures = _named_apart(families.values())
     if wanted:
-        measures = _focused(measures, wanted)
+        measures = focused(measures, wanted)
+    # Whether clusters are too few depends on the focus, which is only now settled.
     kinds = {str(kind): kind for x in asked if isinstance(x, Regression) and (kind := x.error_kind)}
-    measures = [
-        kinds[x.labels.errors].warned(x) if isinstance(x, Inference) else x for x in measures
-    ]
+    for at, each in enumerate(measures):
+        if isinstance(each, Inference):
+            measures[at] = replace(each, warnings=kinds[each.labels.errors].warnings(each))
     return tuple(_without_undefined_focus(measure, model) for measure in measures)
 
 
@@ -104,36 +98,6 @@ def _named_apart(families: Iterable[list[Measure]]) -> list[Measure]:
 
 def _numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{name}_{number}"
-
-
-def _focused(measures: list[Measure], wanted: list[str]) -> list[Measure]:
-    chosen: list[set[int]] = [set() for _ in measures]
-    for name in map(str, wanted):
-        found = [m.items_called(name) if isinstance(m, Estimate) else [] for m in measures]
-        if not any(found):
-            found = [_items_named(name, measure) for measure in measures]
-        if not any(found):
-            regressors = (item for m in measures if isinstance(m, Estimate) for item in m.items)
-            choices = dict.fromkeys([*regressors, *(measure.name for measure in measures)])
-            raise InputError(
-                f"There is nothing called {name!r} to focus on. Choose from "
-                f"{listing(choices, 30)}, 'all', or one item, such as "
-                f"'{measures[-1].key}:{measures[-1].items[0]}'.{curve_advice(name)}"
-            )
-        for items, more in zip(chosen, found, strict=True):
-            items.update(more)
-    return [replace(m, focus=tuple(sorted(x))) for m, x in zip(measures, chosen, strict=True)]
-
-
-def _items_named(name: str, measure: Measure) -> list[int]:
-    """All of a measure's items, or the one in ``statistic:item``. Either part may hold a colon."""
-    own = plain(measure.name), plain(measure.key)
-    if name == "all" or plain(name) in own:
-        return list(range(len(measure.items)))
-    for colon in (at for at, character in enumerate(name) if character == ":"):
-        if plain(name[:colon]) in own and name[colon + 1 :] in measure.items:
-            return [measure.items.index(name[colon + 1 :])]
-    return []
 
 
 def _without_undefined_focus(measure: Measure, model: Factorization) -> Measure:

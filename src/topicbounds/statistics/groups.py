@@ -94,10 +94,7 @@ class GroupMeans(Statistic):
     period: str | None = None
     where: str | None = None
 
-    def measures(self, model: Factorization) -> list[Measure]:
-        return [self.measure(model)]
-
-    def measure(self, model: Factorization) -> MeansMeasure:
+    def measures(self, model: Factorization) -> list[MeansMeasure]:
         source = document_statistic(self.statistic).measure(model)
         keys, ids = self._keys(model), np.array(model.documents)
         missing = keys.isna().to_numpy() | np.isnan(source.values(model.shares, model.topics))
@@ -112,7 +109,7 @@ class GroupMeans(Statistic):
         by = f" by {self.period or self.by}" if self.by else ""
         options = {"by": self.by, "period": self.period, "where": self.where}
         given = "".join(f", {key}={value}" for key, value in options.items() if value)
-        return MeansMeasure(
+        means = MeansMeasure(
             name=f"group_means({source.name}{given})",
             items=items,
             description=f"Mean of {source.name}{by} (N = {kept.sum():,})",
@@ -124,6 +121,7 @@ class GroupMeans(Statistic):
             source=source,
             groups=groups,
         )
+        return [means]
 
     def _keys(self, model: Factorization) -> pd.Series:
         if self.period is not None and (self.by is None or str(self.period) not in CALENDAR):
@@ -152,7 +150,7 @@ class PercentDifference(Statistic):
     where: str | None = None
 
     def measures(self, model: Factorization) -> list[Measure]:
-        means = GroupMeans(self.statistic, by=self.by, where=self.where).measure(model)
+        (means,) = GroupMeans(self.statistic, by=self.by, where=self.where).measures(model)
         if isinstance(means.source, LogMeasure) or can_be_negative(means.source):
             raise InputError(
                 "A percentage of a logarithm or of a standard score has no meaning. Leave log() "

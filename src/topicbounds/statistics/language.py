@@ -9,7 +9,8 @@ from functools import partial, wraps
 from typing import Any, TypeAlias
 
 from topicbounds.core.errors import InputError, suggestion
-from topicbounds.statistics.measure import NamedTopic, Statistic
+from topicbounds.core.metadata.expressions import QUOTED, parse
+from topicbounds.statistics.measure import Statistic
 from topicbounds.statistics.measure import spellings as registered
 from topicbounds.statistics.naming import Names
 from topicbounds.statistics.per_document import DocumentStatistic, OneOfShares, Share
@@ -17,12 +18,11 @@ from topicbounds.statistics.transforms import Transform
 
 Spellings: TypeAlias = Mapping[str, Callable[..., Any]]
 
-_QUOTED = r""""[^"]*"|'[^']*'|`[^`]*`"""
 _KEYWORD_ARGUMENT = rf"(?<=[(\[,=])\s*({'|'.join(keyword.kwlist)})\s*(?=[,)\]])"
 
 
 def statistic_spellings(
-    names: Names = None, family: type = Statistic, topic: NamedTopic | None = None
+    names: Names = None, family: type = Statistic, topic: int | None = None
 ) -> Spellings:
     """What builds each registered statistic of a ``family``. ``shares`` stands for ``topic``."""
     found: dict[str, Callable[..., Any]] = {}
@@ -34,11 +34,11 @@ def statistic_spellings(
             found[name] = _transforming(statistic, names, topic)
         elif "names" in inspect.signature(statistic).parameters:
             found[name] = partial(statistic, names=names)
-    return found | ({"shares": lambda: OneOfShares(topic)} if topic else {})
+    return found | ({"shares": lambda: OneOfShares(topic)} if topic is not None else {})
 
 
 def document_statistic(
-    statistic: DocumentStatistic | str, names: Names = None, topic: NamedTopic | None = None
+    statistic: DocumentStatistic | str, names: Names = None, topic: int | None = None
 ) -> DocumentStatistic:
     """A statistic that each document has, from itself or from its spelling."""
     if isinstance(statistic, DocumentStatistic):
@@ -50,7 +50,7 @@ def document_statistic(
     return build(statistic, known, advice)
 
 
-def _transforming(transform: type, names: Names, topic: NamedTopic | None) -> Callable[..., Any]:
+def _transforming(transform: type, names: Names, topic: int | None) -> Callable[..., Any]:
     @wraps(transform, updated=())
     def make(statistic: DocumentStatistic | str, *arguments: Any, **options: Any) -> Any:
         return transform(document_statistic(statistic, names, topic), *arguments, **options)
@@ -63,8 +63,7 @@ def build(text: str, spellings: Spellings, advice: str) -> Any:
     try:
         if not isinstance(text, str):
             raise SyntaxError("it is not text")
-        source = _quote("`([^`]*)`|" + _QUOTED, quote_keywords(text.strip()))
-        return _call(ast.parse(source, mode="eval").body, spellings)
+        return _call(parse(quote_keywords(text)), spellings)
     except SyntaxError as error:
         cause = error.msg if error.msg.endswith((".", "?")) else f"{error.msg}."
         raise InputError(f"Cannot read {text!r}: {cause} {advice}") from None
@@ -72,13 +71,12 @@ def build(text: str, spellings: Spellings, advice: str) -> Any:
 
 def quote_keywords(text: str, within: str = r"\w+") -> str:
     """Let ``share(yield)`` and ``share(import)`` through Python's parser."""
-    pattern = f"{_QUOTED}|{_KEYWORD_ARGUMENT}"
-    return re.sub(rf"\b{within}\([^()]*\)", lambda call: _quote(pattern, call[0]), text)
 
+    def quoted(call: re.Match[str]) -> str:
+        pattern = f"{QUOTED}|{_KEYWORD_ARGUMENT}"
+        return re.sub(pattern, lambda found: repr(found[1]) if found[1] else found[0], call[0])
 
-def _quote(pattern: str, text: str) -> str:
-    """Make a string of the pattern's group. A match without the group stays as it is."""
-    return re.sub(pattern, lambda found: found[0] if found[1] is None else repr(found[1]), text)
+    return re.sub(rf"\b{within}\([^()]*\)", quoted, text)
 
 
 def _call(node: ast.expr, spellings: Spellings) -> Any:
@@ -105,7 +103,7 @@ def _call(node: ast.expr, spellings: Spellings) -> Any:
 
 def _argument(node: ast.expr, spellings: Spellings) -> Any:
     if isinstance(node, ast.Name):
-        return node.id
+        return node.id.strip("`")
     if isinstance(node, ast.List | ast.Tuple):
         return [_argument(each, spellings) for each in node.elts]
     if isinstance(node, ast.Call) or isinstance(getattr(node, "right", None), ast.Call):

@@ -193,7 +193,7 @@ class Statistic(ABC):
     """A number, or several, to be computed from a factorization."""
 
     @abstractmethod
-    def measures(self, model: Factorization) -> list[Measure]:
+    def measures(self, model: Factorization) -> Sequence[Measure]:
         """Check this against the model's labels and bind it to them; the main measure is first."""
 
     def __call__(self, model: Factorization) -> pd.Series:

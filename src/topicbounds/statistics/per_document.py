@@ -14,7 +14,6 @@ from topicbounds.statistics.measure import (
     PRECISION,
     Gradient,
     Measure,
-    NamedTopic,
     Statistic,
     TopicWords,
     spelled,
@@ -281,7 +280,7 @@ class Share(DocumentStatistic):
 class OneOfShares(DocumentStatistic):
     """What ``shares`` stands for as an outcome, in the regression of one topic."""
 
-    topic: NamedTopic
+    topic: int
 
     def measure(self, model: Factorization) -> DocumentMeasure:
         note = (
@@ -289,11 +288,5 @@ class OneOfShares(DocumentStatistic):
             "apart from the others. In each factorization it is the topic in which those terms "
             "together are most probable."
         )
-        return ShareMeasure(
-            name="shares",
-            items=model.documents,
-            description="Each document's share of one topic",
-            quadratic=True,
-            named_topics=(self.topic,),
-            conventions=(note,),
-        )
+        share, description = Share(self.topic).measure(model), "Each document's share of one topic"
+        return replace(share, name="shares", description=description, conventions=(note,))

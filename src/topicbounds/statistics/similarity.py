@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.errors import InputError, listing, require_choice
 from topicbounds.core.metadata.columns import column, group_codes
 from topicbounds.core.metadata.expressions import selection
 from topicbounds.core.model import Factorization
@@ -132,10 +132,7 @@ class Similarity(DocumentStatistic):
     to: str | None = None
 
     def __post_init__(self) -> None:
-        if str(self.kind) not in KINDS:
-            raise InputError(
-                f"There is no similarity {self.kind!r}. {suggestion(str(self.kind), KINDS)}"
-            )
+        require_choice("The kind of similarity", self.kind, KINDS)
 
     def measure(self, model: Factorization) -> DocumentMeasure:
         groups, members, notes = self._groups(model)

@@ -22,18 +22,19 @@ from topicbounds.core.metadata.columns import (
 )
 from topicbounds.core.metadata.parsing import as_text, is_date, is_number
 
-_MODULES = ("np", "contr")
-_QUOTED = r"""`.*?`|".*?"|'.*?'"""
+MODULES = ("np", "contr")
+QUOTED = r""""[^"]*"|'[^']*'|`[^`]*`"""
 _BARE_DATE = re.compile(
     r"(?<![\w.*/+-])(?:(?P<year>[12]\d{3})([-/])(?P<month>\d\d|\d(?=\2))(?:\2(?P<day>\d\d?))?"
     r"|\d\d?([-/])\d\d?\5[12]\d{3})(?![\w.])"
 )
+_LOOSE = {"&": " and ", "|": " or "}
 _OPERANDS = (ast.Name, ast.Constant, ast.List, ast.Tuple)
 
 
 def masked(text: str) -> str:
     """With each quoted name or text turned into one word of the same length."""
-    return re.sub(_QUOTED, lambda part: "_" * len(part[0]), text)
+    return re.sub(QUOTED, lambda part: "_" * len(part[0]), text)
 
 
 def refuse_other_habits(text: str) -> None:
@@ -53,6 +54,16 @@ def refuse_other_habits(text: str) -> None:
         raise InputError(f"There is no %in%. Write {name}.isin([{values}]) for {old}.")
 
 
+def parse(text: str) -> ast.expr:
+    """Python's syntax tree, in which a name may be in backticks. It keeps them."""
+    stand_ins = {x: f"_q{at}_" for at, x in enumerate(re.findall(QUOTED, text)) if x[0] == "`"}
+    tree = ast.parse(re.sub(QUOTED, lambda x: stand_ins.get(x[0], x[0]), text).strip(), mode="eval")
+    written = {stand_in: name for name, stand_in in stand_ins.items()}
+    for node in (each for each in ast.walk(tree) if isinstance(each, ast.Name)):
+        node.id = written.get(node.id, node.id)
+    return tree.body
+
+
 class Expression:
     """Columns may be in backticks, and ``&`` and ``|`` bind loosely, as they do in pandas.
 
@@ -60,16 +71,14 @@ class Expression:
     """
 
     def __init__(self, text: str) -> None:
-        self._quoted: dict[str, str] = {}
-        source = re.sub(f"{_QUOTED}|[&|]", self._respell, text)
-        self.tree = ast.parse(source.strip(), mode="eval")
+        self.tree = parse(re.sub(f"{QUOTED}|[&|]", lambda x: _LOOSE.get(x[0], x[0]), text))
 
     def columns(self, node: ast.AST | None = None) -> list[str]:
         """Those in the whole expression, or in one part of it."""
         nodes = list(ast.walk(node or self.tree))
         functions = {each.func for each in nodes if isinstance(each, ast.Call)}
         names = [each.id for each in nodes if isinstance(each, ast.Name) and each not in functions]
-        return list(dict.fromkeys(self._quoted.get(x, x) for x in names if x not in _MODULES))
+        return list(dict.fromkeys(x.strip("`") for x in names if x not in MODULES))
 
     def functions(self) -> set[str]:
         return {ast.unparse(x.func) for x in ast.walk(self.tree) if isinstance(x, ast.Call)}
@@ -82,13 +91,6 @@ class Expression:
                     yield node
                 case ast.Call(func=ast.Attribute(value=owner, attr="between"), args=[low, high]):
                     yield ast.Compare(low, [ast.LtE(), ast.LtE()], [owner, high])
-
-    def _respell(self, part: re.Match[str]) -> str:
-        if part[0].startswith("`"):
-            stand_in = f"_{len(self._quoted)}_"
-            self._quoted[stand_in] = part[0][1:-1]
-            return stand_in
-        return {"&": " and ", "|": " or "}.get(part[0], part[0])
 
 
 def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
@@ -108,7 +110,7 @@ def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
             f"The filter {condition!r} cannot be used: {getattr(error, 'msg', error)}. Write it "
             "like \"year >= 1990 and party == 'D'\", with awkward column names in backticks."
         ) from None
-    unknown = table[_needed(expression, expression.tree.body)].isna().any(axis=1).to_numpy()
+    unknown = table[_needed(expression, expression.tree)].isna().any(axis=1).to_numpy()
     kept = (met == 1).fillna(False).to_numpy(dtype=bool) & ~unknown
     if not kept.any():
         raise InputError(f"No document meets the filter {condition!r}. Check its values.")

@@ -1,18 +1,22 @@
-"""What a regression reports at one factorization: coefficients, t, limits, R squared and curves."""
+"""What a regression reports (coefficients, t, limits, R squared and curves), and its focus."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.errors import InputError, listing
 from topicbounds.statistics.measure import Gradient, Measure, TopicWords, stored
 from topicbounds.statistics.regression.least_squares import Design, Solution
 from topicbounds.statistics.regression.variance import Variance
 
 TIMES = " \N{MULTIPLICATION SIGN} "
+_Kind = TypeVar("_Kind", bound=Measure)
 
 
 @stored("spline")
@@ -238,21 +242,6 @@ def fitted_curves(measures: Sequence[Measure]) -> list[Curve]:
     return curves
 
 
-def curve_advice(name: str) -> str:
-    """For a focus that was not found, and may have been meant for a curve."""
-    return (
-        " A curve needs a statistic as the outcome, regressors from the metadata alone, and a "
-        "spline such as bs(x, df=5) whose column is in no other term."
-    ) * plain(name).startswith("curve")
-
-
-def curves_in_focus(measures: Sequence[Measure], focus: Iterable[str]) -> list[Curve]:
-    """The curves that ``focus`` asks for and ``measures`` lack. Only these become rows of a run."""
-    wanted, present = set(map(plain, focus)), {each.name for each in measures}
-    lacking = (each for each in fitted_curves(measures) if each.name not in present)
-    return [each for each in lacking if plain(f"curve({each.column})") in wanted]
-
-
 def _curve(coefficients: Coefficients, spline: Spline) -> Curve:
     design, basis = coefficients.design, np.array(spline.basis)
     own = slice(spline.first, spline.first + basis.shape[1])
@@ -276,3 +265,47 @@ def _curve(coefficients: Coefficients, spline: Spline) -> Curve:
 def _distinct_labels(grid: Sequence[float]) -> tuple[str, ...]:
     spelt = (tuple(f"{value:.{digits}g}" for value in grid) for digits in range(6, 18))
     return next(labels for labels in spelt if len(set(labels)) == len(grid))
+
+
+def with_curves(measures: Sequence[_Kind], focus: Sequence[str]) -> list[_Kind | Curve]:
+    """The measures, and the curves that ``focus`` asks for. Only those become rows of a run."""
+    wanted, present = set(map(plain, focus)), {each.name for each in measures}
+    lacking = (each for each in fitted_curves(measures) if each.name not in present)
+    return [*measures, *(each for each in lacking if plain(f"curve({each.column})") in wanted)]
+
+
+def focused(measures: Sequence[_Kind], focus: Sequence[str], within: str = "") -> list[_Kind]:
+    """With just these in focus. Each is a regressor, or else a statistic or one of its items."""
+    chosen: list[set[int]] = [set() for _ in measures]
+    for name in map(str, focus):
+        found = [m.items_called(name) if isinstance(m, Estimate) else [] for m in measures]
+        if not any(found):
+            found = [_items_named(name, measure) for measure in measures]
+        if not any(found):
+            regressors = [item for m in measures if isinstance(m, Estimate) for item in m.items]
+            choices = dict.fromkeys([*regressors, *(measure.name for measure in measures)])
+            hint = "".join(f" Did you mean {x!r}?" for x in get_close_matches(name, regressors, 1))
+            if plain(name).startswith("curve"):
+                hint = (
+                    " A curve needs a statistic as the outcome, regressors from the metadata "
+                    "alone, and a spline such as bs(x, df=5) whose column is in no other term."
+                )
+            raise InputError(
+                f"There is nothing called {name!r} to focus on{within}.{hint} Choose from "
+                f"{listing(choices, 30)}, 'all', or one item, such as "
+                f"'{measures[-1].key}:{measures[-1].items[0]}'."
+            )
+        for items, more in zip(chosen, found, strict=True):
+            items.update(more)
+    return [replace(m, focus=tuple(sorted(x))) for m, x in zip(measures, chosen, strict=True)]
+
+
+def _items_named(name: str, measure: Measure) -> list[int]:
+    """All of a measure's items, or the one in ``statistic:item``. Either part may hold a colon."""
+    own = plain(measure.name), plain(measure.key)
+    if name == "all" or plain(name) in own:
+        return list(range(len(measure.items)))
+    for colon in (at for at, character in enumerate(name) if character == ":"):
+        if plain(name[:colon]) in own and name[colon + 1 :] in measure.items:
+            return [measure.items.index(name[colon + 1 :])]
+    return []

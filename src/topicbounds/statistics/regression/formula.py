@@ -6,18 +6,19 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from formulaic.parser.types import Factor
 from formulaic.transforms import TRANSFORMS
 from pandas.api.types import is_datetime64_any_dtype
 
+from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata.columns import backticked, column, no_answer_error, typed
 from topicbounds.core.metadata.expressions import (
+    MODULES,
     Expression,
     compared_with_text,
-    selection,
+    parse,
     unnamed_codes,
 )
 from topicbounds.statistics.coded import Coded
@@ -31,7 +32,6 @@ SHIFTS = ("lag", "diff")
 SPLINES = ("bs", "cr", "cs", "cc", "poly")
 MOST_COLUMNS = 500  # that one term may make
 _FUNCTIONS = {*TRANSFORMS, *vars(builtins), *SHIFTS, "i", "c"}
-_MODULES = ("np", "contr")
 _WORDS = {
     **dict.fromkeys(("I", "C"), "{}"),
     **dict.fromkeys(SPLINES, "spline in {}"),
@@ -68,7 +68,6 @@ class StandIns:
         self.names: dict[str, str] = {}  # the stand-in of each column and shift
         self.shifts: dict[str, Shift] = {}  # by spelling, each after those that it needs
         self._written: dict[str, str] = {}  # the user's words for each piece of our code
-        self._quoted: list[str] = []
 
     def lookup(self, name: str) -> Code:
         stand_in = self.names.setdefault(name, f"_v{len(self.names)}_")
@@ -80,8 +79,7 @@ class StandIns:
             return Code(factor, {})
         if factor.eval_method is Factor.EvalMethod.LOOKUP:
             return self.lookup(factor.expr)
-        source = re.sub(r"""`(.*?)`|".*?"|'.*?'""", self._unquote, factor.expr)
-        code = self._code(ast.parse(source.strip(), mode="eval").body, False)
+        code = self._code(parse(factor.expr), False)
         self._written[code.factor.expr] = factor.expr
         return code
 
@@ -92,7 +90,7 @@ class StandIns:
         return re.sub(pattern, lambda found: self._written[found[0]], text) if pattern else text
 
     def _code(self, node: ast.expr, categories: bool) -> Code:
-        function, inputs = self._function(node), dict[str, bool]()
+        function, inputs = _function(node), dict[str, bool]()
         parts = [node]
         if function == "i" and isinstance(node, ast.Call):
             parts = [*node.args[:2], *(each.value for each in node.keywords if each.arg == "var")]
@@ -102,23 +100,24 @@ class StandIns:
         return Code(Factor(ast.unparse(node), eval_method=method), inputs, function, words)
 
     def _words(self, node: ast.expr) -> str:
-        function = self._function(node)
+        function = _function(node)
         if isinstance(node, ast.Call) and node.args:
             inner = self._words(node.args[0])
             if function in SHIFTS:
                 more = [*node.args[1:], *(each.value for each in node.keywords)]
-                return shift_in_words(inner, self._text(more[0]) if more else 1, function == "diff")
+                periods = ast.unparse(more[0]) if more else 1
+                return shift_in_words(inner, periods, function == "diff")
             if function in _WORDS:
                 compound = isinstance(node.args[0], ast.BinOp) and _WORDS[function] != "{}"
                 return _WORDS[function].format(f"({inner})" if compound else inner)
-        return self._name(node).replace("`", "").replace(" == ", " = ")
+        return _name(node).replace("`", "").replace(" == ", " = ")
 
     def _replace(self, node: ast.expr, categories: bool, inputs: dict[str, bool]) -> ast.expr:
-        function = self._function(node)
-        if isinstance(node, ast.Attribute) and self._name(node.value) in _MODULES:
-            return ast.Attribute(ast.Name(self._name(node.value)), node.attr)
+        function = _function(node)
+        if isinstance(node, ast.Attribute) and _name(node.value) in MODULES:
+            return ast.Attribute(ast.Name(_name(node.value)), node.attr)
         if isinstance(node, ast.Name) or function in SHIFTS:
-            name = self._shift(node, categories) if function else self._name(node)
+            name = self._shift(node, categories) if function else _name(node)
             inputs[name] = inputs.get(name, True) and categories
             return ast.Name(self.lookup(name).factor.expr)
         if isinstance(node, ast.Call) and function:
@@ -131,7 +130,7 @@ class StandIns:
             return ast.Call(ast.Name(function), node.args, node.keywords)
         match node:
             case ast.BinOp(base, ast.BitXor(), ast.Constant(n) as power) if not isinstance(n, bool):
-                ours = self._text(ast.BinOp(base, ast.Pow(), power))
+                ours = ast.unparse(ast.BinOp(base, ast.Pow(), power))
                 raise InputError(f"In a formula, ^ is not a power. Write I({ours}).")
         for field, value in ast.iter_fields(node):
             if isinstance(value, list):
@@ -142,14 +141,14 @@ class StandIns:
 
     def _shift(self, node: ast.expr, categories: bool) -> str:
         assert isinstance(node, ast.Call)
-        name, function = self._text(node), self._function(node)
+        name, function = ast.unparse(node), _function(node)
         more = [*node.args[1:], *(each.value for each in node.keywords)]
         if not node.args or len(more) > 1 or any(each.arg != "k" for each in node.keywords):
             raise InputError(f"Write {name} like {function}(x), or {function}(x, 2).")
         try:
             periods = ast.literal_eval(more[0]) if more else 1
         except ValueError:
-            periods = self._text(more[0])
+            periods = ast.unparse(more[0])
         require_periods(periods)
         of = self._code(node.args[0], categories and function == "lag")
         self.shifts[name] = Shift(of, periods, difference=function == "diff")
@@ -165,23 +164,7 @@ class StandIns:
             sizes = call.args[1:2] + [x.value for x in call.keywords if x.arg in ("df", "degree")]
             numbers = [each.value for each in sizes if isinstance(each, ast.Constant)]
             if any(isinstance(each, int) and each > MOST_COLUMNS for each in numbers):
-                raise InputError(f"{self._text(call)} has over {MOST_COLUMNS} columns. Use fewer.")
-
-    def _function(self, node: ast.expr) -> str:
-        named = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-        return self._name(node.func) if named else ""  # type: ignore[attr-defined]
-
-    def _name(self, node: ast.expr) -> str:
-        return self._text(node).strip("`")
-
-    def _unquote(self, part: re.Match[str]) -> str:
-        if part[1] is None:
-            return part[0]
-        self._quoted.append(part[0])
-        return f"_q{len(self._quoted) - 1}_"
-
-    def _text(self, node: ast.expr) -> str:
-        return re.sub(r"\b_q(\d+)_", lambda found: self._quoted[int(found[1])], ast.unparse(node))
+                raise InputError(f"{ast.unparse(call)} has over {MOST_COLUMNS} columns. Use fewer.")
 
 
 class Terms:
@@ -214,7 +197,7 @@ class Terms:
         used = _merged([self.inputs, *(shift.of.inputs for shift in shifts.values())])
         return {name: flag for name, flag in used.items() if name not in shifts}
 
-    def columns(self, metadata: pd.DataFrame, where: str | None = None) -> dict[str, pd.Series]:
+    def columns(self, metadata: pd.DataFrame, chosen: Array) -> dict[str, pd.Series]:
         """The metadata that the outcome and regressors use. What is inside C() stays as it is."""
         categories = self.categories()
         table = {name: _column(metadata, name) for name in categories}
@@ -229,17 +212,15 @@ class Terms:
             if factor.eval_method is Factor.EvalMethod.PYTHON:
                 table |= compared_with_text(table, Expression(factor.expr))
         for name in (name for name, raw in categories.items() if not raw):
-            self._refuse_codes(table[name], metadata, where)
+            self._refuse_codes(table[name], chosen)
         return table
 
-    def _refuse_codes(self, values: pd.Series, metadata: pd.DataFrame, where: str | None) -> None:
-        """A code for no answer must not enter as a number. A lag reaches past the filter."""
-        name, used = backticked(values.name), np.ones(len(values), dtype=bool)
-        if f"I({name})" in self.text or not unnamed_codes(values, used, self.text):
-            return
+    def _refuse_codes(self, values: pd.Series, chosen: Array) -> None:
+        """A code for no answer must not enter as a number. A lag reaches past the rows that the
+        filter has ``chosen``."""
         lagged = any(values.name in each.of.inputs for each in self.stand_ins.shifts.values())
-        used = used if where is None or lagged else selection(metadata, where)[0]
-        if codes := unnamed_codes(values, used, self.text):
+        name, used = backticked(values.name), chosen | lagged
+        if f"I({name})" not in self.text and (codes := unnamed_codes(values, used, self.text)):
             other = "" if lagged else ', or use the filter "{}"'
             remedy = f"{other}. If it is a true value, write I({name}) for {name}."
             raise no_answer_error(values[used], codes, remedy)
@@ -293,6 +274,15 @@ def coded_in(formula: str) -> list[tuple[str, ...]]:
     spelt = (re.search(CODED, x.expr) for x in factors if "coded" in _functions_in(x))
     advice = "Write it like coded(health), with an awkward column name in backticks."
     return [build(each[0], {"coded": Coded}, advice).columns for each in spelt if each]
+
+
+def _function(node: ast.expr) -> str:
+    named = isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    return _name(node.func) if named else ""  # type: ignore[attr-defined]
+
+
+def _name(node: ast.expr) -> str:
+    return ast.unparse(node).strip("`")
 
 
 def _merged(inputs: list[dict[str, bool]]) -> dict[str, bool]:

@@ -11,7 +11,7 @@ from formulaic.parser.types import Factor, Term
 from pandas.api.types import is_numeric_dtype
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, listing, require_fraction, suggestion
+from topicbounds.core.errors import InputError, listing, require_fraction
 from topicbounds.core.metadata.columns import cell, column, group_codes, numbers
 from topicbounds.core.metadata.expressions import selection
 from topicbounds.core.metadata.parsing import as_text
@@ -26,8 +26,8 @@ from topicbounds.statistics.regression.estimates import (
     Estimate,
     RegressionLabels,
     RSquared,
-    curve_advice,
-    curves_in_focus,
+    focused,
+    with_curves,
 )
 from topicbounds.statistics.regression.formula import Shift, Terms
 from topicbounds.statistics.regression.invariants import find_invariants, spans_constant
@@ -117,25 +117,24 @@ class Regression(Statistic):
         observed = Observations(self, model)
         terms = observed.terms
 
-        def bound(spellings: list[str], topic: NamedTopic | None) -> dict[str, DocumentMeasure]:
+        def bound(spellings: list[str], topic: int | None) -> dict[str, DocumentMeasure]:
             statistics = {each: document_statistic(each, self.names, topic) for each in spellings}
             return {key: measure_in(x, model, observed.panel) for key, x in statistics.items()}
 
         sources = bound([each for each in terms.statistics if each not in terms.each_topic], None)
         topics, notes = _outcome_topics(model, sources.values()) if terms.each_topic else ({}, [])
-        outcomes = bound(terms.each_topic, next(iter(topics.values()), None))
-        slopes = self._coefficients(model, observed, outcomes | sources, notes)
-        estimates = self._focused(self._estimates(slopes, observed, model))
+        outcomes = bound(terms.each_topic, next(iter(topics), None))
+        slopes = self._coefficients(model, observed, outcomes | sources)
+        estimates = self._estimates(replace(slopes, notes=(*slopes.notes, *notes)), observed, model)
+        if self.focus is not None:
+            wanted = [self.focus] if isinstance(self.focus, str) else list(self.focus)
+            estimates = focused(with_curves(estimates, wanted), wanted, f" in {self.formula!r}")
         if topics:
             estimates = _for_each_topic(estimates, len(outcomes), topics)
         return [*estimates, *map(per_document, sources.values())]
 
     def _coefficients(
-        self,
-        model: Factorization,
-        observed: "Observations",
-        sources: dict[str, DocumentMeasure],
-        topic_notes: list[str],
+        self, model: Factorization, observed: "Observations", sources: dict[str, DocumentMeasure]
     ) -> Coefficients:
         terms, bound = observed.terms, sources.values()
         named = distinct_names((topic for each in bound for topic in each.named_topics), model)
@@ -166,10 +165,9 @@ class Regression(Statistic):
             titles=tuple(each.titles for each in columns),
             clusters=self.error_kind.columns if self.error_kind else (),
         )
-        require_independent(design, items, labels.terms, model)
         if terms.all_shares:  # they sum to one, so a constant stands in for the last
             design = replace(design, share_controls=len(model.topics) - spans_constant(design))
-            require_independent(design, items, labels.terms, model)
+        require_independent(design, items, labels.terms, model)
         notes = [observed.panel.note] if terms.has_shifts else []
         if self.aggregate is not None and self.weights:
             notes.append(
@@ -177,7 +175,7 @@ class Regression(Statistic):
                 "sum of its documents' weights."
             )
         notes += [*observed.notes, *variables.notes, *(x for each in bound for x in each.notes)]
-        notes += [MEASUREMENT_NOTE] * (not design.linear) + topic_notes
+        notes += [MEASUREMENT_NOTE] * (not design.linear)
         options = {"means by": self.aggregate, "weighted by": self.weights, "where": self.where}
         given = "".join(f", {words} {value}" for words, value in options.items() if value)
         return Coefficients(
@@ -220,25 +218,6 @@ class Regression(Statistic):
                 f"{self.formula!r} has no regressor to report. For a mean, use GroupMeans."
             )
         return found
-
-    def _focused(self, estimates: list[Estimate]) -> list[Estimate]:
-        if self.focus is None:
-            return estimates
-        wanted = [self.focus] if isinstance(self.focus, str) else list(self.focus)
-        estimates = [*estimates, *curves_in_focus(estimates, wanted)]
-        slopes = [each for each in estimates if not isinstance(each, RSquared)]
-        for name in wanted:
-            if name != "all" and not any(each.items_called(name) for each in slopes):
-                raise InputError(
-                    f"The focus {name!r} is not a regressor in {self.formula!r}. "
-                    f"{suggestion(name, slopes[0].items if slopes else ())}{curve_advice(name)}"
-                )
-
-        def focus(estimate: Estimate) -> tuple[int, ...]:
-            called = {item for name in wanted for item in estimate.items_called(name)}
-            return tuple(range(len(estimate.items)) if "all" in wanted else sorted(called))
-
-        return [replace(each, focus=focus(each)) if each in slopes else each for each in estimates]
 
 
 def _respelt(name: str, sources: dict[str, DocumentMeasure]) -> str:
@@ -312,18 +291,16 @@ class Observations:
         others = [name for names in terms.effects for name in names]
         others += regression.error_kind.columns if regression.error_kind else ()
         labels = [*others, *grouping, *filter(None, [time, regression.unit])]
+        every = np.ones(len(model.documents), dtype=bool)
+        chosen, unknown = (every, ~every) if where is None else selection(model.metadata, where)
         metadata = regression.with_period_starts(model.metadata)
-        columns = {name: column(metadata, name) for name in labels} | terms.columns(metadata, where)
-        self.table = pd.DataFrame(columns, index=pd.Index(model.documents))
-        self.kept, self.notes = np.ones(len(self.table), dtype=bool), list[str]()
-        if where is not None:
-            chosen, unknown = selection(model.metadata, where)
-            self.leave_out(unknown, f"with a missing value in the filter {where!r}")
-            self.kept &= chosen
+        columns = {name: column(metadata, name) for name in labels}
+        self.table = pd.DataFrame(columns | terms.columns(metadata, chosen), list(model.documents))
+        self.kept, self.notes = chosen | unknown, list[str]()
+        self.leave_out(unknown, f"with a missing value in the filter {where!r}")
         self.weights = pd.Series(1.0, self.table.index)
         if regression.weights:
             self.weights = numbers(column(model.metadata, regression.weights))
-            self.weights.index = self.table.index
         panel = Panel(np.arange(len(self.table)))
         if grouping:
             averaged = {name for name, raw in terms.categories().items() if not raw} - set(labels)

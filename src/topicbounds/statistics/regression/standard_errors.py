@@ -51,7 +51,7 @@ class ErrorKind:
         return f"{self.name} errors" + f" by {' and '.join(self.columns)}" * bool(self.columns)
 
     def inference(self, slopes: Estimate, sample: pd.DataFrame, level: float) -> Inference:
-        """The slopes' t, with a statement of the small-sample convention and any warnings."""
+        """The slopes' t, with a statement of the small-sample convention."""
         design, count, groups = slopes.design, len(sample), self._groups(sample)
         for name, codes in zip(self.columns or ["the sample"], groups, strict=False):
             if codes.max() < max(1, self.lags):
@@ -72,23 +72,16 @@ class ErrorKind:
             f"{100 * level:g}% intervals use the critical value {variance.critical:.4f}, from t "
             f"with {freedom:,} degrees of freedom.{self.assumption}"
         )
-        t = recast(slopes, Inference, name="t", variance=self._variance(variance, design))
-        return self.warned(replace(t, conventions=(*t.conventions, convention)))
+        conventions = (*slopes.conventions, convention)
+        return recast(slopes, Inference, name="t", variance=variance, conventions=conventions)
 
-    def warned(self, t: Inference) -> Inference:
-        """With the warnings that apply to the coefficients in its focus."""
-        return replace(t, warnings=self._warnings(t))
+    def warnings(self, t: Inference) -> Warnings:
+        """Where the errors of the coefficients in focus rest on too few clusters or periods."""
+        return ()
 
     def for_corrected(self, t: Inference) -> tuple[Variance, str]:
         """The variance of an audit's corrected estimates, and a sentence if it is another."""
         return t.variance, ""
-
-    def _variance(self, sandwich: Variance, design: Design) -> Variance:
-        return sandwich
-
-    def _warnings(self, t: Inference) -> Warnings:
-        """Where the errors rest on too few clusters or periods to be trusted."""
-        return ()
 
     def _groups(self, sample: pd.DataFrame) -> tuple[Array, ...]:
         return ()
@@ -126,7 +119,7 @@ class Clustered(ErrorKind):
                 " A two-way variance can be negative; t and the interval are then undefined."
             )
 
-    def _warnings(self, t: Inference) -> Warnings:
+    def warnings(self, t: Inference) -> Warnings:
         count, (name, codes) = t.variance.freedom + 1, self._fewer(t.variance)
         advice = f"Use the cluster jackknife: the errors crv3({name})."
         if count < FEW_CLUSTERS:
@@ -141,7 +134,7 @@ class Clustered(ErrorKind):
     def for_corrected(self, t: Inference) -> tuple[Variance, str]:
         """Few clusters get the jackknife, unless it would be too slow."""
         one_way = _jackknife(t.variance, t.design, self._fewer(t.variance)[1])
-        if not (one_way and self._warnings(t)):
+        if not (one_way and self.warnings(t)):
             return t.variance, ""
         said = "As the clusters are few, the corrected estimates use the cluster jackknife (CRV3)."
         two_way = recast(t.variance, TwoWayOrJackknife, one_way=one_way)
@@ -173,15 +166,16 @@ class ClusterJackknife(Clustered):
     def __init__(self, time: str | None, cluster: str) -> None:
         super().__init__(time, cluster)
 
-    def _variance(self, sandwich: Variance, design: Design) -> Variance:
-        if not (jackknife := _jackknife(sandwich, design, sandwich.groups[0])):
+    def inference(self, slopes: Estimate, sample: pd.DataFrame, level: float) -> Inference:
+        t = super().inference(slopes, sample, level)
+        if not (jackknife := _jackknife(t.variance, t.design, t.variance.groups[0])):
             raise InputError(
                 f"{self} would be too slow with so many regressors and levels of fixed effects "
                 f"that cut across clusters. Use cluster({self.columns[0]}), or fewer effects."
             )
-        return jackknife
+        return replace(t, variance=jackknife)
 
-    def _warnings(self, t: Inference) -> Warnings:
+    def warnings(self, t: Inference) -> Warnings:
         assert isinstance(t.variance, Jackknife)
         if not any(np.isnan(t.variance.leverage()(x)).any() for x in _influences(t)):
             return ()
@@ -230,7 +224,7 @@ class DriscollKraay(NeweyWest):
                 see="--time",
             )
 
-    def _warnings(self, t: Inference) -> Warnings:
+    def warnings(self, t: Inference) -> Warnings:
         count = t.variance.freedom + 1
         fact = f"With only {count} periods, Driscoll-Kraay errors {_TOO_SMALL}."
         return ((fact, "Compare them with clustered errors."),) * (count < FEW_CLUSTERS)
