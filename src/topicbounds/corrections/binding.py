@@ -33,7 +33,6 @@ from topicbounds.statistics.regression.combinations import contrast_weights, pre
 from topicbounds.statistics.regression.estimates import Coefficients, Inference
 from topicbounds.statistics.regression.formula import coded_in
 from topicbounds.statistics.regression.specification import MEASUREMENT_NOTE, Regression
-from topicbounds.statistics.regression.standard_errors import parse_errors
 
 MOST_LEVELS = 12  # a control with more dummies than this is only said to be included
 _LONG_ENOUGH = "has_words_enough"  # a column added for a filter
@@ -55,17 +54,12 @@ def as_regressions(requests: Any, level: float | None = None, **options: Any) ->
     if isinstance(requests, str) or not isinstance(requests, Iterable):
         requests = [requests]
     options = {name: value for name, value in options.items() if value is not None}
-    statistics = [
-        Regression(each, **options) if isinstance(each, str) and "~" in each else as_statistic(each)
-        for each in requests
-    ]
+    statistics = [as_statistic(each) for each in requests]
     chosen = [each for each in statistics if isinstance(each, Regression)]
     if not chosen or len(chosen) < len(statistics):
         raise InputError(
             'An audit is of regressions. Give a formula, such as "shares ~ party".', see="--regress"
         )
-    if any(each in chosen[:at] for at, each in enumerate(chosen)):
-        raise InputError("A regression is repeated. Give each once.", see="--regress")
     level = chosen[0].level if level is None else level
     return [
         replace(each, level=level, **{x: y for x, y in options.items() if getattr(each, x) is None})
@@ -84,7 +78,8 @@ def check_spec(spec: AuditSpec, model: Factorization) -> list[tuple[Regression, 
     slopes = [each for each in measures if isinstance(each, Coefficients)]
     families = [list(own) for _, own in groupby(slopes, lambda each: each.name)]
     if len(families) != len(spec.regressions):
-        raise InputError("A regression is repeated, or has no coefficient to audit. Remove it.")
+        said = "A regression is repeated, or has no coefficient to audit. Remove it."
+        raise InputError(said, see="--regress")
     asked = []
     for regression, every in zip(spec.regressions, families, strict=True):
         outcomes = [each for each in every if each.focus] or every
@@ -140,13 +135,12 @@ def bind_regressions(
     spec: AuditSpec, known: Known, lengths: Array | None
 ) -> list[AuditedRegression]:
     """Without the documents' ``lengths`` none is corrected."""
-    bound = []
-    for regression, family in check_spec(spec, known.model):
-        kind = parse_errors(regression.errors or "hc1", regression.time_column)
+    bound, model = [], known.model
+    for regression, family in check_spec(spec, model):
         family = _with_correction(family, regression, known, lengths)
         for each in _with_errors(family, regression, known):
             each = replace(each, lengths=lengths if known.counts is None else None)
-            bound.append(with_codes(each, kind, known.model, lengths) if each.coding else each)
+            bound.append(with_codes(each, regression, model, lengths) if each.coding else each)
     return bound
 
 

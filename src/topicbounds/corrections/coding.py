@@ -29,7 +29,7 @@ from topicbounds.statistics.regression.least_squares import (
     singletons,
 )
 from topicbounds.statistics.regression.specification import Regression
-from topicbounds.statistics.regression.standard_errors import ErrorKind
+from topicbounds.statistics.regression.standard_errors import HC1, ErrorKind
 from topicbounds.statistics.regression.variance import Adjusted, effective_count
 
 LEAST_CODED, LEAST_RARE = 50, 10  # documents, and those of them without the commonest code
@@ -154,13 +154,14 @@ def _require_enough(name: str, codes: Array, size: int) -> None:
 
 
 def with_codes(
-    bound: AuditedRegression, kind: ErrorKind, model: Factorization, lengths: Array | None
+    bound: AuditedRegression, regression: Regression, model: Factorization, lengths: Array | None
 ) -> AuditedRegression:
     """With the regression on the codes alone, and what makes a coefficient untestable."""
     design, coding, sources = bound.design, bound.coding, coded_sources(bound.design)
     assert coding
     with suppress(InputError):  # the coded documents are too few for these errors
         if slopes := _on_coded(bound, coding):
+            kind = regression.error_kind or HC1(None)
             coding = replace(coding, regression=_errors_alone(slopes, bound, kind, model))
     unlike, targets = not_random(bound, coding, model, lengths), []
     solution = Solution(design, model.shares, model.topics)

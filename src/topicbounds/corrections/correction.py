@@ -6,7 +6,6 @@ Each correction is one class in a file of this package, marked ``@correcting``.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -202,7 +201,6 @@ def correcting(kind: _Kind) -> _Kind:
     return kind
 
 
-@cache
 def corrections() -> Mapping[str, Correction]:
     import_modules(__package__)
     return _CORRECTIONS

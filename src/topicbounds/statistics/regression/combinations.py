@@ -20,6 +20,10 @@ from topicbounds.statistics.regression.least_squares import Solution
 from topicbounds.statistics.regression.specification import Observations, Regression
 from topicbounds.statistics.regression.variables import GRID_POINTS, Variables
 
+MOST_VALUES, MOST_POINTS = 10, 250
+SECOND_GRID = 5  # the points of a second column with many values, each of which is a line
+Pairs = tuple[tuple[str, Any], ...]
+
 
 @stored("combinations")
 class Combinations(Estimate):
@@ -37,12 +41,6 @@ class Combinations(Estimate):
     def influence(self, item: int) -> Array:
         """Where only the outcome moves, the vector whose product with it is the item."""
         return self.design.combined(self.weights[item])
-
-
-MOST_VALUES, MOST_POINTS = 10, 250
-SECOND_GRID = 5  # the points of a second column with many values, each of which is a line
-
-Pairs = tuple[tuple[str, Any], ...]
 
 
 def contrast_weights(expression: str, coefficients: Estimate) -> dict[str, float] | None:

@@ -181,8 +181,8 @@ class Variables:
         values, self._spec = self._coder.matrix(every)
         for term in shown:
             columns = self._columns(term, values, self._spec)
-            if (name := self._spline_column(term)) is not None:
-                self.splines.append(self._spline(term, name))
+            if spline := self._spline(term):
+                self.splines.append(spline)
             else:
                 columns = self._without_empty_cells(columns)
                 self.dummies += self._dummies(columns)
@@ -240,8 +240,8 @@ class Variables:
         self.notes.append(f"These dummies are zero throughout, and left out: {listing(empty)}.")
         return [each for each in columns if each.data.any()]
 
-    def _spline_column(self, term: Term) -> str | None:
-        """The column of a spline that is in no interaction, if no other regressor uses it."""
+    def _spline(self, term: Term) -> Spline | None:
+        """If the term is one, in no interaction, and no other regressor uses its column."""
         codes = self._terms.codes
         code = codes[term.factors[0].expr]
         if len(term.factors) > 1 or code.function not in SPLINES or len(code.inputs) != 1:
@@ -249,9 +249,8 @@ class Variables:
         (name,) = code.inputs
         factors = (factor for each in self._terms.regressors for factor in each.factors)
         alone = sum(name in codes[factor.expr].inputs for factor in factors) == 1
-        return name if alone and is_numeric_dtype(self._sample[name]) else None
-
-    def _spline(self, term: Term, name: str) -> Spline:
+        if not (alone and is_numeric_dtype(self._sample[name])):
+            return None
         grid = np.unique(self._sample[name].to_numpy(np.float64))
         if len(grid) > GRID_POINTS:
             grid = np.linspace(grid[0], grid[-1], GRID_POINTS)
@@ -259,8 +258,7 @@ class Variables:
         basis = self._coder.computed(self._spec.subset([self._coded(term)]), table)[0]
         defined = np.isfinite(basis).all(axis=1)
         rows = tuple(map(tuple, basis[defined].tolist()))
-        function = self._terms.codes[term.factors[0].expr].function
-        family = "polynomial" if function == "poly" else "spline"
+        family = "polynomial" if code.function == "poly" else "spline"
         return Spline(name, len(self.regressors), tuple(grid[defined].tolist()), rows, family)
 
     def _dummy_columns(self, term: Term) -> list[str]:

@@ -1,21 +1,4 @@
-"""A coefficient's variance. A robust one is a quadratic form in its scores.
-
-The cluster jackknife (CRV3) keeps its size with few clusters far better than CRV1; see
-MacKinnon, Nielsen and Webb (2023), "Fast and reliable jackknife and bootstrap methods for
-cluster-robust inference", Journal of Applied Econometrics 38(5). Leaving out cluster g changes a
-coefficient by h_g' (I - P_g)^-1 e_g, where h is its influence, e the residuals and P_g the
-cluster's block of the hat matrix. With P = UU', Woodbury's identity needs only U_g'U_g.
-
-``Adjusted``, which an audit uses when no errors are stated, is honest in small samples.
-A robust variance sums squared terms, one for each document, cluster or cosine over time. Fitting
-shrinks each term by a factor that is known for independent errors of one size, and it is undone
-here; for single documents that is HC2. The same model gives the degrees of freedom, as in Bell and
-McCaffrey (2002), "Bias reduction in standard errors for linear regression with multi-stage
-samples". The cosines are those of Lazarus, Lewis, Stock and Watson (2018), "HAR inference".
-
-Shares are skewed, so a few documents' own residuals often understate their variance. With few
-degrees of freedom, the interval is therefore at least the one that all the residuals imply.
-"""
+"""A coefficient's variance. A robust one is a quadratic form in its scores."""
 
 import math
 from collections.abc import Sequence
@@ -159,7 +142,14 @@ class Leverage:
 
 @stored("jackknife")
 class Jackknife(Variance):
-    """``scale`` times the sum of a coefficient's squared changes as each cluster is left out."""
+    """``scale`` times the sum of a coefficient's squared changes as each cluster is left out.
+
+    This (CRV3) keeps its size with few clusters far better than CRV1; see MacKinnon, Nielsen and
+    Webb (2023), "Fast and reliable jackknife and bootstrap methods for cluster-robust inference",
+    Journal of Applied Econometrics 38(5). Leaving out cluster g changes a coefficient by
+    h_g' (I - P_g)^-1 e_g, where h is its influence, e the residuals and P_g the cluster's block of
+    the hat matrix. With P = UU', Woodbury's identity needs only U_g'U_g.
+    """
 
     regressors: FixedPart
 
@@ -316,10 +306,20 @@ class Squares:
 
 @stored("adjusted_variance")
 class Adjusted(Variance):
-    """With no ``dependences``, each document is a group. ``freedom`` is N - k."""
+    """What an audit uses when no errors are stated. Its ``freedom`` is N - k.
+
+    A robust variance sums squared terms, one for each document, cluster or cosine over time.
+    Fitting shrinks each term by a factor that is known for independent errors of one size, and it
+    is undone here; for single documents that is HC2. The same model gives the degrees of freedom,
+    as in Bell and McCaffrey (2002), "Bias reduction in standard errors for linear regression with
+    multi-stage samples". The cosines are those of Lazarus, Lewis, Stock and Watson (2018), "HAR
+    inference". Shares are skewed, so a few documents' own residuals often understate their
+    variance. With few degrees of freedom, the interval is therefore at least the one that all the
+    residuals imply.
+    """
 
     regressors: FixedPart
-    dependences: tuple[Dependence, ...]
+    dependences: tuple[Dependence, ...]  # with none, each document is a group
 
     def terms(self, influence: Array, moving: Array | None = None) -> list[Squares]:
         """For each dependence, and then for the overlap of each later one with the first."""
