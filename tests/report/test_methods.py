@@ -38,11 +38,20 @@ def test_topics_are_shown_at_the_draw_nearest_the_mean_ends(run_of):
     result = run_of("posterior")
     ends = result.by_draw("coefficient", "treated")[["lower", "upper"]]
     (shown,) = comparisons(result)
-    assert shown.draw == (ends - ends.mean()).abs().sum(axis=1).idxmin()
-    assert np.array(shown.ends, float) == pytest.approx(ends.loc[shown.draw].to_numpy(), rel=1e-3)
+    assert shown["draw"] == (ends - ends.mean()).abs().sum(axis=1).idxmin()
+    assert np.array(shown["ends"], float) == pytest.approx(
+        ends.loc[shown["draw"]].to_numpy(), rel=1e-3
+    )
     for side, end in enumerate(("lower", "upper"), start=1):
-        expected = result.witness("coefficient", "treated", end, shown.draw).top_words(8)
-        assert sorted(row[side] for row in shown.rows) == sorted(expected)
+        expected = result.witness("coefficient", "treated", end, shown["draw"]).top_words(8)
+        assert sorted(row[side].split(", ") for row in shown["rows"]) == sorted(expected)
+
+
+def test_topics_without_names_stand_beside_their_like():
+    result = tb.bounds(panel(), "herfindahl ~ x", **QUICK)
+    words = result.top_words("coefficient", "x", 1)
+    assert words["lower"].tolist() == words["upper"].tolist()
+    assert set(words["lower"]) == {"oil", "bank", "w0"}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.dates import date2num
 
 import topicbounds as tb
-from topicbounds.report.figures import save_figure
+from topicbounds.report.figures import document_times, save_figure
 
 
 @pytest.fixture
@@ -28,6 +28,20 @@ def test_the_band_draws_the_table_in_order_of_time(run_of):
     edge = pd.DataFrame(axes.collections[0].get_paths()[0].vertices).groupby(0)[1]
     assert edge.min().to_numpy() == pytest.approx(rows["lower"].to_numpy())
     assert edge.max().to_numpy() == pytest.approx(rows["upper"].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("values", "positions"),
+    [
+        ([3.5, np.nan, 1], [3.5, np.nan, 1]),
+        (["1970Q2", None, "1970-01-03"], [90, np.nan, 2]),
+        (pd.to_datetime(["1970-01-05", None, "1970-01-02"]), [4, np.nan, 1]),
+    ],
+)
+def test_a_document_without_a_time_has_no_place(values, positions):
+    metadata = pd.DataFrame({"when": values})
+    model = tb.Factorization(np.full((3, 2), 0.5), np.eye(2), metadata=metadata)
+    np.testing.assert_array_equal(document_times(model.labels, "when").positions, positions)
 
 
 @pytest.mark.parametrize(("which", "pooled"), [("fit", True), ("no metadata", False)])

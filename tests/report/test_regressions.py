@@ -1,5 +1,6 @@
 """The screen, the journal's table, the paragraph and the plots of regressions."""
 
+import math
 import re
 
 import numpy as np
@@ -12,7 +13,6 @@ from topicbounds.cli.run import show
 from topicbounds.report.methods import methods_paragraph
 from topicbounds.report.names import Names
 from topicbounds.report.plots import curve_figures, event_figures
-from topicbounds.results.summary import height
 
 QUICK = {"search": tb.Direct(starts=1), "workers": 1}
 
@@ -76,7 +76,8 @@ def test_each_topic_is_a_line_of_the_table(twenty_topics):
 def printed(result, capsys, folder):
     show(result, folder.relative_to(folder))
     streams = capsys.readouterr()
-    return streams.out, height((streams.out + streams.err).rstrip("\n"))
+    lines = (streams.out + streams.err).splitlines()
+    return streams.out, sum(max(1, math.ceil(len(line) / 100)) for line in lines)
 
 
 def test_twenty_topics_fit_sixty_lines_and_significance_leads(twenty_topics, capsys, tmp_path):
@@ -84,6 +85,11 @@ def test_twenty_topics_fit_sixty_lines_and_significance_leads(twenty_topics, cap
     assert lines <= 60
     assert len(re.findall(r"^  \d+ \(", text, re.M)) == 20
     assert text.index("significant") < text.index("of the 20 estimates")
+
+
+def test_priors_are_not_blamed_for_a_model_that_came_without_them(twenty_topics):
+    assert any(each.startswith("Entries near zero have pinned") for each in twenty_topics.warnings)
+    assert "priors" not in twenty_topics.summary()
 
 
 def test_one_regression_fits_thirty_lines(run_of, kind, capsys, tmp_path):

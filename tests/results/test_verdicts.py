@@ -10,6 +10,7 @@ import pytest
 
 import topicbounds as tb
 from tests.workflows.examples import change_record, small_corpus
+from topicbounds.cli.main import main
 from topicbounds.core.evidence import evidence_for
 from topicbounds.results.verdicts import judge
 from topicbounds.store.manifest import Request
@@ -171,10 +172,13 @@ def test_no_verdict_or_warning_is_dropped():
 
 
 @pytest.mark.slow
-def test_an_undefined_row_is_reported_however_late_it_comes(tmp_path):
+def test_an_undefined_row_is_reported_however_late_it_comes(tmp_path, capsys):
     corpus = tb.Corpus(small_corpus(90).counts, metadata=pd.DataFrame({"g": np.arange(90) % 16}))
     posterior = tb.fit_variational(corpus, 3, draws=2, fits=1)
     tb.bounds(posterior, "herfindahl ~ C(g)", search=tb.Walk(sweeps=20), out=tmp_path)
     blank = dict.fromkeys(["lower", "upper"], lambda x: np.where(np.arange(len(x)) == 14, nan, x))
     change_record(tmp_path / "draws/000001.npz", **blank)
     assert any("C(g)[T.15] is undefined" in each for each in tb.read_run(tmp_path).warnings)
+    row = ["--statistic", "coefficient", "--item", "C(g)[T.15]", "--end", "lower"]
+    assert main(["witness", str(tmp_path), *row, "--out", str(tmp_path / "w.npz")]) == 0
+    assert "mean over 2 draws" not in capsys.readouterr().out

@@ -7,7 +7,7 @@ import pytest
 import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_corpus, small_posterior, write_inputs
 from topicbounds.cli.main import main
-from topicbounds.results.sweeps import _overall
+from topicbounds.results.sweeps import _in_words, _overall
 from topicbounds.workflows.pipeline import SAMPLERS
 from topicbounds.workflows.sweep import HeldOut, plans_for
 
@@ -52,6 +52,13 @@ def test_held_out_words_pick_the_true_number_of_topics():
 def test_the_overall_verdict_is_the_least_favourable(verdicts, estimates, significance, overall):
     rows = pd.DataFrame({"verdict": verdicts, "estimate": estimates, "significance": significance})
     assert _overall(rows) == overall
+
+
+def test_settings_are_counted_by_their_own_verdicts():
+    rows = pd.DataFrame({"verdict": ["proved", "one sign", "zero"], "estimate": [1, -1, 0]})
+    said = _in_words(rows.assign(name="x", significance=""))
+    assert said.endswith("the sign is positive at 1, negative at 1 and zero at 1.")
+    assert "uncertain" not in _in_words(rows[1:].assign(name="x", significance=""))
 
 
 @pytest.mark.slow

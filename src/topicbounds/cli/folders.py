@@ -61,5 +61,5 @@ def witness(arguments: argparse.Namespace) -> None:
     place = f"witness {draw}" if by_likelihood else f"the {arguments.end} end at draw {draw}"
     value = values["value" if by_likelihood else arguments.end][draw]
     print(f"Wrote {arguments.out}: {place}, where {statistic} {item} is {value:.8g}.")
-    if not by_likelihood and len(values) > 1:
-        print(f"The end in ranges.csv is the mean over {len(values)} draws, each with its witness.")
+    if not by_likelihood and (count := values[arguments.end].count()) > 1:
+        print(f"The end in ranges.csv is the mean over {count} draws, each with its witness.")

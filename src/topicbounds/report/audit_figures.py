@@ -17,9 +17,9 @@ from topicbounds.report import figures
 from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, folded, short
 from topicbounds.report.names import Names
 from topicbounds.results.audit import Audit, overall_of
-from topicbounds.results.audit_narrative import FEW, clearest, short_verdict
+from topicbounds.results.audit_narrative import clearest, short_verdict
 from topicbounds.results.summary import VariableLabels
-from topicbounds.results.wording import capital, grouped
+from topicbounds.results.wording import FEW, capital, grouped
 
 MOST_ROWS = 60
 COLOURS = {Conclusion.HOLDS: BLUE, Conclusion.REVERSED: RED, Conclusion.FRAGILE: ORANGE}

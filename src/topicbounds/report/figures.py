@@ -201,50 +201,40 @@ def document_times(labels: Labels, time: str | None) -> Timeline:
     labels = restore_columns(labels)
     names = {str(name).casefold(): str(name) for name in labels.metadata.columns}
     for name in (names[each] for each in _OBVIOUS if each in names):
-        if found := _calendar(column(labels.metadata, name), name):
+        if found := period_times(column(labels.metadata, name), name):
             return found
     return Timeline(np.arange(1.0, len(labels.documents) + 1), "document, in the order given")
 
 
-def period_times(names: Sequence[str]) -> Timeline | None:
-    """Ids or groups, if they are all dates, months, quarters or years."""
-    return _calendar(pd.Series(names), "")
+def level_times(levels: Sequence[object] | pd.Series, label: str) -> Timeline | None:
+    """A column's values, if those that are present are all numbers or all periods."""
+    values = pd.Series(levels).reset_index(drop=True)
+    if (texts := values.dropna().astype(str)).empty:
+        return None
+    if np.isfinite(numbers := pd.to_numeric(texts, errors="coerce").astype(float)).all():
+        return Timeline(numbers.reindex(values.index).to_numpy(), label or "year")
+    parsed = period_starts(texts)
+    if numbers.notna().any() or (parsed.isna().any() and (parsed := dates(texts)) is None):
+        return None
+    days = date2num(parsed.dt.tz_localize(None).reindex(values.index).to_numpy())
+    return Timeline(days, label or "date", dated=True)
 
 
-def level_times(levels: Sequence[object], label: str) -> Timeline | None:
-    """A column's values, if they are all numbers or all periods."""
-    numbers = pd.to_numeric(names := pd.Series(map(str, levels)), errors="coerce").to_numpy(float)
-    return Timeline(numbers, label) if np.isfinite(numbers).all() else _calendar(names, label)
+def period_times(names: Sequence[str] | pd.Series, label: str = "") -> Timeline | None:
+    """Ids, groups or a column, if they are all dates, months, quarters or years."""
+    if (line := level_times(names, label)) and not line.dated:
+        return line if pd.Series(line.positions).dropna().between(*_YEARS).all() else None
+    return line
 
 
 def _chosen(values: pd.Series) -> Timeline:
-    name, present = str(values.name), values.dropna()
-    if present.empty:
-        raise InputError(f"The metadata column {name!r} is empty. Choose another for the time.")
-    if found := _calendar(values, name):
+    if found := level_times(values, name := str(values.name)):
         return found
-    numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    wrong = present[~np.isfinite(numbers[present.index])]
-    if len(wrong):
-        undated = wrong[period_starts(wrong.astype(str)).isna()]
-        raise InputError(
-            f"{cell(undated if len(undated) else wrong)}, so it cannot be the time. Use numbers "
-            "throughout, or dates such as 1993-11-16 or 1993Q4."
-        )
-    return Timeline(numbers.to_numpy(), name)
-
-
-def _calendar(values: pd.Series, name: str) -> Timeline | None:
-    present = values.notna()
-    values = values.astype(str).where(present) if values.dtype.kind == "M" else values
-    numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    if present.any() and numbers[present].between(*_YEARS).all():
-        return Timeline(numbers.to_numpy(), name or "year")
-    if not present.any() or numbers.notna().any():
-        return None
-    parsed = period_starts(texts := values.dropna().astype(str))
-    if parsed.isna().any() and (parsed := dates(texts)) is None:
-        return None
-    days = np.full(len(values), np.nan)
-    days[present] = date2num(parsed.dt.tz_localize(None).to_numpy())
-    return Timeline(days, name or "date", dated=True)
+    if (texts := values.dropna().astype(str)).empty:
+        raise InputError(f"The metadata column {name!r} is empty. Choose another for the time.")
+    wrong = texts[~np.isfinite(pd.to_numeric(texts, errors="coerce").astype(float))]
+    undated = wrong[period_starts(wrong).isna()]
+    raise InputError(
+        f"{cell(undated if len(undated) else wrong)}, so it cannot be the time. Use numbers "
+        "throughout, or dates such as 1993-11-16 or 1993Q4."
+    )

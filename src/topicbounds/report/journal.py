@@ -16,10 +16,10 @@ from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conc
 from topicbounds.report.names import Names, sets_of
 from topicbounds.report.table import Cell, Column, JournalTable, Place
 from topicbounds.results.audit import Audit, overall_of
-from topicbounds.results.audit_narrative import FEW, short_verdict
+from topicbounds.results.audit_narrative import short_verdict
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.summary import VariableLabels
-from topicbounds.results.wording import capital, counted, distinct, grouped, joined
+from topicbounds.results.wording import FEW, capital, counted, distinct, grouped, joined
 from topicbounds.statistics.regression.estimates import Coefficients
 
 MOST_ROWS = 400  # of one regression, in a panel

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from matplotlib import style
 from topicbounds.core.errors import InputError
 from topicbounds.core.labels import Labels
 from topicbounds.core.output import write_csv
-from topicbounds.fit.matching import match_topics
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.readers.texts import texts_of
@@ -27,14 +26,14 @@ from topicbounds.report.names import Names
 from topicbounds.report.plots import report_figures
 from topicbounds.report.table import JournalTable
 from topicbounds.results.audit import Audit
-from topicbounds.results.audit_narrative import FEW, MOST_ROWS
-from topicbounds.results.bounds import FEW_VERDICTS, Bounds
+from topicbounds.results.audit_narrative import MOST_ROWS
+from topicbounds.results.bounds import Bounds
 from topicbounds.results.narrative import searches
 from topicbounds.results.ranges import Draws
 from topicbounds.results.rows import in_focus, regressions_of
 from topicbounds.results.summary import EACH_VERDICT, Result, Table, VariableLabels, render
 from topicbounds.results.topics import describe_topics
-from topicbounds.results.wording import OUTER, capital, number
+from topicbounds.results.wording import FEW, OUTER, capital, number
 from topicbounds.store.delivery import delivering
 from topicbounds.store.sources import locate_texts
 from topicbounds.store.stored_run import StoredRun
@@ -116,11 +115,13 @@ def write_report(
     table = regression_table(result, labels=labels)
     methods = methods_paragraph(result, profile, labels)
     with delivering(folder, PARTS) as stage, style.context("default"):
-        parts, drawings = stage / PARTS, {}
+        parts, drawings = stage / PARTS, dict[str, list[str]]()
         for name, figure in report_figures(result, time, profile, labels):
             for kind in FORMATS:
                 save_figure(figure, parts / f"{name}.{kind}")
-            drawings[name] = (parts / f"{name}.svg").read_bytes()
+            # As images, so that one drawing's ids and styles cannot reach another's.
+            svg = base64.b64encode((parts / f"{name}.svg").read_bytes()).decode()
+            drawings.setdefault(name.partition("-")[0], []).append(svg)
         texts = latex_files(result, table, methods) | {"methods.txt": f"{methods}\n"}
         if table:
             texts["table.html"] = _TABLE_PAGE.format(table.to_html())
@@ -198,14 +199,11 @@ def _ranges_table(result: Bounds, table: Table, name: str) -> str:
 
 
 def render_page(
-    names: Names, profile: Bounds | None, drawings: Mapping[str, bytes], **parts: Any
+    names: Names, profile: Bounds | None, drawings: Mapping[str, list[str]], **parts: Any
 ) -> str:
-    """``drawings`` are SVG files, named as in 'band-2'. ``parts``: journal, methods and topics."""
-    result, figures = names.result, {}
-    for kind, about in _FIGURES.items():
-        # As images, so that one drawing's ids and styles cannot reach another's.
-        if own := [svg for name, svg in drawings.items() if name.startswith(kind)]:
-            figures[kind] = *about, [base64.b64encode(svg).decode() for svg in own]
+    """``drawings`` are SVG files in base 64, by kind. ``parts``: journal, methods and topics."""
+    result = names.result
+    figures = {x: (*about, drawings[x]) for x, about in _FIGURES.items() if x in drawings}
     later = [figures.pop(x) for x in ("predictions", "band") if x in figures and result.verdicts]
     summary, shown = result.in_full(), {each.without_advice for each in result.verdicts}
     details = {"Notes": summary.notes, **summary.details}
@@ -243,7 +241,7 @@ def _of_audit(result: Audit, names: Names) -> dict[str, Any]:
 def _of_run(result: Bounds, profile: Bounds | None) -> dict[str, Any]:
     own, others = result.verdicts_in_focus, profile.verdicts_in_focus if profile else []
     others = [replace(each, name=f"{each.name}, in the profile") for each in others]
-    verdicts = [x for few in (own, others) if len(few) <= FEW_VERDICTS for x in few]
+    verdicts = [x for few in (own, others) if len(few) <= FEW for x in few]
     return {"verdicts": verdicts, "comparisons": list(comparisons(result))}
 
 
@@ -282,16 +280,8 @@ def _opening(text: str) -> str:
     return textwrap.wrap(line, EXCERPT)[0] + " …" if len(line) > EXCERPT else line
 
 
-class Comparison(NamedTuple):
-    name: str
-    draw: int | None  # None where there is nothing to choose from
-    ends: list[str]
-    named: bool
-    rows: list[tuple[str, list[str], list[str]]]  # a topic's words at the lower and upper ends
-
-
-def comparisons(result: Bounds) -> Iterator[Comparison]:
-    """One for each statistic's first row in focus."""
+def comparisons(result: Bounds) -> Iterator[dict[str, Any]]:
+    """The topics' words at both ends of each statistic's first row in focus."""
     rows, found = result.rows.dropna(subset="lower"), result.found
     chosen = in_focus(rows).drop_duplicates("statistic")
     for row in (chosen if len(chosen) else rows.head(1)).head(MOST_COMPARISONS).itertuples():
@@ -300,12 +290,7 @@ def comparisons(result: Bounds) -> Iterator[Comparison]:
             # The draw whose ends are nearest the mean; the first might even have the other sign.
             every = found.of_row(row.Index)[["lower", "upper"]].to_numpy()
             ends = every[draw := int(np.nanargmin(abs(every - ends).sum(axis=1)))]
-        lower, upper = (result.witness(row.key, row.item, end, draw) for end in ("lower", "upper"))
-        names = result.run.measures[row.measure].named_topics
-        pairs = [(x.name, x.locate(lower.topics), x.locate(upper.topics)) for x in names]
-        if not names:  # each witness orders its topics as it likes
-            partners = match_topics(lower.topics, upper.topics, lower.topics.mean(axis=0)).partners
-            pairs = [(str(left), left, right) for left, right in enumerate(partners)]
-        low, high = lower.top_words(WORDS), upper.top_words(WORDS)
-        words = [(name, low[left], high[right]) for name, left, right in pairs]
-        yield Comparison(row.name, draw, list(map(number, ends)), bool(names), words)
+        words = result.top_words(row.key, row.item, WORDS, draw).to_numpy()
+        named = bool(result.run.measures[row.measure].named_topics)
+        figures = list(map(number, ends))
+        yield {"name": row.name, "draw": draw, "ends": figures, "named": named, "rows": words}

@@ -26,9 +26,11 @@ from topicbounds.results.rows import regression_number
 from topicbounds.results.summary import EACH_VERDICT, Result, Summary, Table
 from topicbounds.results.verdicts import Verdict
 from topicbounds.results.wording import (
+    FEW,
     capital,
     counted,
     distinct,
+    first_notes,
     grouped,
     interval,
     number,
@@ -38,8 +40,7 @@ from topicbounds.store.stored_audit import StoredAudit
 
 DIGITS, LABEL_WORDS = 3, 3
 MATERIAL_SHIFT = 0.2  # of the overall interval's width
-FEW = 3  # verdicts that the screen spells out; more are counted, and named in the table
-ROWS_ON_SCREEN, NOTES_ON_SCREEN, MOST_ROWS = 36, 3, 500
+ROWS_ON_SCREEN, MOST_ROWS = 36, 500
 _MATTERS = {
     Step.SAMPLING: "Sampling error matters most",
     Step.CORRECTION: "The correction matters most",
@@ -73,8 +74,6 @@ class AuditNarrative(Result):
     def in_brief(self) -> Summary:
         """One screen: the answer, one table a regression, and the warnings."""
         notes = distinct(note for each in self._regressions for note in each.notes)
-        if len(notes) > NOTES_ON_SCREEN:
-            notes[NOTES_ON_SCREEN - 1 :] = ["summary.txt has further notes on the sample."]
         (documents, terms), topics = self.stored.shape, self.stored.outcome.n_topics
         whose = "your model" if self.stored.has_own_model else "our fit"
         overviews = self._overviews(ROWS_ON_SCREEN)
@@ -85,7 +84,7 @@ class AuditNarrative(Result):
             tables=[*tables, *self.counterpart_tables(ROWS_ON_SCREEN)],
             legend=[self._legend()] if overviews else [],
             warnings=self.cautions,
-            notes=[*self._choices(), *notes],
+            notes=[*self._choices(), *first_notes(notes)],
         )
 
     def in_full(self) -> Summary:
@@ -123,8 +122,7 @@ class AuditNarrative(Result):
             lines.append(f"{some} borderline: another seed could well change it. {self._settling}")
         obstacles = {x.obstacle.brief: x.obstacle.reason for x in findings if x.obstacle.brief}
         if self.stored.answer.counterparts:
-            said = "The recurring topics that make up each such topic are judged below."
-            obstacles[LACKING] = said
+            obstacles[LACKING] = "The recurring topics that make up each one are judged below."
         elif LACKING in obstacles:
             obstacles[LACKING] = "Most of the refits have no topic like it."
         return lines + [f"{capital(brief)}: {reason}" for brief, reason in obstacles.items()]
@@ -215,12 +213,10 @@ class AuditNarrative(Result):
         topic = f"{found.topic} {self.topic_label(found.topic)}" + f": {found.item}" * several_items
         row = {"item": found.item} if found.topic is None else {"topic": topic}
         row["usual"] = figure(found.usual.estimate)
-        if regression.coding:
-            row["codes alone"] = figure(found.codes_alone.estimate)
+        row["codes alone"] = figure(found.codes_alone.estimate)
         row |= _figures(found.overall if refitted or regression.coding else found.corrected)
-        if found.topic is not None and refitted:
-            p = found.p_holm
-            row["Holm p"] = "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+        p = found.p_holm
+        row["Holm p"] = "" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
         if regression.named_topics and refitted:
             row["found"] = f"{found.in_refits.found}/{found.in_refits.fits}"
         return row | {"verdict": short_verdict(found)}

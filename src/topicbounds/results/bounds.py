@@ -10,14 +10,15 @@ import pandas as pd
 
 from topicbounds.core.errors import Caution, InputError
 from topicbounds.core.model import Factorization
+from topicbounds.fit.matching import match_topics
 from topicbounds.results import narrative
 from topicbounds.results.cautions import cautions, with_pinning
 from topicbounds.results.narrative import Limits, range_tables, restriction_tables
 from topicbounds.results.ranges import Draws, Likelihoods, mean_over_draws
 from topicbounds.results.rows import Role, describe_rows, in_focus, with_sampling_error
-from topicbounds.results.summary import EACH_VERDICT, Result, Summary, as_text, height
+from topicbounds.results.summary import EACH_VERDICT, Result, Summary, height
 from topicbounds.results.verdicts import Verdict, judge
-from topicbounds.results.wording import counted, distinct
+from topicbounds.results.wording import FEW, distinct, first_notes
 from topicbounds.store.stored_run import StoredRun
 
 # Of ranges.csv. A run has those that apply to it.
@@ -30,11 +31,10 @@ COLUMNS = (
     *("breakdown_level", "breakdown_produced"),
 )
 _IDENTIFIERS = ("statistic", "item", "topic")
-FEW_VERDICTS = 3  # more are counted by finding, and named in the table
 _MOST_ROWS = 500  # of a table in the full summary
 LINES, LINES_FOR_SEVERAL = 30, 60  # for one regression; for several, or one for each topic
 _CLOSING_LINES = 3  # in which the command says where the rest is
-_MOST_OTHERS, _FEWEST_ROWS = 8, 3
+_MOST_OTHERS, _EVER_FEWER = 8, (45, 33, 24, 18, 14, 11, 8, 5, 3)  # rows of a table on the screen
 
 
 class Bounds(Result):
@@ -80,8 +80,7 @@ class Bounds(Result):
         ``holds`` is the share of draws in which a factorization that meets them was found, and
         ``narrowed`` the fraction of the unrestricted width that they remove in those draws.
         """
-        table = self._narrowing.drop(columns=["name", "search"], errors="ignore")
-        return table.reset_index(drop=True)
+        return self._narrowing.reset_index(drop=True)
 
     def witness(
         self, statistic: str, item: object, end: str, draw: int | None = None
@@ -96,19 +95,22 @@ class Bounds(Result):
         found = self.found.witness(self.run, self.run.locate(statistic, item)[1], end, draw)
         return Factorization.trusted(found.shares, found.topics, self.run.labels)
 
-    def top_words(self, statistic: str, item: object, count: int = 8) -> pd.DataFrame:
+    def top_words(
+        self, statistic: str, item: object, count: int = 8, draw: int | None = None
+    ) -> pd.DataFrame:
         """The ``count`` top words of each topic that a row names, in the witnesses of both ends.
 
-        Where it names none, every topic is listed, by its number in each witness.
+        Where it names none, every topic of the lower end is listed beside its like at the upper.
         """
-        measure, _ = self.run.locate(statistic, item)
-        columns = {}
-        for end in ("lower", "upper"):
-            witness = self.witness(statistic, item, end)
-            words = [", ".join(each) for each in witness.top_words(count)]
-            named = {name.name: words[name.locate(witness.topics)] for name in measure.named_topics}
-            columns[end] = named or {str(number): each for number, each in enumerate(words)}
-        return pd.DataFrame(columns).rename_axis("topic").reset_index()
+        lower, upper = (self.witness(statistic, item, end, draw) for end in ("lower", "upper"))
+        if names := self.run.locate(statistic, item)[0].named_topics:
+            pairs = [(x.name, x.locate(lower.topics), x.locate(upper.topics)) for x in names]
+        else:  # each witness orders its topics as it likes
+            partners = match_topics(lower.topics, upper.topics, lower.topics.mean(axis=0)).partners
+            pairs = [(str(left), left, right) for left, right in enumerate(partners)]
+        low, high = ([", ".join(x) for x in each.top_words(count)] for each in (lower, upper))
+        words = [(name, low[left], high[right]) for name, left, right in pairs]
+        return pd.DataFrame(words, columns=["topic", "lower", "upper"])
 
     @cached_property
     def found(self) -> Draws | Likelihoods:
@@ -176,8 +178,9 @@ class Bounds(Result):
         """One screen, on which the notes that were ``told`` stand already."""
         regressions = self.rows.loc[self.rows["role"] == Role.COEFFICIENT, "measure"].nunique()
         lines = LINES_FOR_SEVERAL if regressions > 1 else LINES
-        for summary in self._ever_shorter(lines, told):
-            if _height(summary, told) <= lines:
+        notes = [each for each in narrative.notes(self.run) if each not in told]
+        for summary in self._ever_shorter(lines, notes):
+            if height(summary, told) + _CLOSING_LINES <= lines:
                 break
         return summary
 
@@ -195,9 +198,9 @@ class Bounds(Result):
     def _summary(self, limits: Limits, tally: bool = False) -> Summary:
         """With ``tally``, even two or three verdicts are counted, and not given one by one."""
         run, rows, verdicts = self.run, self.rows, self.verdicts_in_focus
-        many = len(verdicts) > (1 if tally else FEW_VERDICTS)
+        many = len(verdicts) > (1 if tally else FEW)
         judged = {at: each for at, each in self.verdict_by_row.items() if many}
-        restricted = restriction_tables(self._narrowing, 1 if limits.brief else limits.in_focus)
+        restricted = restriction_tables(self._narrowing, rows, limits)
         tables = [*range_tables(run, rows, judged, limits), *restricted]
         answer = [*(x.without_advice for x in verdicts), *distinct(x.advice for x in verdicts)]
         if many:
@@ -218,25 +221,17 @@ class Bounds(Result):
             notes=narrative.notes(run),
         )
 
-    def _ever_shorter(self, lines: int, told: Collection[str]) -> Iterator[Summary]:
+    def _ever_shorter(self, lines: int, notes: list[str]) -> Iterator[Summary]:
         """Rows out of focus go first; then inference, notes, the legend and rows in focus."""
-        notes = [each for each in narrative.notes(self.run) if each not in told]
         for others in _MOST_OTHERS, 0:
             yield (summary := replace(self._summary(Limits(lines, others, True)), notes=notes))
         yield (summary := replace(summary, inference=()))
-        for kept in reversed(range(len(notes))):
-            rest = f"summary.txt has {counted(len(notes) - kept, 'more note')} on the data."
-            yield (summary := replace(summary, notes=[*notes[:kept], rest]))
+        yield (summary := replace(summary, notes=first_notes(notes)))
         if summary.answer:  # which says what the search proves
             yield (summary := replace(summary, legend=()))
-        rows = max((len(table.rows) for table in summary.tables), default=0)
-        while True:
-            shorter = self._summary(Limits(max(rows, _FEWEST_ROWS), 0, True), tally=True)
-            yield (summary := replace(summary, answer=shorter.answer, tables=shorter.tables))
-            if rows <= _FEWEST_ROWS:
-                return
-            excess = _height(summary, told) - lines
-            rows -= max(excess // (2 * len(summary.tables)), 1)  # a row may wrap
+        for rows in (each for each in _EVER_FEWER if each < lines):
+            shorter = self._summary(Limits(rows, 0, True), tally=True)
+            yield replace(summary, answer=shorter.answer, tables=shorter.tables)
 
     def _named_topics(self) -> Iterator[str]:
         rows = in_focus(self.rows).dropna(subset="lower").drop_duplicates("measure")
@@ -266,7 +261,7 @@ class Bounds(Result):
                 "upper": mean_over_draws(upper),
                 "narrowed": 1 - after,
             }
-            parts.append(rows.filter(_IDENTIFIERS).assign(**columns).join(rows[["name", "search"]]))
+            parts.append(rows.filter(_IDENTIFIERS).assign(**columns))
         return pd.concat(parts).sort_index(kind="stable")
 
 
@@ -276,11 +271,3 @@ def read_run(folder: str | Path) -> Bounds:
     Returns its ``Bounds``. No code is run and no formula is evaluated.
     """
     return Bounds(StoredRun.open(Path(folder)))
-
-
-def _height(summary: Summary, told: Collection[str]) -> int:
-    """In lines as the command prints them, with warnings and notes apart from the rest."""
-    apart = [f"Warning: {each}" for each in summary.warnings]
-    apart += (f"Note: {each}" for each in (*told, *summary.notes))
-    text = "\n".join([as_text(replace(summary, warnings=(), notes=())), *apart])
-    return height(text) + _CLOSING_LINES

@@ -83,8 +83,10 @@ def with_pinning(run: StoredRun, rows: pd.DataFrame, draws: Draws) -> pd.DataFra
     """Add ``pinned_by``, the cause if the ranges say little, and each row's ``advice`` if so."""
     if not _is_confined(run, rows, draws):
         return rows.assign(pinned_by="", advice="")
-    cause = "Sparse priors" if draws.near_zero.mean() > SPARSE else "Entries near zero"
-    cause = "The learnt priors" if is_learnt(run.request.priors[0]) else cause
+    alpha = run.request.priors[0]  # unknown for a model that was supplied as matrices
+    is_sparse = alpha is not None and draws.near_zero.mean() > SPARSE
+    cause = "Sparse priors" if is_sparse else "Entries near zero"
+    cause = "The learnt priors" if is_learnt(alpha) else cause
     advice = [_audit_advice(run, each) for each in run.measures]
     return rows.assign(pinned_by=cause, advice=np.array(advice, dtype=object)[rows["measure"]])
 
@@ -117,14 +119,10 @@ def _pinned(rows: pd.DataFrame, draws: Draws) -> Iterator[Caution]:
     width, size = rows["upper"] - rows["lower"], largest(rows["lower"], rows["upper"])
     pinned = int((width < size * (1 - 1 / PINNED)).sum())
     which = "the range" if pinned == len(rows) else f"{pinned:,} of the {len(rows):,} ranges"
+    fact = f"have pinned {which}: the topics can hardly mix" if pinned else "hardly let topics mix"
     if (zeros := draws.near_zero.mean()) > SPARSE:
-        lead = f"Sparse priors have pinned {which}" if pinned else "The priors are sparse"
-        cause = f"{percent(zeros)} of the shares are all but zero, so the topics can hardly mix"
-    else:
-        lead = "The range is pinned" if pinned == len(rows) else f"The fit has pinned {which}"
-        lead = lead if pinned else "The topics can hardly mix"
-        cause = "so many entries come near zero that no exact factorization is far from this fit"
-    fact = f"{lead}: {cause}. Other fits may differ more than the range shows."
+        fact += f" ({percent(zeros)} of the shares are all but zero)"
+    fact = f"{rows['pinned_by'].iloc[0]} {fact}. Other fits may differ more than the range shows."
     yield Caution(fact, AUDIT, "pinned")
 
 

@@ -41,9 +41,7 @@ class Limits(NamedTuple):
 
     in_focus: int
     others: int
-    brief: bool = (
-        False  # no figure beneath another, and no table of documents that are out of focus
-    )
+    brief: bool = False  # no figure beneath another, and no table of documents out of focus
 
 
 def range_tables(
@@ -53,10 +51,7 @@ def range_tables(
 
     ``verdicts`` has that of each row that is to show one.
     """
-    rows = rows[~rows["derived"]].assign(
-        sign=pd.Series({at: each.finding for at, each in verdicts.items()}, dtype=str),
-        significant=pd.Series({at: each.significance for at, each in verdicts.items()}, dtype=str),
-    )
+    rows = rows[~rows["derived"]]
     for _, own in rows.groupby("statistic", sort=False):
         measure = run.measures[own["measure"].iloc[0]]
         is_curve = isinstance(measure, Curve)  # of which the answer gives the gist
@@ -70,11 +65,12 @@ def range_tables(
             one_item = names.nunique() == 1
             heading = f"{names.iloc[0]}, by topic" if one_item else heading
             names = topics if one_item else topics + ": " + names
-        columns = _cells(listed.fillna({"sign": "", "significant": ""}), limits.brief)
-        if any("\n" in each for each in columns["lower"]):
+        cells = [
+            {heading: name, **_cells(row, verdicts.get(row.Index), limits.brief)}
+            for name, row in zip(names, listed.itertuples(), strict=True)
+        ]
+        if any("\n" in each["lower"] for each in cells):
             notes.append(_GAP if run.request.by_likelihood else _ERROR)
-        lines = zip(names, *columns.values(), strict=True)
-        cells = [dict(zip([heading, *columns], line, strict=True)) for line in lines]
         yield Table(_table_title(run, measure), cells, notes)
 
 
@@ -101,65 +97,66 @@ def _documents(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     named = rows["focus"] & (rows["focus"].sum() <= FEW_DOCUMENTS)
     rest = rows[~named].groupby("search", sort=False)
     means = rest[list(rows.filter(["estimate", "lower", "upper", "own_estimate"]))].mean()
-    means = means.assign(item=rest["lower"].count().map("mean of {:,} documents".format))
-    return pd.concat([rows[named], means.reset_index()]), ["ranges.csv has every document."]
+    items = rest["lower"].count().map("mean of {:,} documents".format)
+    means = means.assign(item=items, search=means.index)
+    return pd.concat([rows[named], means]), ["ranges.csv has every document."]
 
 
-def _cells(table: pd.DataFrame, brief: bool) -> dict[str, list[str]]:
-    """Those that apply, by their headings."""
-    rows, known, columns = list(table.itertuples()), set(table.dropna(axis=1, how="all")), {}
-    if "estimate" in known:
-        columns["estimate"] = [_value(x, "estimate") for x in rows]
-    if "standard_error" in known:
-        columns["std. error"] = [number(x.standard_error, 3) for x in rows]
-    for end in "lower", "upper":
-        columns[end] = [_value(x, end) + _beneath(x, end) * (not brief) for x in rows]
-    if "own_estimate" in known:
-        columns["your fit"] = [_value(x, "own_estimate") for x in rows]
-    if brief and table["significant"].any():
-        columns["significant"] = list(table["significant"])
-    elif "t_lower" in known:
-        columns["t"] = [interval(x.t_lower, x.t_upper, 3) for x in rows]
-    crowded = brief and ("t_lower" in known or "topic" in table)  # the verdicts say what is proved
-    if "outer_lower" in known and not crowded:
-        columns[OUTER] = [outer_interval(x.outer_lower, x.outer_upper) for x in rows]
-    return columns | {name: list(table[name]) for name in ("search", "sign")}
+def _cells(row: Any, verdict: Verdict | None, brief: bool) -> dict[str, str]:
+    """By their headings, and blank where they do not apply."""
+    t = "" if np.isnan(row.t_lower) else interval(row.t_lower, row.t_upper, 3)
+    significance = verdict.significance if verdict and brief else ""
+    crowded = brief and (t or hasattr(row, "topic"))  # the verdicts say what is proved
+    return {
+        "estimate": _value(row, "estimate"),
+        "std. error": number(row.standard_error, 3),
+        **{end: _end(row, end, brief) for end in ("lower", "upper")},
+        "your fit": _value(row, "own_estimate"),
+        "significant": significance,
+        "t": "" if significance else t,
+        OUTER: "" if crowded else outer_interval(row.outer_lower, row.outer_upper),
+        "search": row.search,
+        "sign": verdict.finding if verdict else "",
+    }
 
 
 def _value(row: Any, column: str) -> str:
-    value = getattr(row, column)
-    return "0" if abs(value) <= row.rounding else number(value) or "undefined"
+    value = getattr(row, column, np.nan)
+    return "0" if abs(value) <= row.rounding else number(value)
 
 
-def _beneath(row: Any, end: str) -> str:
-    """The unit keeps a gap from passing for a standard error."""
+def _end(row: Any, end: str, brief: bool) -> str:
+    """With its error or gap beneath. The unit keeps a gap from passing for a standard error."""
     error, gap = (getattr(row, f"{end}_{name}", np.nan) for name in ("error", "gap"))
-    figure = number(error, 2) if np.isnan(gap) else f"{number(gap, 3)} nats"
-    return figure and f"\n({figure})"
+    beneath = number(error, 2) if np.isnan(gap) else f"{number(gap, 3)} nats"
+    value = _value(row, end) or "undefined"
+    return f"{value}\n({beneath})" if beneath and not brief else value
 
 
-def restriction_tables(narrowing: pd.DataFrame, most: int) -> Iterator[Table]:
+def restriction_tables(
+    narrowing: pd.DataFrame, rows: pd.DataFrame, limits: Limits
+) -> Iterator[Table]:
     """One for each of the first rows in focus, if the run has restrictions."""
-    groups = list(narrowing.groupby(level=0)) if len(narrowing) else []
+    groups, most = list(narrowing.groupby(level=0)), 1 if limits.brief else limits.in_focus
     notes = [
         "Holds: the share of draws in which a factorization that meets the restriction was found, "
         "which is a lower bound. Narrower: how much of the width it removes in those draws."
     ]
     if len(groups) > most:
         notes.append(f"{most} of {len(groups):,} items are shown; restrictions.csv has them all.")
-    for _, group in groups[:most]:
-        rows = [
+    for at, group in groups[:most]:
+        cells = [
             {
                 "restriction": row.restriction,
                 "lower": number(row.lower) or "undefined",
                 "upper": number(row.upper) or "undefined",
                 "holds": percent(row.holds),
                 "narrower": "" if pd.isna(row.narrowed) else percent(max(row.narrowed, 0)),
-                "search": row.search,
+                "search": rows["search"][at],
             }
             for row in group.itertuples()
         ]
-        yield Table(f"{group['name'].iloc[0]}, under each restriction", rows, notes)
+        yield Table(f"{rows['name'][at]}, under each restriction", cells, notes)
 
 
 def title(run: StoredRun) -> str:

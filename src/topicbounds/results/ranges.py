@@ -56,12 +56,13 @@ class Draws:
         table = rows.assign(**means, **self._proved(rows)).join(self._breakdowns())
         if len(self.groups) == 1:
             return table
-        return table.assign(
+        table = table.assign(
             lower_error=monte_carlo_error(self.lower, self.groups),
             upper_error=monte_carlo_error(self.upper, self.groups),
             draws=np.isfinite(self.lower).sum(axis=0),
             **self._credible("credible", self.lower, self.upper, rows["optimised"]),
-        ).join(self._signs(rows[rows["signed"]]))
+        )
+        return table.join(self._signs(table[table["signed"]]))
 
     def _credible(self, name: str, lower: Array, upper: Array, usable: Array) -> dict[str, Array]:
         ends = np.full((2, len(usable)), np.nan)
@@ -74,9 +75,9 @@ class Draws:
         lower, upper = self.lower[:, rows.index], self.upper[:, rows.index]
         least, optimised = rows["rounding"].to_numpy(), np.where(rows["optimised"], 1, np.nan)
         columns = {
-            "both_signs": share_of_draws((lower < -least) & (upper > least), lower),
-            "lower_probability": share_of_draws(lower > least, lower) * optimised,
-            "upper_probability": share_of_draws(upper > least, lower) * optimised,
+            "both_signs": ((lower < -least) & (upper > least)).sum(axis=0) / rows["draws"],
+            "lower_probability": (lower > least).sum(axis=0) / rows["draws"] * optimised,
+            "upper_probability": (upper > least).sum(axis=0) / rows["draws"] * optimised,
             "negative_draws": (upper < -least).sum(axis=0),
             "positive_draws": (lower > least).sum(axis=0),
             "negative_fits": (self.by_fit(upper) < -least).sum(axis=0),
@@ -147,11 +148,6 @@ def robust_credible_interval(lower: Array, upper: Array, level: float) -> tuple[
         for first in range(len(lower) - needed + 1)
     ]
     return min(candidates, key=lambda ends: ends[1] - ends[0])
-
-
-def share_of_draws(condition: Array, values: Array) -> Array:
-    """The share that meets a condition, of the draws at which the values are defined."""
-    return mean_over_draws(np.where(np.isfinite(values), condition, np.nan))
 
 
 class Likelihoods:

@@ -4,7 +4,7 @@ import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
@@ -28,8 +28,9 @@ class Table:
 
     @property
     def headings(self) -> list[str]:
+        """Of the columns that are not all blank."""
         every = dict.fromkeys(heading for row in self.rows for heading in row)
-        return [x for x in every if x not in WORDS or any(row.get(x) for row in self.rows)]
+        return [x for x in every if any(row.get(x) for row in self.rows)]
 
     def lines(self, headings: Sequence[str]) -> Iterator[Sequence[str]]:
         for row in self.rows:
@@ -67,9 +68,12 @@ def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
     )
 
 
-def height(text: str) -> int:
-    """In lines of a terminal that is ``WIDTH`` wide."""
-    return sum(max(1, -(-len(line) // WIDTH)) for line in text.split("\n"))
+def height(summary: Summary, told: Iterable[str]) -> int:
+    """In lines as the command prints them, with warnings and notes apart from the rest."""
+    lines = as_text(replace(summary, warnings=(), notes=())).split("\n")
+    lines += (f"Warning: {each}" for each in summary.warnings)
+    lines += (f"Note: {each}" for each in (*told, *summary.notes))
+    return sum(max(1, -(-len(line) // WIDTH)) for line in lines)
 
 
 def _indented(sentences: Iterable[str]) -> list[str]:

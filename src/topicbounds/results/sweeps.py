@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.errors import Caution
-from topicbounds.results.bounds import FEW_VERDICTS, Bounds
+from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import advising_once
 from topicbounds.results.narrative import notes
 from topicbounds.results.rows import regression_number, regressions_of
 from topicbounds.results.summary import Summary, Table
 from topicbounds.results.verdicts import ONE_SIGN
-from topicbounds.results.wording import counted, distinct, number
+from topicbounds.results.wording import FEW, counted, distinct, joined, number
 
 SETTING = ["topics", "alpha", "eta"]
 _FIT = ("held_out", "held_out_error", "coherence")
@@ -47,8 +47,6 @@ class Sweep:
         return self._rows[columns].copy()
 
     def summary(self) -> Summary:
-        judged = [rows for _, rows in self._rows.groupby(["key", "item"], sort=False)]
-        judged = [rows for rows in judged if rows["overall"].iloc[0]]
         constant = [name for name in SETTING if self.settings[name].nunique() == 1]
         fixed = setting_name(next(self.settings.itertuples()), constant)
         flat = bool((self.settings["coherence"].abs() < FLAT_COHERENCE).all())
@@ -57,7 +55,7 @@ class Sweep:
         return Summary(
             title=f"Ranges at {counted(len(self.settings), 'setting')}"
             + f", with {fixed}" * bool(fixed),
-            answer=[*self._verdicts(judged), *_best_fitting(self._named)],
+            answer=[*self._verdicts(), *_best_fitting(self._named)],
             tables=list(self._tables()),
             legend=[*(f"{x} {y}" for x, y in formulas.items() if x), *_LEGEND, *[_FLAT] * flat],
             warnings=self._cautions(),
@@ -71,14 +69,14 @@ class Sweep:
             for at, result in enumerate(self.results)
         ]
         rows = pd.concat(parts, ignore_index=True).assign(overall="")
-        comparable = rows[(rows["verdict"] != "") & ~rows["numbered"]]
-        for _, own in comparable.groupby(["key", "item"]):
+        for own in _by_item(rows[(rows["verdict"] != "") & ~rows["numbered"]]):
             rows.loc[own.index, "overall"] = _overall(own)
         return rows
 
-    def _verdicts(self, judged: list[pd.DataFrame]) -> Iterator[str]:
+    def _verdicts(self) -> Iterator[str]:
+        judged = _by_item(self._rows[self._rows["overall"] != ""])
         tally = Counter(rows["overall"].iloc[0] for rows in judged)
-        if len(judged) > FEW_VERDICTS:
+        if len(judged) > FEW:
             counts = "; ".join(f"{count:,} {finding}" for finding, count in tally.most_common())
             yield f"Across the settings, of {len(judged):,} items: {counts}."
         else:
@@ -93,8 +91,7 @@ class Sweep:
 
     def _tables(self) -> Iterator[Table]:
         rows = self._rows[~self._rows["derived"]]
-        items = [own for _, own in rows.groupby(["key", "item"], sort=False)]
-        if len(items) <= FEW_VERDICTS:
+        if len(items := _by_item(rows)) <= FEW:
             for own in items:
                 lines = [_line(row, "estimate", "lower", "upper") for row in own.itertuples()]
                 yield Table(own["name"].iloc[0], lines)
@@ -158,6 +155,10 @@ def _focus_rows(result: Bounds) -> pd.DataFrame:
     )
 
 
+def _by_item(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    return [own for _, own in rows.groupby(["key", "item"], sort=False)]
+
+
 def _overall(rows: pd.DataFrame) -> str:
     """The least favourable reading of one item's rows."""
     findings, clear = set(rows["verdict"]), rows[rows["verdict"].isin(ONE_SIGN)]
@@ -171,17 +172,12 @@ def _overall(rows: pd.DataFrame) -> str:
 
 
 def _in_words(rows: pd.DataFrame) -> str:
-    overall, total = rows["overall"].iloc[0], counted(len(rows), "setting")
-    clear = rows.loc[rows["verdict"].isin(ONE_SIGN), "estimate"]
-    kinds = Counter(rows["verdict"][~rows["verdict"].isin(ONE_SIGN)])
-    kinds.update({"positive": (clear > 0).sum(), "negative": (clear < 0).sum()})
-    census = ", ".join(f"{kind} at {count}" for kind, count in kinds.items() if count)
-    if len(+kinds) == 1:
-        said = f"At every setting, the sign is {next(iter(+kinds))}."
-    elif overall == "sign changes":
-        said = f"The sign changes with the setting. Of {total}, it is {census}."
-    else:
-        said = f"The sign is {overall} at some settings. Of {total}, it is {census}."
+    signs = np.where(rows["estimate"] > 0, "positive", "negative")
+    kinds = Counter(rows["verdict"].mask(rows["verdict"].isin(ONE_SIGN), signs))
+    total, census = counted(len(rows), "setting"), [f"{x} at {n}" for x, n in kinds.items()]
+    said = f"The verdict depends on the setting. Of {total}, the sign is {joined(census)}."
+    if len(kinds) == 1:
+        said = f"At every setting, the sign is {next(iter(kinds))}."
     if (rows["significance"] != "").any():
         always = int((rows["significance"] == "always").sum())
         said += f" It is significant across the whole range at {always} of {total}."

@@ -73,9 +73,9 @@ def tally(verdicts: Sequence[Verdict]) -> Iterator[str]:
     """Significance comes first, or a sign that is proved for noise would pass for a finding."""
     if tested := Counter(each.significance for each in verdicts if each.significance):
         yield (
-            f"Of {tested.total():,} estimates, {tested['always']:,} are significant across their "
-            f"whole range, {tested['sometimes']:,} in part of it and {tested['never']:,} nowhere "
-            "in it, with no correction for multiple testing."
+            f"Of {tested.total():,} estimates, t is significant across the whole range for "
+            f"{tested['always']:,}, in part of it for {tested['sometimes']:,} and nowhere in it "
+            f"for {tested['never']:,}, with no correction for multiple testing."
         )
     for finding, count in Counter(each.finding for each in verdicts).most_common():
         meaning = MEANINGS[finding][0].lower() + MEANINGS[finding][1:]

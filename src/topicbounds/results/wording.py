@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import TypeVar
 
-_NAMED = 3  # rows in a sentence about many
+FEW = 3  # verdicts, notes or rows that are spelt out; more are counted
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 OUTER = "outer"  # a column's heading
@@ -30,8 +30,13 @@ def percent(share: float) -> str:
 
 def some_of(names: Collection[str], total: int) -> str:
     """Count some rows, and name the first few."""
-    named = "; ".join(list(names)[:_NAMED])
-    return f"{len(names):,} of {total:,} rows ({'such as ' * (len(names) > _NAMED)}{named})"
+    named = "; ".join(list(names)[:FEW])
+    return f"{len(names):,} of {total:,} rows ({'such as ' * (len(names) > FEW)}{named})"
+
+
+def first_notes(notes: list[str]) -> list[str]:
+    rest = f"summary.txt has {len(notes) - FEW + 1} more notes on the data."
+    return notes if len(notes) <= FEW else [*notes[: FEW - 1], rest]
 
 
 def counted(count: int, noun: str) -> str:
