@@ -21,8 +21,7 @@ from scipy.optimize import nnls
 from topicbounds.core.arrays import Array
 from topicbounds.core.parallel import row_blocks
 from topicbounds.fit.em import word_scores
-from topicbounds.kernels.products import single_product
-from topicbounds.kernels.variational import fill_products
+from topicbounds.kernels.products import on_cells, single_product
 
 _BLOCK = 2**22  # counts converted to floating point at a time
 _LARGE = 2**30  # multiplications, beyond which single precision saves seconds
@@ -97,10 +96,8 @@ class NoisyShares:
         own = np.einsum("vk,kv->v", self._scores, self._topics)  # a word's pull on its own chance
         by_term = np.ascontiguousarray(self._topics.T)
         for rows, block in _blocks(counts):
-            cells = np.stack(block.tocoo().coords, 1, dtype=np.int32)
             by_document = np.multiply(self.shares[rows], lengths[rows, None], order="C")
-            fill_products(cells, by_document, by_term, predicted := np.empty(block.nnz))
-            pull = own[block.indices]
+            predicted, pull = on_cells(block, by_document, by_term), own[block.indices]
             excess = (block.data - 1 - predicted + pull) / np.maximum(1 - pull, 0.5)
             parts.append(block.data * (1 + excess))
         return sparse.csr_array(

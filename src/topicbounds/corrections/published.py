@@ -21,7 +21,7 @@ from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.priors import dirichlet_like
 from topicbounds.fit.simulate import draw_counts
-from topicbounds.kernels.variational import fill_products
+from topicbounds.kernels.products import on_cells
 
 UNSHRUNK = (
     "we undid the shrinkage, which we measured in documents of the same lengths simulated from "
@@ -130,11 +130,11 @@ class _Simulation:
 
 def _mean_field(counts: sparse.csr_array, topics: Array, alpha: Array) -> Array:
     """As scikit-learn and gensim score a document."""
-    cells, by_term = np.stack(counts.tocoo().coords, 1, dtype=np.int32), topics.T.copy()
-    parameters, chances = np.ones((counts.shape[0], len(topics))), np.empty(counts.nnz)
+    parameters, by_term = np.ones((counts.shape[0], len(topics))), topics.T.copy()
     for _ in range(25):
-        fill_products(cells, weights := np.exp(digamma(parameters)), by_term, chances)
-        ratios = (counts.data / (chances + 1e-100), counts.indices, counts.indptr)
+        weights = np.exp(digamma(parameters))
+        chances = on_cells(counts, weights, by_term) + 1e-100
+        ratios = counts.data / chances, counts.indices, counts.indptr
         parameters = alpha + weights * (sparse.csr_array(ratios, counts.shape) @ by_term)
     return normalize_rows(parameters)
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.parallel import MOST_ENTRIES, row_blocks
 from topicbounds.kernels.em import CHUNK, ETA, assign_words, extrapolate
-from topicbounds.kernels.products import single_product
+from topicbounds.kernels.products import csr_rows, single_product
 from topicbounds.kernels.simd import layout_of, padded, padded_zeros
 
 MOST_ROUNDS = 2_000
@@ -48,11 +48,11 @@ class Assignment:
         return updated
 
     def run(self, topics: Array, rounds: int, learning: Any = None) -> None:
-        counts, room = self._counts, padded_zeros(CHUNK + 1, self._n_topics)
+        counts, layout = self._counts, layout_of(topics)
+        room = padded_zeros(CHUNK + 1, self._n_topics)
         for rows in row_blocks(counts.shape[0], counts.nnz * topics.shape[1] * rounds):
-            cells = counts.indptr[rows.start :], counts.indices, counts.data
-            results = self.documents[rows], self.evidence, room[1:], room[:1]
-            assign_words(*cells, topics, self.alpha, rounds, *results, layout_of(topics), learning)
+            out = self.documents[rows], self.evidence, room[1:], room[:1]
+            assign_words(csr_rows(counts, rows), topics, self.alpha, rounds, out, layout, learning)
 
 
 def fold_in(

@@ -11,7 +11,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError
 from topicbounds.fit.em import fold_in
-from topicbounds.kernels.variational import fill_products
+from topicbounds.kernels.products import on_cells
 
 ROUNDS = 20  # fewer would favour topics that are too distinct, since their shares settle sooner
 CELLS_A_TOPIC, LEAST_CELLS = 800, 40_000
@@ -41,11 +41,8 @@ def completion_log_likelihoods(
 
 def log_likelihoods(shares: Array, topics: Array, counts: sparse.csr_array) -> Array:
     """The log probability (D) of each row of D x V counts under ``shares @ topics``."""
-    cells = counts.tocoo()
-    probabilities = np.empty(cells.nnz)
-    places = np.stack([cells.row, cells.col], axis=1, dtype=np.int32)
-    fill_products(places, shares, np.ascontiguousarray(topics.T), probabilities)
-    return np.bincount(cells.row, cells.data * np.log(probabilities), counts.shape[0])
+    logs = counts.data * np.log(on_cells(counts, shares, topics.T))
+    return sparse.csr_array((logs, counts.indices, counts.indptr), counts.shape).sum(axis=1)
 
 
 def trial_halves(

@@ -188,7 +188,7 @@ class Chain:
         self.tokens = documents, terms, np.empty(len(queue), np.uint16)
         source = queue, ends - lengths[order], ends, rng.integers(2**64, dtype=np.uint64)
         room = np.arange(min(BATCH, n_documents)), np.full(n_terms, -1, np.int32)
-        batches = deal(*source, self._n_topics, *room, starts, self.tokens, self._counts)
+        batches = deal(source, self._n_topics, room, starts, self.tokens, self._counts)
         self.starts = starts[: batches + 1]
 
     def _assign_under(self, topics: Array) -> None:

@@ -32,6 +32,7 @@ _FEWEST_ROWS = 64  # in a block; fewer, and adding up the topics' gains outweigh
 _NEGLIGIBLE = 1e-15  # keeps products of two clear of denormals
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 ABSENT = np.empty((0, 0), np.float32)
+_NO_TILT = ABSENT, 0.0
 
 
 class Iterate(NamedTuple):
@@ -136,8 +137,7 @@ class DenseLoss:
     ) -> None:
         self._counts, self._weights, self.dtype = target * weights, weights, dtype
         self.total = float(self._counts.sum())
-        self._rounded = _kernel_target(target, weights, dtype)
-        self._totals = _totals(weights, alternate, dtype)
+        self._rounded = *_kernel_target(target, weights, dtype), _totals(weights, alternate, dtype)
 
     def value(self, shares: Array, topics: Array) -> float:
         return _divergence(self._counts, self._weights, shares, topics)
@@ -149,7 +149,7 @@ class DenseLoss:
         blocks = math.ceil(documents / max(_FEWEST_ROWS, _SMALL_PRODUCT // iterate.topics.size))
         rows = math.ceil(documents / blocks)
         tilt = tuple(penalty or LinearisedPenalty())
-        kernels.dense_steps(*self._rounded, self._totals, rows, tuple(iterate), momenta, tilt)
+        kernels.dense_steps(self._rounded, rows, tuple(iterate), momenta, tilt)
 
 
 class ProductLoss:
@@ -184,8 +184,8 @@ class ProductLoss:
             cost = np.zeros_like(topics if self._by_entry else topics[:0])
             for rows, target, weights in self._blocks(*self._rounded):
                 block = *_kernel_target(target, weights, self.dtype), self._totals
-                kernels.dense_block(block, shares[rows], topics, ABSENT, 0.0, gain, cost)
-            kernels.update_topics(shares, topics, gain, cost, self._totals, ABSENT, 0.0)
+                kernels.dense_block(block, shares[rows], topics, _NO_TILT, gain, cost)
+            kernels.update_topics(shares, topics, gain, cost, self._totals, _NO_TILT)
 
     def _blocks(self, shares: Array, topics: Array) -> Iterator[tuple[slice, Array, Array]]:
         size = max(_FEWEST_ROWS, SMALL // 4 // topics.shape[1])
@@ -231,12 +231,12 @@ class SparseLoss:
                 own, sums = shares[block.rows], np.empty(len(block.lengths), np.float32)
                 by_document, by_term = block.sums(padded(own), columns)
                 by_document = by_document[:, : len(topics)].copy()
-                kernels.reweigh(own, by_document, share_gradient[block.rows], multiplier, sums)
+                kernels.reweigh(own, by_document, (share_gradient[block.rows], multiplier), sums)
                 if self._totals.size:
                     _, by_term = block.sums(padded(own), columns)
                 gain += by_term[:, : len(topics)].T
             tilt = topic_gradient, multiplier
-            kernels.update_topics(shares, topics, gain, ABSENT, self._totals, *tilt)
+            kernels.update_topics(shares, topics, gain, ABSENT, self._totals, tilt)
 
 
 def _extrapolate(iterate: Iterate, momentum: float) -> None:

@@ -142,15 +142,13 @@ def _newton_move(
             diagonal[j, i] = rest[j, i] + f32(rows + ridge)
             shares.square[j, i] = terms.square[i, j] = f32(i != j) / diagonal[j, i]
     for side in range(2):
-        own, variances = sides[side], falls[side]
-        multiply(own.squares, sides[1 - side].square, variances)
-        block, row = side * size, side * len(factors[0])
-        _gather(own, variances, f32(least_leverage), block, row, rows, gram, within)
+        multiply(sides[side].squares, sides[1 - side].square, falls[side])
+        _gather(room, side, falls[side], f32(least_leverage), rows)
     for i in range(size):
         for j in range(size):
             excess = rest[j, i] - within[j, i] - within[size + i, j]
             rest[j, i] = (excess if excess > 0 else f32(0)) + f32(ridge)
-    _add_constraints(constraints, least_leverage, terms.gradient, diagonal, rest, binding)
+    _add_constraints(room, constraints, least_leverage, binding)
     for i in range(size):
         for j in range(size):
             terms.gradient[i, j] += pull[i, j] - shares.gradient[j, i]
@@ -210,16 +208,7 @@ def _weigh(factor: Array, margin: float, duals: Array, side: _Side) -> None:
 
 
 @part
-def _gather(
-    side: _Side,
-    variances: Array,
-    least: f32,
-    first_block: int,
-    first_row: int,
-    spare: int,
-    gram: Any,
-    within: Array,
-) -> None:
+def _gather(room: _Room, side: int, variances: Array, least: f32, spare: int) -> None:
     """Give a factor's blocks the rows whose entry has this leverage, were the matrix its diagonal.
 
     Each gets one more row, for its other entries: their gradient, whose outer product over their
@@ -227,8 +216,10 @@ def _gather(
     of the chosen rows, and ``within`` gets its diagonal.
     """
     compile_small()
-    (table, members, loads, counts), (rows, _, weights, inverse, gradient, _) = gram, side
+    sides, gram, within, _ = room
+    (table, members, loads, counts), (rows, _, weights, inverse, gradient, _) = gram, sides[side]
     size, chunks = len(gradient), table.shape[1] // WIDTH
+    first_block, first_row = side * size, side * len(sides[0].rows)
     for topic in range(size):
         block, count, weight = first_block + topic, 0, f32(0)
         others, mean = spare + 2 * block, spare + 2 * block + 1
@@ -261,17 +252,11 @@ def _gather(
 
 
 @part
-def _add_constraints(
-    constraints: Linearised,
-    least: float,
-    gradient: Array,
-    diagonal: Array,
-    rest: Array,
-    binding: Array,
-) -> None:
+def _add_constraints(room: _Room, constraints: Linearised, least: float, binding: Array) -> None:
     """Add them to the gradient and the diagonal. Those with high leverage get their curvature in
     ``binding``, and the others are added to ``rest``."""
     compile_small()
+    gradient, diagonal, rest = room.sides[1].gradient, room.vectors[3], room.vectors[4]
     (left, right, slack), size = constraints, len(gradient)
     for n in range(len(slack)):
         leverage = 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import kernel
+from topicbounds.kernels.products import Rows
 from topicbounds.kernels.simd import ONE_VECTOR, Layout, larger, load, prefetch, store, total, zeros
 
 f32, u64 = np.float32, np.uint64
@@ -21,27 +22,17 @@ FROM_RESULT, FROM_START = np.float32(0.8), np.float32(0.5)  # the same in EM, se
 
 @kernel
 def assign_words(
-    indptr: Array,
-    indices: Array,
-    counts: Array,
-    topics: Array,
-    alpha: Array,
-    rounds: int,
-    documents: Array,
-    evidence: Array,
-    weights: Array,
-    ahead: Array,
-    layout: Layout,
-    learning: Any,
+    rows: Rows, topics: Array, alpha: Array, rounds: int, out: Any, layout: Layout, learning: Any
 ) -> None:
     """Share each word among the topics, leaving its own weight out of both sides' counts.
 
-    ``documents`` holds alpha plus expected counts, and is updated up to ``rounds`` times.
-    ``evidence`` gets each cell's leave-one-out probability, times its document's total weight.
-    ``weights`` is room for ``CHUNK`` rows, and ``ahead`` for one. ``learning`` is None for text
-    that the topics have not seen. Otherwise it is the probability that one word adds to each topic,
-    and the matrix to which the terms' counts are added.
+    ``out`` is what is written. Its ``documents`` hold alpha plus expected counts, and are updated
+    up to ``rounds`` times. ``evidence`` gets each cell's leave-one-out probability, times its
+    document's total weight. ``weights`` is room for ``CHUNK`` rows, and ``ahead`` for one.
+    ``learning`` is None for text that the topics have not seen. Otherwise it is the probability
+    that one word adds to each topic, and the matrix to which the terms' counts are added.
     """
+    (indptr, indices, counts), (documents, evidence, weights, ahead) = rows, out
     last, vectors = u64(len(indices) - 1), u64(len(layout))
     chunk = u64(CHUNK if len(layout) <= 8 else CHUNK // 2)
     for document in range(len(documents)):

@@ -151,23 +151,13 @@ def _draw(state: Any, token: np.uint64, batch: Any, work: Array) -> Any:
 
 
 @kernel
-def deal(
-    queue: Array,
-    firsts: Array,
-    ends: Array,
-    seed: np.uint64,
-    n_topics: int,
-    slots: Array,
-    last_batch: Array,
-    starts: Array,
-    tokens: Any,
-    counts: Any,
-) -> int:
+def deal(source: Any, n_topics: int, room: Any, starts: Array, tokens: Any, counts: Any) -> int:
     """Deal the tokens into batches, in random topics, and count them. Return the batches' number.
 
     Document d has the terms ``queue[firsts[d] : ends[d]]``. Each of the ``slots`` deals from one
     document until it is empty: to each batch, a random token whose term is new to it.
     """
+    (queue, firsts, ends, seed), (slots, last_batch) = source, room
     documents, terms, assigned = tokens
     width, unopened, token, batch = u64(len(counts[-1])), len(slots), 0, 0
     while token < len(queue):

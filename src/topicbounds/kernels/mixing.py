@@ -55,9 +55,9 @@ def _try_move(
     multiply(mixings[1], inverse, unmixing)
     rise, kept = 0.0, 1.0
     for side in range(2):
-        old, new, updated = factors[side], new_factors[side], new_duals[side]
-        multiply(old, matrices[side], new)
-        more, kept = _compare(old, new, margins[side], duals[side], length, updated, kept, work)
+        multiply(factors[side], matrices[side], new_factors[side])
+        change = factors[side], new_factors[side], margins[side]
+        more, kept = _compare(change, duals[side], length, new_duals[side], kept, work)
         rise += more
     largest = 0.0
     for i in range(size):
@@ -106,18 +106,11 @@ def lower_ratios(old: Array, new: Array, margin: float, ratios: Array, topics: A
 
 @part
 def _compare(
-    old: Array,
-    new: Array,
-    margin: float,
-    duals: Array,
-    length: float,
-    updated: Array,
-    kept: float,
-    work: Array,
+    change: Any, duals: Array, length: float, updated: Array, kept: float, work: Array
 ) -> tuple[float, float]:
     """Write the new duals. Return the barrier's rise, and the least of ``kept`` and the ratios of
     new to old slack."""
-    rise = 0.0
+    (old, new, margin), rise = change, 0.0
     for k in range(_BLOCK):
         work[0, k], work[1, k] = 1, kept  # running products and minima
     for first in range(0, old.size, _BLOCK):

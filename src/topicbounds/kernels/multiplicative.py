@@ -10,7 +10,7 @@ updates use one product: that is EM, and it is right for any one weight a docume
 penalty adds ``multiplier * gradient`` to the gradient of the log-likelihood.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ FLOORS = {4: 1e-12, 8: 1e-150}
 _SINGLE_FLOOR, _DOUBLE_FLOOR = FLOORS.values()
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _RISING_DAMPING, _FALLING_DAMPING = np.float32(0.15), np.float32(8)
+Target: TypeAlias = tuple[Array, Array, Array]  # counts, weights and totals
+Tilt: TypeAlias = tuple[Array, float]  # a penalty's gradient in one factor, and its multiplier
 
 
 @part
@@ -54,9 +56,9 @@ def inner(left: Array, right: Array) -> float:
 
 
 @allocating_kernel
-def reweigh(factor: Array, gain: Array, gradient: Array, multiplier: float, sums: Array) -> None:
+def reweigh(factor: Array, gain: Array, tilt: Tilt, sums: Array) -> None:
     """Multiply by the gain and normalise each row, keeping its sum in ``sums``."""
-    single, floor = np.float32(multiplier), _floor(factor)
+    gradient, multiplier, floor = tilt[0], np.float32(tilt[1]), _floor(factor)
     for i in range(factor.shape[0]):
         total = _ZERO
         for j in range(factor.shape[1]):
@@ -66,8 +68,8 @@ def reweigh(factor: Array, gain: Array, gradient: Array, multiplier: float, sums
             # Splitting the tilt by sign keeps every entry positive and the fixed points right.
             usual, total = total, _ZERO
             for j in range(factor.shape[1]):
-                tilt = single * gradient[i, j]
-                gain[i, j] = (gain[i, j] + max(tilt, _ZERO)) / (usual + max(-tilt, _ZERO))
+                pull = multiplier * gradient[i, j]
+                gain[i, j] = (gain[i, j] + max(pull, _ZERO)) / (usual + max(-pull, _ZERO))
                 total += factor[i, j] * gain[i, j]
         scale = _ONE / total
         for j in range(factor.shape[1]):
@@ -91,13 +93,7 @@ def _add(total: Array, more: Array) -> None:
 
 @allocating_kernel
 def dense_block(
-    target: tuple[Array, Array, Array],
-    shares: Array,
-    topics: Array,
-    gradient: Array,
-    multiplier: float,
-    gain: Array,
-    cost: Array,
+    target: Target, shares: Array, topics: Array, tilt: Tilt, gain: Array, cost: Array
 ) -> None:
     """Update these documents' shares, and add their part of the topics' gain and cost."""
     counts, weights, totals = target
@@ -117,7 +113,7 @@ def dense_block(
         np.dot(shares.T, weights, more)
         _add(cost, more)
     else:
-        reweigh(shares, own, gradient, multiplier, np.empty(len(shares), shares.dtype))
+        reweigh(shares, own, tilt, np.empty(len(shares), shares.dtype))
     if alternate:
         np.dot(shares, topics, ratio)
         _divide(counts, ratio)
@@ -127,20 +123,14 @@ def dense_block(
 
 @allocating_kernel
 def update_topics(
-    shares: Array,
-    topics: Array,
-    gain: Array,
-    cost: Array,
-    totals: Array,
-    gradient: Array,
-    multiplier: float,
+    shares: Array, topics: Array, gain: Array, cost: Array, totals: Array, tilt: Tilt
 ) -> None:
     """Update the topics. Except in EM, move their sums into the shares to keep the product."""
     sums = np.empty(len(topics), topics.dtype)
     if cost.size:
         _divide(gain, cost)
         gain = cost
-    reweigh(topics, gain, gradient, multiplier, sums)
+    reweigh(topics, gain, tilt, sums)
     if totals.size:
         mass = np.empty_like(sums)
         np.dot(totals, shares, mass)
@@ -153,16 +143,9 @@ def update_topics(
 
 
 @allocating_kernel
-def dense_steps(
-    counts: Array,
-    weights: Array,
-    totals: Array,
-    rows: int,
-    factors: tuple[Array, ...],
-    momenta: Array,
-    penalty: tuple[Any, ...],
-) -> None:
+def dense_steps(target: Target, rows: int, factors: Any, momenta: Array, penalty: Any) -> None:
     """One iteration for each momentum, in blocks of ``rows``, without returning to Python."""
+    counts, weights, totals = target
     shares, topics, shares_before, topics_before = factors
     share_gradient, topic_gradient, residual = penalty
     for momentum in momenta:
@@ -173,6 +156,6 @@ def dense_steps(
         cost = np.zeros_like(topics if weights.size else weights)
         for first in range(0, len(shares), rows):
             block = slice(first, first + rows)
-            target, tilt = (counts[block], weights[block], totals), share_gradient[block]
-            dense_block(target, shares[block], topics, tilt, multiplier, gain, cost)
-        update_topics(shares, topics, gain, cost, totals, topic_gradient, multiplier)
+            own, tilt = (counts[block], weights[block], totals), (share_gradient[block], multiplier)
+            dense_block(own, shares[block], topics, tilt, gain, cost)
+        update_topics(shares, topics, gain, cost, totals, (topic_gradient, multiplier))

@@ -6,11 +6,13 @@ and sums are padded to whole vectors; the padding of weights is negligibly small
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.kernels.compiler import allocating_kernel, kernel
+from topicbounds.kernels.products import Rows
 from topicbounds.kernels.simd import Layout, load, prefetch, store, total, zeros
 
 SMALLEST_WEIGHT = np.float32(1e-18)  # the product of two is still a normal float32
@@ -74,17 +76,11 @@ def fill_parameters(weights: Array, sums: Array, prior: Array, parameters: Array
 
 @kernel
 def add_sums(
-    indptr: Array,
-    indices: Array,
-    counts: Array,
-    document_weights: Array,
-    term_weights: Array,
-    document_sums: Array,
-    term_sums: Array | None,
-    layout: Layout,
+    rows: Rows, factors: Any, document_sums: Array, term_sums: Array | None, layout: Layout
 ) -> None:
     """With R = counts / (document_weights @ term_weights.T), fill the documents' sums with
     R @ term_weights, and add R.T @ document_weights to the terms'."""
+    (indptr, indices, counts), (document_weights, term_weights) = rows, factors
     for document in range(len(document_weights)):
         weights, sums = load(document_weights, document, layout), zeros(layout)
         for cell in range(u64(indptr[document]), u64(indptr[document + 1])):
@@ -98,35 +94,19 @@ def add_sums(
         store(document_sums, document, sums)
 
 
-@kernel
-def fill_products(cells: Array, left: Array, right: Array, products: Array) -> None:
-    """``left @ right.T`` on the cells."""
-    for cell in range(len(cells)):
-        document, term = np.uint32(cells[cell, 0]), np.uint32(cells[cell, 1])
-        product = 0.0
-        for k in range(right.shape[1]):
-            product += left[document, k] * right[term, k]
-        products[cell] = product
-
-
 @allocating_kernel
 def converge_documents(
-    indptr: Array,
-    indices: Array,
-    counts: Array,
-    term_weights: Array,
-    alpha: Array,
-    parameters: Array,
-    layout: Layout,
+    rows: Rows, term_weights: Array, alpha: Array, parameters: Array, layout: Layout
 ) -> None:
     """Update each document until its parameters' mean change is within the tolerance."""
     n_topics, width = parameters.shape[1], term_weights.shape[1]
     weights, sums = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
     scales, offsets = np.ones(width, np.float32), np.zeros(width, np.float32)
     for document in range(len(parameters)):
+        own = rows[0][document:], rows[1], rows[2]
         for _ in range(MOST_UPDATES):
             fill_weights(parameters[document : document + 1], scales, offsets, weights)
-            add_sums(indptr[document:], indices, counts, weights, term_weights, sums, None, layout)
+            add_sums(own, (weights, term_weights), sums, None, layout)
             change = 0.0
             for k in range(n_topics):
                 updated = alpha[k] + np.float64(weights[0, k]) * sums[0, k]

@@ -15,7 +15,7 @@ from scipy.linalg import qr
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.parallel import row_blocks
-from topicbounds.kernels.products import multiply
+from topicbounds.kernels.products import csr_rows, multiply
 from topicbounds.kernels.simd import layout_of, padded, padded_width
 
 LARGEST_DENSE_VOCABULARY = 10_000
@@ -47,8 +47,7 @@ class Gram:
         counts, block = self._counts, padded(matrix)
         product = padded(-self._diagonal[:, None] * matrix)
         for rows in row_blocks(counts.shape[0], counts.nnz * block.shape[1]):
-            cells = counts.indptr[rows.start : rows.stop + 1], counts.indices, counts.data
-            multiply(*cells, block, self._weights[rows], product, layout_of(block))
+            multiply(csr_rows(counts, rows), block, self._weights[rows], product, layout_of(block))
         return product[:, : matrix.shape[1]]
 
     def dense(self, terms: Array) -> Array:

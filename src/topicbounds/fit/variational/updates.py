@@ -24,6 +24,7 @@ from topicbounds.core.parallel import checkpoint, row_blocks, run_tasks
 from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.priors import Priors, log_marginal
 from topicbounds.kernels.minka import update_alpha, update_eta
+from topicbounds.kernels.products import csr_rows
 from topicbounds.kernels.simd import layout_of, padded, padded_width, padded_zeros
 from topicbounds.kernels.variational import (
     MOST_UPDATES,
@@ -50,8 +51,8 @@ class Block:
 
     def sums(self, document_weights: Array, term_weights: Array) -> tuple[Array, Array]:
         sums = padded_zeros(*document_weights.shape), padded_zeros(*term_weights.shape)
-        cells = self._counts.indptr, self._counts.indices, self._counts.data
-        add_sums(*cells, document_weights, term_weights, *sums, layout_of(term_weights))
+        rows = csr_rows(self._counts, slice(0, len(document_weights)))
+        add_sums(rows, (document_weights, term_weights), *sums, layout_of(term_weights))
         return sums
 
     def log_likelihood(self, left: Array, right: Array) -> float:
@@ -62,8 +63,9 @@ class Block:
         """Update each document's parameters in place until they settle, with the topics fixed."""
         counts, layout = self._counts, layout_of(term_weights)
         for rows in row_blocks(len(parameters), counts.nnz * len(layout) * MOST_UPDATES / 2):
-            cells = counts.indptr[rows.start :], counts.indices, counts.data
-            converge_documents(*cells, term_weights, alpha, parameters[rows], layout)
+            converge_documents(
+                csr_rows(counts, rows), term_weights, alpha, parameters[rows], layout
+            )
 
 
 class DenseBlock(Block):
