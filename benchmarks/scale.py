@@ -19,6 +19,7 @@ from benchmarks.anchors import peer
 from benchmarks.harness import command
 from topicbounds.core.arrays import normalize_rows
 from topicbounds.fit.gibbs import sample_chain
+from topicbounds.fit.runs import anchor_counts
 from topicbounds.fit.simulate import draw_counts
 
 LENGTH, BLOCK = 200, 50_000  # words in a document, and documents drawn at a time
@@ -40,7 +41,8 @@ def paragraphs(terms):
 
 def fit_real_text(counts, n_topics):
     rng = np.random.default_rng(0)
-    (state,) = sample_chain(counts, n_topics, rng, burn_in=300, states=1, thin=1)
+    start = anchor_counts(counts, n_topics, rng)
+    (state,) = sample_chain(counts, n_topics, rng, start=start, burn_in=300, states=1, thin=1)
     return {"topics": normalize_rows(state.topic_parameters), "alpha": state.priors.alpha}
 
 

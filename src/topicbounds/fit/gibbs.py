@@ -22,16 +22,7 @@ from topicbounds.core.parallel import Execution, Progress, Report, checkpoint, n
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
 from topicbounds.fit.priors import LEARN, Alpha, Eta, Priors, is_learnt, log_marginal
-from topicbounds.fit.runs import (
-    ANCHORS,
-    Finished,
-    Request,
-    Run,
-    Start,
-    anchor_counts,
-    require_draws,
-    run_all,
-)
+from topicbounds.fit.runs import Finished, Request, Run, Start, require_draws, run_all
 from topicbounds.kernels.gibbs import BATCH, STREAMS, UNIFORMS, deal, resample
 from topicbounds.kernels.minka import update_alpha, update_eta
 from topicbounds.kernels.simd import WIDTH, padded, padded_width, padded_zeros
@@ -92,13 +83,12 @@ def fit_gibbs(
     require_draws(draws, seed, chains, "chains")
     require_count("burn_in", burn_in, least=0)
     require_count("thin", thin)
-    schedule = {"burn_in": int(burn_in), "thin": int(thin)}
-    options = {"method": "gibbs", "chains": int(chains), **schedule}
+    options = {"method": "gibbs", "chains": int(chains), "burn_in": int(burn_in), "thin": int(thin)}
     request = Request(corpus, topics, (alpha, eta), start, seed, **options)
     count, execution = int(min(chains, draws)), Execution(workers, executor, progress)
     length = math.ceil(draws / count)
     _require_room(corpus, request.topics, count * length, min(count, execution.local_workers))
-    work = partial(_run_chain, request, schedule | {"states": length})
+    work = partial(_run_chain, request, length)
     runs = run_all(work, count, length, finished, execution, "Sampling")
     states = [runs[draw % count][draw // count] for draw in range(draws)]
     return request.posterior(corpus, states, draws, _judge(runs))
@@ -119,7 +109,7 @@ def sample_chain(
     *,
     alpha: Alpha = LEARN,
     eta: Eta = LEARN,
-    start: Array | str | None = ANCHORS,
+    start: Array | None,
     burn_in: int,
     states: int,
     thin: int,
@@ -127,11 +117,12 @@ def sample_chain(
 ) -> Iterator[State]:
     """Run one chain on D x V int32 counts, and yield a state every ``thin`` sweeps after burn-in.
 
-    ``start`` is ``"anchors"``, K x V topics or counts, or None for a random topic for each token.
+    ``start`` is K x V topics or counts, or None for a random topic for each token.
     The arguments are not checked, and a document or term may have no words.
     """
-    topics = anchor_counts(counts, n_topics, rng) if isinstance(start, str) else start
-    chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng, topics)
+    chain = Chain(counts, Priors.first(alpha, eta, n_topics), rng)
+    if start is not None:
+        chain.assign_under(start)
     first_update = min(RANDOM_START_SWEEPS, burn_in // 2) if start is None else 0
     sweeps, interval = burn_in + states * thin, LEARNING_INTERVAL
     stride = interval if counts.nnz * n_topics < QUICK_SWEEP else 1
@@ -152,13 +143,7 @@ class Chain:
     ``kernels.gibbs`` describes their layout.
     """
 
-    def __init__(
-        self,
-        counts: sparse.csr_array,
-        priors: Priors,
-        rng: np.random.Generator,
-        topics: Array | None = None,
-    ) -> None:
+    def __init__(self, counts: sparse.csr_array, priors: Priors, rng: np.random.Generator) -> None:
         self.priors, self._n_topics = priors, (n_topics := len(priors.alpha))
         self._lengths = counts.sum(axis=1, dtype=np.int64)
         self._deal(counts, rng)
@@ -166,8 +151,6 @@ class Chain:
         uniforms, sums = padded_zeros(1, UNIFORMS)[0], padded_zeros(BATCH, n_topics).ravel()
         self._room = uniforms, *factors, sums, *padded_zeros(2, BATCH * WIDTH, np.uint32)
         self._generator = rng.integers(2**32, size=4 * STREAMS, dtype=np.uint32)
-        if topics is not None:
-            self._assign_under(topics)
 
     def _deal(self, counts: sparse.csr_array, rng: np.random.Generator) -> None:
         """Lay the tokens out in random topics."""
@@ -191,7 +174,7 @@ class Chain:
         batches = deal(source, self._n_topics, room, starts, self.tokens, self._counts)
         self.starts = starts[: batches + 1]
 
-    def _assign_under(self, topics: Array) -> None:
+    def assign_under(self, topics: Array) -> None:
         """Sweep with the topics held fixed: as large counts, under totals that are all alike."""
         columns = normalize_rows(topics).T + 1e-6 / topics.shape[1]  # a term may have none
         weights = padded_zeros(len(columns), self._n_topics, self._term_counts.dtype)
@@ -225,14 +208,13 @@ class Chain:
         return State(shares, topics, self.priors)
 
 
-def _run_chain(
-    request: Request, schedule: dict[str, Any], index: int, threads: int, report: Report
-) -> Run:
+def _run_chain(request: Request, states: int, index: int, threads: int, report: Report) -> Run:
     """Its states with their diagnostics, in float32 because many are kept."""
     rng, kept = request.rng(index), []
-    model: dict[str, Any] = {"alpha": request.alpha, "eta": request.eta, "start": request.start}
-    chain = sample_chain(request.counts, request.topics, rng, report=report, **model | schedule)
-    for state in chain:
+    options = {name: request.options[name] for name in ("burn_in", "thin")}
+    options |= {"alpha": request.alpha, "eta": request.eta, "states": states, "report": report}
+    start = request.starting_counts(rng)
+    for state in sample_chain(request.counts, request.topics, rng, start=start, **options):
         sides = state.share_parameters, state.topic_parameters
         herfindahls = (float(np.square(normalize_rows(x)).sum(axis=1).mean()) for x in sides)
         diagnostics = dict(zip(MONITORED, (log_joint(state), *herfindahls), strict=True))

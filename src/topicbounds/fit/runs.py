@@ -54,6 +54,11 @@ class Request:
     def rng(self, index: int) -> np.random.Generator:
         return task_rng(self.seed, index, Stream.FIT)
 
+    def starting_counts(self, rng: np.random.Generator) -> Array | None:
+        """One fit's first expected counts (K x V), or None for a random start."""
+        start = self.start
+        return anchor_counts(self.counts, self.topics, rng) if isinstance(start, str) else start
+
     def posterior(
         self, corpus: Corpus, fits: Sequence[DirichletFit], draws: int, judged: _Judged
     ) -> Posterior:

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_count, require_fraction
@@ -19,15 +18,7 @@ from topicbounds.core.memory import require_memory
 from topicbounds.core.parallel import Execution, Progress, Report, no_progress
 from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.priors import Alpha, Eta, Priors, is_learnt
-from topicbounds.fit.runs import (
-    Finished,
-    Request,
-    Run,
-    Start,
-    anchor_counts,
-    require_draws,
-    run_all,
-)
+from topicbounds.fit.runs import Finished, Request, Run, Start, require_draws, run_all
 from topicbounds.fit.variational.updates import Block, State, Updates, cut_into_blocks
 
 WARM_UP = 100  # sweeps
@@ -96,33 +87,30 @@ def fit_variational(
 
 def _fit(request: Request, blocks: list[Block], index: int, threads: int, report: Report) -> Run:
     """One fit, from its start to its Dirichlet parameters."""
-    counts, n_topics, start = request.counts, request.topics, request.start
-    options, rng = request.options, request.rng(index)
+    counts, n_topics, rng = request.counts, request.topics, request.rng(index)
     priors = Priors.first(request.alpha, request.eta, n_topics)
     updates = Updates(blocks, priors, threads, is_learnt(request.alpha), is_learnt(request.eta))
     even = priors.alpha + counts.sum(axis=1, dtype=np.float64)[:, None] / n_topics
     state = State(even, terms := rng.gamma(100, 0.01, (counts.shape[1], n_topics)))
+    start = request.starting_counts(rng)
     if start is not None:
-        terms *= (anchor_counts(counts, n_topics, rng) if isinstance(start, str) else start).T
+        terms *= start.T
         terms += priors.eta
         updates.local_step(state)  # a sweep from even shares would blur the topics
-    if steps := options["online_steps"]:
-        size = options["batch_size"] or len(even)
-        diagnostics = _step_online(updates, counts, state, steps, size, rng, report)
+    if request.options["online_steps"]:
+        diagnostics = _step_online(request, updates, state, rng, report)
     else:
-        tolerance, limit = options["tolerance"], options["max_iterations"]
-        soft = min(WARM_UP, limit // 2) if start is None else 0
-        state, priors, diagnostics = _ascend(updates, state, tolerance, soft, limit, report)
+        state, priors, diagnostics = _ascend(request, updates, state, report)
     diagnostics |= priors.as_diagnostics() if request.learns else {}
     return (DirichletFit(state.documents, np.ascontiguousarray(state.terms.T), index, diagnostics),)
 
 
 def _ascend(
-    updates: Updates, state: State, tolerance: float, soft: int, limit: int, report: Report
+    request: Request, updates: Updates, state: State, report: Report
 ) -> tuple[State, Priors, dict[str, float]]:
     """Sweep with Nesterov's momentum until whole rounds leave the bound within the tolerance.
 
-    First, so many ``soft`` sweeps let topics form from a random start. exp(digamma) all but zeroes
+    First, some ``soft`` sweeps let topics form from a random start. exp(digamma) all but zeroes
     a small count, so true sweeps would hand each rare term to some topic for good before the topics
     mean anything, and end at a far lower bound.
 
@@ -130,6 +118,8 @@ def _ascend(
     round of plain sweeps follows, which can fail only by rounding error. Priors that are learnt are
     updated after each round.
     """
+    tolerance, limit = request.options["tolerance"], request.options["max_iterations"]
+    soft = min(WARM_UP, limit // 2) if request.start is None else 0
     current, previous = state, state.copy()
     for step in range(soft):
         updates.sweep(current, previous, step / (step + 3), soft=True)
@@ -157,23 +147,18 @@ def _ascend(
 
 
 def _step_online(
-    updates: Updates,
-    counts: sparse.csr_array,
-    state: State,
-    steps: int,
-    batch_size: int,
-    rng: np.random.Generator,
-    report: Report,
+    request: Request, updates: Updates, state: State, rng: np.random.Generator, report: Report
 ) -> dict[str, float]:
     """Hoffman, Blei and Bach's algorithm, in place. The shares are those of the last local step.
 
     With batches, a local step for every document follows.
     """
     documents, n_topics = state.documents.shape
+    steps, batch_size = request.options["online_steps"], request.options["batch_size"] or documents
     for step in range(1, steps + 1):
         if batch_size < documents:
             rows = np.sort(rng.choice(documents, batch_size, replace=False))
-            batch = replace(updates, blocks=cut_into_blocks(counts[rows], n_topics))
+            batch = replace(updates, blocks=cut_into_blocks(request.counts[rows], n_topics))
             part = State(state.documents[rows], state.terms)
             expected = batch.local_step(part) * (documents / batch_size)
         else:
