@@ -22,6 +22,7 @@ from topicbounds.core.corpus import filtered, in_terms, without_unused_terms
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata import columns
 from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.parallel import Execution
 from topicbounds.core.posterior import point_of
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.priors import recorded_prior
@@ -33,7 +34,7 @@ from topicbounds.results.summary import WIDTH
 from topicbounds.results.wording import counted, number
 from topicbounds.store.stored_audit import recurrence_in
 from topicbounds.store.topic_labels import labels_file, save_topic_names
-from topicbounds.workflows.anchors import save_anchor_fit, save_separability
+from topicbounds.workflows.anchors import summarise_anchor_fit, summarise_separability
 from topicbounds.workflows.bias import prior_warnings
 from topicbounds.workflows.fit import save_ensemble, save_fits, save_model
 from topicbounds.workflows.score import score_corpus, unknown_share
@@ -209,11 +210,16 @@ def anchors(arguments: argparse.Namespace) -> None:
     _check_anchor_flags(arguments)
     (corpus, model), out = read_inputs(arguments), arguments.out
     assert corpus is not None
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not an empty folder. Choose another.", see="--out")
     if model is None:
-        summary = save_anchor_fit(corpus, out, **_anchor_options(corpus, arguments))
+        new = None if arguments.new is None else _read_new(corpus, arguments)
+        execution = Execution(arguments.workers, None, ProgressLine())
+        options = _anchor_options(corpus, arguments)
+        summary = summarise_anchor_fit(corpus, new, arguments.check, execution, **options)
     else:
-        summary = save_separability(point_of(model), corpus, out)
-    written = summary.files
+        summary = summarise_separability(point_of(model), corpus)
+    written = summary.write(out)
     if fit := summary.fit:
         from topicbounds.report.cooccurrence import plot_cooccurrence
         from topicbounds.report.figures import save_figure
@@ -235,23 +241,22 @@ def _check_anchor_flags(arguments: argparse.Namespace) -> None:
 
 
 def _anchor_options(corpus: tb.Corpus, arguments: argparse.Namespace) -> dict[str, Any]:
-    options = given(arguments, "topics", *_ANCHOR_OPTIONS, "workers")
+    options = given(arguments, "topics", *_ANCHOR_OPTIONS)
     if arguments.anchors is not None:  # other commands separate words by commas
         lists = ([text] if text in corpus.terms else text.split(",") for text in arguments.anchors)
         options["anchors"] = [name for names in lists for name in names]
         options.setdefault("topics", len(options["anchors"]))
-    if arguments.new is not None:
-        new = _read_new(corpus, arguments)
-        with reading(arguments.new):
-            options["new"] = in_terms(new, corpus.terms)
-    return options | {"replicates": arguments.check, "progress": ProgressLine()}
+    return options
 
 
 def _read_new(corpus: tb.Corpus, arguments: argparse.Namespace) -> tb.Corpus:
     """Texts are counted with the first corpus's stems, phrases and vocabulary."""
-    if not isinstance(corpus, CountedTexts):
+    if isinstance(corpus, CountedTexts):
+        options = given(arguments, "split", "merge", "encoding")
+        options |= {"text_column": arguments.text, "id_column": arguments.id}
+        new: tb.Corpus = tb.count_texts(Path(arguments.new), corpus.preparation, **options)
+    else:
         options = given(arguments, "vocabulary", "format", "transpose", "encoding")
-        return tb.read_counts(arguments.new, **options)
-    options = given(arguments, "split", "merge", "encoding")
-    options |= {"text_column": arguments.text, "id_column": arguments.id}
-    return tb.count_texts(Path(arguments.new), corpus.preparation, **options)
+        new = tb.read_counts(arguments.new, **options)
+    with reading(arguments.new):
+        return in_terms(new, corpus.terms)

@@ -1,7 +1,7 @@
 """Anchor-Bayes fits with their diagnostics, the separability of any fit, and anchored ranges."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization, model_arrays
 from topicbounds.core.output import creating, write_csv
-from topicbounds.core.parallel import Progress, no_progress
+from topicbounds.core.parallel import Execution
 from topicbounds.fit.anchors.assumption import check_anchors, separability
 from topicbounds.fit.anchors.estimator import AnchorFit, fit_anchors
 from topicbounds.fit.em import word_frequencies
@@ -32,47 +32,39 @@ from topicbounds.workflows.pipeline import FitPlan, Out, Question, fitted, publi
 
 FLOORS = (1, 10, 20, 50, 100)
 PRINTED_WORDS, SAVED_WORDS = 7, 20
+_NO_EVIDENCE = "This fit assumes anchors, so that is no evidence for them: see --check."
 
 
 @dataclass
 class AnchorSummary:
     paragraphs: list[str]
     warnings: list[str]
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by the names of their files
+    tables: dict[str, pd.DataFrame]  # by the names of their files
     fit: AnchorFit | None = None
 
-    @property
-    def files(self) -> list[str]:
-        return [*["model.npz"] * (self.fit is not None), *self.tables, "summary.txt"]
-
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path) -> list[str]:
+        """Return the names of the files."""
+        names = [*(["model.npz"] if self.fit else []), *self.tables, "summary.txt"]
         text = "\n\n".join([*self.paragraphs, *(f"Warning: {each}" for each in self.warnings)])
-        with creating(*(folder / name for name in self.files)) as partials:
-            paths = dict(zip(self.files, partials, strict=True))
+        with creating(*(folder / name for name in names)) as partials:
+            paths = dict(zip(names, partials, strict=True))
             if self.fit:
                 anchors = {"anchors": np.array(self.fit.anchors)}
                 write_arrays(paths["model.npz"], model_arrays(self.fit.model) | anchors)
             for name, table in self.tables.items():
                 write_csv(table, paths[name])
             paths["summary.txt"].write_text(text + "\n", encoding="utf-8")
+        return names
 
 
-def save_anchor_fit(
-    corpus: Corpus,
-    out: Path,
-    *,
-    new: Corpus | None = None,
-    replicates: int | None = None,
-    workers: int | None = None,
-    progress: Progress = no_progress,
-    **options: Any,
+def summarise_anchor_fit(
+    corpus: Corpus, new: Corpus | None, replicates: int | None, execution: Execution, **options: Any
 ) -> AnchorSummary:
     """``options`` are those of ``fit_anchors``. ``new`` documents get shares too, and the
     assumption is checked against so many simulated ``replicates``."""
-    _require_empty(out)
     seed = options.setdefault("seed", 0)
     fit = fit_anchors(corpus, **options)
-    topics, (reach, near_anchors) = _topic_table(fit, corpus), _separability(fit.model, corpus)
+    topics, separable = _topic_table(fit, corpus), summarise_separability(fit.model, corpus)
     paragraphs = [
         f"{len(topics)} topics of {len(corpus.documents):,} documents and {len(corpus.terms):,} "
         f"terms; {fit.steps} EM steps; anchors {_origin(fit)}.",
@@ -80,44 +72,26 @@ def save_anchor_fit(
         f"Mean coherence: {topics['coherence'].mean():.3f} (NPMI of the top ten words: 0 if "
         "independent, 1 if always together).",
         _perplexity(corpus, options),
-        f"{reach}\nThis fit assumes anchors, so that is no evidence for them: see --check.",
+        f"{separable.paragraphs[0]}\n{_NO_EVIDENCE}",
     ]
     tables = {
         "topics.csv": topics,
         "shares.csv": _share_table(fit.model),
         "cooccurrence.csv": pd.DataFrame(fit.cooccurrence).reset_index(names="topic"),
-        "separability.csv": near_anchors,
+        **separable.tables,
     }
-    summary = AnchorSummary(paragraphs, [*corpus.notes, *fit.warnings], tables, fit)
+    warnings = [*corpus.notes, *fit.warnings]
     if new is not None:
         tables["new_shares.csv"] = _share_table(scored := fit.shares_for(new))
-        summary.warnings += [f"In the new documents: {note}" for note in scored.notes]
+        warnings += [f"In the new documents: {note}" for note in scored.notes]
     if replicates is not None:
-        check = check_anchors(
-            fit, corpus, replicates=replicates, seed=seed, workers=workers, progress=progress
-        )
+        check = check_anchors(fit, corpus, replicates=replicates, seed=seed, **vars(execution))
         paragraphs.append(repr(check))
         tables["outside.csv"] = check.outside
-    summary.write(out)
-    return summary
+    return AnchorSummary(paragraphs, warnings, tables, fit)
 
 
-def save_separability(model: Factorization, corpus: Corpus, out: Path) -> AnchorSummary:
-    _require_empty(out)
-    paragraph, table = _separability(model, corpus)
-    summary = AnchorSummary([paragraph], [*corpus.notes], {"separability.csv": table})
-    summary.write(out)
-    return summary
-
-
-def _require_empty(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(
-            f"{folder} exists and is not an empty folder. Choose another.", see="--out"
-        )
-
-
-def _separability(model: Factorization, corpus: Corpus) -> tuple[str, pd.DataFrame]:
+def summarise_separability(model: Factorization, corpus: Corpus) -> AnchorSummary:
     table = separability(model, corpus)
     reach = table["documents"].where(table["near_anchor"], 0)
     lines = ["Separability: topics with a near-anchor, P(topic | term) >= 0.9, in at least"]
@@ -127,7 +101,7 @@ def _separability(model: Factorization, corpus: Corpus) -> tuple[str, pd.DataFra
         for floor in FLOORS
         if floor <= len(corpus.documents)
     ]
-    return "\n".join(lines), table
+    return AnchorSummary(["\n".join(lines)], [*corpus.notes], {"separability.csv": table})
 
 
 def _perplexity(corpus: Corpus, options: dict[str, Any]) -> str:
