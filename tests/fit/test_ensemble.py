@@ -41,7 +41,7 @@ def test_a_refit_is_dropped_only_if_clearly_and_materially_worse():
     best, noise = np.ones(400), np.resize([1.0, -1.0], 400)
     gains = [best, best - 0.01, best - 0.05, best - 0.05 + noise, best + 0.1]
     plan = EnsemblePlan(3, 5, (), None, 0)
-    losses, retained = Ensemble(plan, 5, lambda name, skip: {"gains": gains[int(name[-3:])]}).losses
+    losses, retained = Ensemble(plan, lambda name, skip: {"gains": gains[int(name[-3:])]}).losses
     assert losses == pytest.approx([0, 0.01, 0.05, 0.05, -0.1])
     assert retained.tolist() == [True, True, False, True, True]
 

@@ -37,12 +37,12 @@ def simulations(plan: EnsemblePlan) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """``earlier`` gives what another audit of the same ``draw`` fitted."""
+    """``earlier`` gives by name what another audit of the same ``draw`` fitted, if there is one."""
 
     estimation: Estimation
     plan: EnsemblePlan
     draw: JointDraw
-    earlier: Callable[[int], Mapping[str, Array]]
+    earlier: Callable[[str], Mapping[str, Array]] | None
 
     def simulate(self, index: int, threads: int, report: Report | None) -> dict[str, Array]:
         """Each row's ``bias`` in one simulation, the ``design_effect`` of the bursts, and the fits,
@@ -52,7 +52,7 @@ class Calibration:
         lengths, alpha, (topics,) = self.estimation.words.lengths, truth.alpha, truth.draws
         words = WordCounts(draw_bursts(shares, topics, lengths, self._burstiness, rng))
         # Another machine may round its way to other words, which the earlier fits did not see.
-        kept = dict(self.earlier(index))
+        kept = dict(self.earlier(simulations(self.plan)[index])) if self.earlier else {}
         kept = kept if np.array_equal(kept.get("totals", ()), words.totals) else {}
         estimation = replace(self.estimation, regressions=self._regressions(shares), words=words)
         # Scores that knew a rare word's own total would be biased themselves.

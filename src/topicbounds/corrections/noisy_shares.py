@@ -94,10 +94,9 @@ class NoisyShares:
         """The counts, plus each term's excess repeats."""
         counts, lengths, parts = self.words.counts, self.words.lengths, []
         own = np.einsum("vk,kv->v", self._scores, self._topics)  # a word's pull on its own chance
-        by_term = np.ascontiguousarray(self._topics.T)
         for rows, block in _blocks(counts):
             by_document = np.multiply(self.shares[rows], lengths[rows, None], order="C")
-            predicted, pull = on_cells(block, by_document, by_term), own[block.indices]
+            predicted, pull = on_cells(block, by_document, self._topics.T), own[block.indices]
             excess = (block.data - 1 - predicted + pull) / np.maximum(1 - pull, 0.5)
             parts.append(block.data * (1 + excess))
         return sparse.csr_array(

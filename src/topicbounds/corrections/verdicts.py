@@ -33,7 +33,7 @@ class Figures:
     refits: FitEstimates
     # For each nearby number of topics, its fits and whether it predicts as well.
     nearby: Sequence[tuple[FitEstimates, bool]] = ()
-    biases: Array = field(default_factory=lambda: np.empty(0))
+    biases: Array = field(default_factory=lambda: np.empty(0))  # of the simulations that gave one
     design_effect: float = 1.0
 
     @cached_property
@@ -48,7 +48,7 @@ class Figures:
 
     @cached_property
     def pooled(self) -> Pooled:
-        return self._pool(np.arange, self._biases)[0]
+        return self._pool(np.arange, self.biases)[0]
 
     @cached_property
     def p_value(self) -> float:
@@ -103,10 +103,6 @@ class Figures:
         pooled = pool(refits[choose(len(refits))], *parts, [x for x, counts in medians if counts])
         return pooled, [each for each, _ in medians]
 
-    @property
-    def _biases(self) -> Array:
-        return self.biases[np.isfinite(self.biases)]
-
     def _undone_by(self, found: AuditedCoefficient) -> Step | None:
         """The first step after which an effect is no longer shown."""
         pooled, level = self.pooled, found.level
@@ -139,7 +135,7 @@ class Figures:
         agreement, level = self.refits.agreement(), self.found.level
         if self.found.obstacle or verdict is Conclusion.NOT_IDENTIFIED or agreement.estimated < 2:
             return False
-        rng, biases = np.random.default_rng(0), self._biases
+        rng, biases = np.random.default_rng(0), self.biases
         if len(biases) > 1:  # all begin at one draw, so their mean's error is taken twice
             error = 2 * biases.std(ddof=1) / np.sqrt(len(biases))
             biases = biases + error * rng.standard_normal((RESAMPLES, 1))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,10 +93,10 @@ class EnsemblePlan:
     sample: int | None
     seed: int
 
-    def tasks(self, count: int | None = None) -> dict[str, tuple[int, int]]:
+    @property
+    def tasks(self) -> dict[str, tuple[int, int]]:
         """By name, each refit's number of topics and its number among those of that size."""
-        own = range(self.count if count is None else count)
-        tasks = {f"refits/{number:03d}": (self.n_topics, number) for number in own}
+        tasks = {f"refits/{number:03d}": (self.n_topics, number) for number in range(self.count)}
         each = range(min(NEARBY_REFITS, self.count))
         return tasks | {f"refits/k{k}-{x}": (k, x) for k in self.nearby for x in each}
 
@@ -175,22 +176,17 @@ class Fitter:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Finished refits, which ``load`` reads by name, one at a time. ``count`` have the plan's K."""
+    """Finished refits, which ``load`` reads by name, one at a time."""
 
     plan: EnsemblePlan
-    count: int
     load: Callable[..., Mapping[str, Array]]  # takes a name, and the arrays to ``skip``
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.plan.tasks(self.count))
 
     def member(self, name: str) -> Member:
         return Member.of(self.load(name))
 
     @cached_property
     def sizes(self) -> Array:
-        return np.array([size for size, _ in self.plan.tasks(self.count).values()], dtype=int)
+        return np.array([size for size, _ in self.plan.tasks.values()], dtype=int)
 
     @cached_property
     def losses(self) -> tuple[Array, Array]:
@@ -199,7 +195,7 @@ class Ensemble:
         The yardstick is the upper quartile of those with as many topics. The best would rise as
         refits are added, and drop ever more of them.
         """
-        losses, retained = np.zeros(len(self.names)), np.ones(len(self.names), dtype=bool)
+        losses, retained = np.zeros(len(self.sizes)), np.ones(len(self.sizes), dtype=bool)
         for size in set(self.sizes.tolist()):
             own = np.flatnonzero(self.sizes == size)
             ranked = own[np.argsort(-self._gains[own].sum(axis=1), kind="stable")]
@@ -212,7 +208,7 @@ class Ensemble:
     @property
     def retained(self) -> list[str]:
         """Of the refits with the plan's number of topics."""
-        return [self.names[at] for at in np.flatnonzero(self.losses[1][: self.count])]
+        return list(compress(self.plan.tasks, self.losses[1][: self.plan.count]))
 
     def is_as_good(self, size: int) -> bool:
         """Whether the held-out words give no reason to prefer the plan's number of topics to this.
@@ -230,7 +226,11 @@ class Ensemble:
     def consensus(self, totals: Array) -> Member:
         """Of the default refits, so that more do not change it. The most common topic is first."""
         usual = default_refits(totals.sum(), self.plan.n_topics)
-        first = self if self.count <= usual else replace(self, count=usual)
+        first = (
+            self
+            if self.plan.count <= usual
+            else Ensemble(replace(self.plan, count=usual), self.load)
+        )
         parts = [self.load(name, skip=("draws", "gains")) for name in first.retained]
         topics = consensus([each["topics"] for each in parts], totals)
         partners = [match_topics(topics, each["topics"], totals).partners for each in parts]
@@ -248,7 +248,7 @@ class Ensemble:
 
     @cached_property
     def _gains(self) -> Array:
-        return np.array([self.load(x, skip=("topics", "draws"))["gains"] for x in self.names])
+        return np.array([self.load(x, skip=("topics", "draws"))["gains"] for x in self.plan.tasks])
 
 
 @dataclass(frozen=True, eq=False)

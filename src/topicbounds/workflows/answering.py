@@ -73,9 +73,9 @@ class Answering:
         """The refits and the nearby ones, the consensus, and then the user's own."""
         identity, records = self.stored.request.identity, []
         if ensemble := self._ensemble:
-            names = (name.removeprefix("refits/") for name in ensemble.names)
+            names = [name.removeprefix("refits/") for name in ensemble.plan.tasks]
             figures = (each.tolist() for each in (ensemble.sizes, *ensemble.losses))
-            records = list(map(FitRecord, names, [REFIT] * len(ensemble.names), *figures))
+            records = list(map(FitRecord, names, [REFIT] * len(names), *figures))
             records.append(FitRecord("consensus", "consensus", identity["topics"], np.nan, True))
         corrected = any(each.method for each in self.regressions)
         if self.stored.has_own_model and (self.stored.has_counts or corrected):
@@ -98,7 +98,7 @@ class Answering:
     @cached_property
     def _ensemble(self) -> Ensemble | None:
         plan, load = plan_in(self.stored.request.identity), self.stored.arrays
-        return Ensemble(plan, self.stored.outcome.count, load) if plan else None
+        return Ensemble(replace(plan, count=self.stored.outcome.count), load) if plan else None
 
     @cached_property
     def _targets(self) -> list[tuple[int, AuditedRegression, Target]]:
@@ -138,7 +138,7 @@ class Answering:
                 reference=estimates[own if is_yours else starts == "consensus"],
                 refits=estimates[refits],
                 nearby=[(estimates[chosen], as_good) for chosen, as_good in nearby],
-                biases=biases[:, at],
+                biases=biases[np.isfinite(biases[:, at]), at],
                 design_effect=float(simulated[0]["design_effect"]) if simulated else 1.0,
             )
 

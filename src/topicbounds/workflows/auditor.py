@@ -234,13 +234,9 @@ class Auditor:
         joint = refitting.fitter.joint_draw(corpus.counts, consensus)
         searched = self._search_draw(estimation, joint, corpus.labels) if search else ()
         joint = joint._replace(shares=joint.shares.astype(np.float32, copy=False))  # half the size
-        names = simulations(self.plan)
-
-        def earlier(index: int) -> dict[str, Array]:
-            return refitting.of_earlier(names[index]) if refitting.has_earlier_consensus else {}
-
-        calibration = Calibration(estimation, self.plan, joint, earlier)
-        self.folder.complete(names, calibration.simulate, self._here, "Simulating")
+        earlier = refitting.of_earlier if refitting.has_earlier_consensus else None
+        simulate = Calibration(estimation, self.plan, joint, earlier).simulate
+        self.folder.complete(simulations(self.plan), simulate, self._here, "Simulating")
         return searched
 
     def _less_overfitting(self, estimation: Estimation, consensus: Member) -> Estimation:

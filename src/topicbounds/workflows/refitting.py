@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
@@ -98,12 +98,12 @@ class Refitting:
         return self.plan.on(self.corpus.counts)
 
     def ensemble(self, count: int, stage: str = "Refitting") -> Ensemble:
-        tasks = self.plan.tasks(count)
-        self.borrow(tasks)
-        if any(self.folder.finished(x) is None for x in tasks):  # else the words need not be split
-            work = partial(self.fitter.refit, list(tasks.values()))
-            self.folder.complete(list(tasks), work, self.execution, stage)
-        return Ensemble(self.plan, count, self.folder.arrays)
+        plan = replace(self.plan, count=count)
+        self.borrow(plan.tasks)
+        if any(self.folder.finished(x) is None for x in plan.tasks):  # else no words need be split
+            work = partial(self.fitter.refit, list(plan.tasks.values()))
+            self.folder.complete(list(plan.tasks), work, self.execution, stage)
+        return Ensemble(plan, self.folder.arrays)
 
     def consensus(self, ensemble: Ensemble) -> Member:
         self.borrow([CONSENSUS] * self.has_earlier_consensus)

@@ -62,7 +62,7 @@ def _check_answer(
     own, consensus, recurring = [each for each in regressions if not each.frame], None, None
     usual, words = at_model(own, model), WordCounts(stored.counts) if stored.has_counts else None
     if words and (plan := plan_in(identity)):
-        ensemble, totals = Ensemble(plan, plan.count, stored.arrays), words.totals
+        ensemble, totals = Ensemble(plan, stored.arrays), words.totals
         consensus = ensemble.member(CONSENSUS)
         if not np.allclose(ensemble.consensus(totals).topics, consensus.topics, 1e-5, 1e-12):
             yield f"{path / CONSENSUS}.npz is not the consensus of the refits"
