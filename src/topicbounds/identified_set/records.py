@@ -9,6 +9,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.model import Witness
 from topicbounds.identified_set.certificates.certificate import PROOFS
 
+EXACT_WITHIN = 1e-8  # an exact witness reproduces each word probability so closely
 TARGET = -1  # in place of a witness's number: the draw or fit itself attains the end
 _WITNESSES = ("mixings", "witness_shares", "witness_topics", "lower_witness", "upper_witness")
 BULK = ("shares", "topics", *_WITNESSES, *PROOFS)

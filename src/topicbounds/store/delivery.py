@@ -36,9 +36,9 @@ def delivering(folder: Path, part: str) -> Iterator[Path]:
         _deliver(stage, folder, folder / part / LEDGER)
 
 
-def edited_since(folder: Path, part: str) -> list[str] | None:
-    """The delivered files that no longer match the ledger; None if there is no ledger."""
-    if not (ledger := folder / part / LEDGER).is_file():
+def edited_since(folder: Path) -> list[str] | None:
+    """The report's files that no longer match its ledger; None if there is no ledger."""
+    if not (ledger := folder / REPORT / LEDGER).is_file():
         return None
     entries = _entries(ledger)
     present = (path.relative_to(folder) for path in (*folder.iterdir(), *ledger.parent.iterdir()))
@@ -47,9 +47,9 @@ def edited_since(folder: Path, part: str) -> list[str] | None:
     return sorted(name.as_posix() for name in names if not _is_among(entries, folder, name))
 
 
-def made_from(folder: Path, part: str) -> tuple[bool, bool] | None:
-    """Whether ``part`` is of the folder's question, and of its answer; None if it does not say."""
-    entries = _entries(folder / part / LEDGER)
+def made_from(folder: Path) -> tuple[bool, bool] | None:
+    """Whether the report is of the folder's question, and of its answer; None if it is silent."""
+    entries = _entries(folder / REPORT / LEDGER)
     if not (any(each.startswith(_QUESTION) for each in entries) and (now := _origin(folder))):
         return None
     return now[0] in entries, now[1] in entries
@@ -57,7 +57,7 @@ def made_from(folder: Path, part: str) -> tuple[bool, bool] | None:
 
 def stale_report(folder: Path) -> list[Caution]:
     """A warning if the folder's report was made from other results than it holds now."""
-    tables, origin = (folder / RANGES, folder / REPORT / RANGES), made_from(folder, REPORT)
+    tables, origin = (folder / RANGES, folder / REPORT / RANGES), made_from(folder)
     same = not all(path.is_file() for path in tables) or _same_figures(*tables)
     if same and origin != (True, False):
         return []

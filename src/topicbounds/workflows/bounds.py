@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.evidence import EXACT, Found
@@ -21,6 +19,7 @@ from topicbounds.identified_set.restrictions import Restriction, Rule, bind_rest
 from topicbounds.identified_set.search.direct.search import Direct
 from topicbounds.identified_set.search.job import Job, product_rank
 from topicbounds.identified_set.search.problem import Problem, Search, goals_of, options_of
+from topicbounds.identified_set.search.restarts import Restarts
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
@@ -181,7 +180,9 @@ def _search_in(
     if posterior and not posterior.is_prior:
         # Noise gives a draw full rank even where the fit's topics are unused or the same.
         rank = min(rank, product_rank(model.shares, model.topics))
-    accepted = min(int(np.sum(record.get("attempt_accepted", 0))) for record in records)
+    coverage = None
+    if n_topics > 1 and isinstance(job.search, Restarts):
+        coverage = job.search.coverage(min(int(x["attempt_accepted"].sum()) for x in records))
     return Outcome(
         count=len(tasks),
         tasks=tasks,
@@ -193,14 +194,15 @@ def _search_in(
         groups=tuple(posterior.group(index) if posterior else 0 for index in range(len(tasks))),
         rank=rank,
         feasible=sum(bool(record["feasible"]) for record in records),
-        restarts=job.search.coverage(accepted) if n_topics > 1 else None,
+        restarts=coverage,
         level=question.level,
         exact_witnesses=job.search.witnesses == "exact",
     )
 
 
 def _how_found(job: Job, measure: Measure, n_topics: int, full_rank: bool) -> Found:
-    found = Found(EXACT.label, EXACT.label)  # one topic has one factorization
-    if n_topics > 1:
+    label = job.search.name if n_topics > 1 else EXACT.label  # one topic has one factorization
+    found = Found(label, label)
+    if n_topics > 1 and isinstance(job.search, Direct):
         found = job.search.how_found(measure, n_topics, full_rank and not job.problem.rules)
     return replace(found, invariant=EXACT.label if full_rank else found.other)

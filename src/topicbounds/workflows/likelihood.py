@@ -21,7 +21,7 @@ from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
-from topicbounds.identified_set.records import Coverage, Record, stored_form, witness_arrays
+from topicbounds.identified_set.records import Record, stored_form, witness_arrays
 from topicbounds.identified_set.search.job import all_values
 from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import goals_of, options_of
@@ -86,7 +86,7 @@ def run_sample(
     with open_folder(out) as folder:
         tasks = job.restart_in(folder, question.execution, method="sample")
         outcome = job.outcome(tasks, Found(RESTARTS.label, RESTARTS.label))
-        return publish(folder, replace(outcome, restarts=Coverage(*job.options.guarantee())))
+        return publish(folder, replace(outcome, restarts=job.options.coverage(len(tasks))))
 
 
 def profile(

@@ -34,6 +34,7 @@ from topicbounds.store.manifest import Outcome, identify_counts, identify_fittin
 from topicbounds.store.stored_run import StoredRun
 
 _COPIES_A_SEARCH = 10  # of both factors: the target, centre, point, best, trial and gradients
+_USUAL_OWNERS = 120  # of the ends of many rows: the same few witnesses attain most of them
 Out: TypeAlias = str | Path | RunFolder | None
 SAMPLERS: Mapping[str, Any] = {"variational": fit_variational, "gibbs": fit_gibbs}
 _NOT_IN_THE_FITS = ("corpus", "draws", "workers", "executor", "progress", "finished")
@@ -59,7 +60,7 @@ class Question:
             if isinstance(value := getattr(self, name), Iterator):
                 setattr(self, name, list(value))
         self.search = as_search(self.search)
-        if self.restrictions and not self.search.imposes_restrictions:
+        if self.restrictions and not isinstance(self.search, Direct):
             raise InputError("Only the direct search can impose restrictions. Use that search.")
         if self.tighten and self.search.witnesses != "exact":
             raise InputError(
@@ -129,8 +130,8 @@ class Footprint:
         cls, model: Factorization, measures: Sequence[Measure], search: Search, tasks: int
     ) -> Self:
         rows = sum(len(each.items) for each in measures)
-        size = model.shares.size + model.topics.size
-        return cls(8 * size, rows, tasks, search.whole_witnesses(rows))
+        whole = 0 if search.witnesses == "exact" else min(2 * rows, search.count or _USUAL_OWNERS)
+        return cls(8 * (model.shares.size + model.topics.size), rows, tasks, whole)
 
     @property
     def task_bytes(self) -> float:

@@ -16,7 +16,7 @@ from topicbounds.core.output import unescape
 from topicbounds.core.parallel import Progress
 from topicbounds.identified_set.certificates.certificate import Certificate
 from topicbounds.identified_set.certificates.checking import check, check_exact, escapes
-from topicbounds.identified_set.records import TARGET, Record
+from topicbounds.identified_set.records import EXACT_WITHIN, TARGET, Record
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import disproved
 from topicbounds.results.rows import Role, describe_rows, role_of
@@ -29,7 +29,6 @@ from topicbounds.store.files import DamagedError
 from topicbounds.store.manifest import Manifest, identify_counts, identify_labels, identify_source
 from topicbounds.store.stored_run import StoredRun
 
-EXACT_WITHIN = 1e-8
 _VAST = 1e6
 _BLOCK = 2_000_000  # entries of the product held at a time
 
@@ -83,9 +82,9 @@ class Verification:
 
     def add_files(self, folder: Path, manifest: Manifest) -> None:
         """Compare the files that cannot be recomputed with their recorded checksums."""
-        changed, edited = manifest.changed_files(folder), edited_since(folder, REPORT)
+        changed, edited = manifest.changed_files(folder), edited_since(folder)
         removed = [name for name in manifest.files if not (folder / name).is_file()]
-        page, origin = folder / "report.html", made_from(folder, REPORT)
+        page, origin = folder / "report.html", made_from(folder)
         untied = edited is not None and not (origin or (folder / REPORT / RANGES).exists())
         skipped = {
             format1.UNCHECKED: not manifest.files,

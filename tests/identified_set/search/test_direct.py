@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import topicbounds as tb
 from tests.statistics.catalogue import STATISTICS, largest_share, small_model
+from topicbounds.identified_set.certificates.certificate import Goal
 from topicbounds.identified_set.search.direct import barrier_path
 from topicbounds.identified_set.search.direct.search import (
     QuadraticObjective,
@@ -13,7 +14,7 @@ from topicbounds.identified_set.search.direct.search import (
     feasible_start,
     objective_for,
 )
-from topicbounds.identified_set.search.problem import Goal, Problem, goals_of
+from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.statistics.measure import Measure
 
 CASES = ["fomc1_k40", "fomc2_k40", "fomc1_k10", "fomc1_k3", "fomc1_k2", "fomc1_k40_sparse"]

@@ -27,11 +27,15 @@ def test_the_count_follows_from_epsilon_and_delta():
 
 
 def test_the_guarantee_inverts_the_count():
-    assert Restarts().guarantee() == pytest.approx((0.0588, 0.0588), abs=5e-5)
-    epsilon, delta = Restarts(epsilon=0.1, delta=0.01).guarantee(50)
+    def guarantee(search, accepted):
+        coverage = search.coverage(accepted)
+        return coverage.epsilon, coverage.delta
+
+    assert guarantee(Restarts(), 120) == pytest.approx((0.0588, 0.0588), abs=5e-5)
+    epsilon, delta = guarantee(Restarts(epsilon=0.1, delta=0.01), 50)
     assert 2 / epsilon * np.log(2 / delta) == pytest.approx(50)
     assert delta == pytest.approx(epsilon / 10)
-    assert Restarts().guarantee(0) == Restarts().guarantee(1) == (1, 1)
+    assert guarantee(Restarts(), 0) == guarantee(Restarts(), 1) == (1, 1)
 
 
 @pytest.mark.parametrize("weights", ["uniform", "probability", np.arange(1, 21), np.ones((20, 15))])

@@ -35,12 +35,15 @@ class Tree:
             yield from half.preorder()
 
 
-class End(NamedTuple):
-    """One end of one item, as a number to bound from above."""
+class Goal(NamedTuple):
+    """One end of one item, as a number that a search maximises and a proof bounds above."""
 
     measure: Measure
     item: int
     sign: int  # -1 for the lower end, 1 for the upper
+
+    def __call__(self, shares: Array, topics: Array) -> float:
+        return self.sign * self.measure.value(shares, topics, self.item)
 
     def expand(self, region: Region) -> tuple[Form, float]:
         """Its form, and the bound that needs no multipliers."""

@@ -10,7 +10,7 @@ from topicbounds.core.arrays import Array
 from topicbounds.core.errors import TopicBoundsError
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
-from topicbounds.identified_set.certificates.certificate import Certificate, End, Tree, first_rows
+from topicbounds.identified_set.certificates.certificate import Certificate, Goal, Tree, first_rows
 from topicbounds.identified_set.certificates.checking import escapes
 from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.measures import outer_range
@@ -83,14 +83,14 @@ def _bounded_items(model: Factorization, measure: Measure) -> Array:
 
 def _plan(
     measure: Measure, item: int, inner: Array, outer: Array, count: int, effort: Effort
-) -> Iterator[tuple[End, int, float]]:
+) -> Iterator[tuple[Goal, int, float]]:
     """Each end to tighten, with the most splits and the bound that would be enough."""
     may_branch = count <= BRANCH_UP_TO and item in measure.focus and not measure.per_document
     splits = MOST_SPLITS[effort] * may_branch
     thorough = effort == "everywhere" or (effort == "fit" and may_branch and measure.signed)
     decisive = _decisive_bound(measure)
     for sign, reached, bound in (-1, -inner[0], -outer[0]), (1, inner[1], outer[1]):
-        end, is_open = End(measure, item, sign), reached < decisive <= bound
+        end, is_open = Goal(measure, item, sign), reached < decisive <= bound
         if thorough:
             close = reached + CLOSE * (inner[1] - inner[0])
             yield end, splits, min(close, (reached + decisive) / 2) if is_open else close

@@ -9,7 +9,7 @@ from topicbounds.core.errors import listing
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.certificates import two_topics
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
-from topicbounds.identified_set.certificates.certificate import Certificate, End, first_rows
+from topicbounds.identified_set.certificates.certificate import Certificate, Goal, first_rows
 from topicbounds.identified_set.certificates.enclosure import confirm
 from topicbounds.identified_set.certificates.expansions import NoProofError
 from topicbounds.identified_set.certificates.measures import outer_range
@@ -95,7 +95,7 @@ def check(
         proved = np.array(outer_range(measure, region, items)[:2])
         for (row, sign), tree in certificate.trees.items():
             for place in np.flatnonzero(first + items == row) if abs(sign) == 1 else ():
-                End(measure, row - first, sign).narrow(proved[:, place], region, tree)
+                Goal(measure, row - first, sign).narrow(proved[:, place], region, tree)
         follows = (claimed[0, items] <= proved[0]) & (proved[1] <= claimed[1, items])
         for item in items[~follows][:3]:
             yield f"the outer range of {_named(measure, item)} is not proved"

@@ -122,7 +122,8 @@ def _estimate(measure: Estimate, region: Region, item: int) -> Expansion:
         raise NoProofError("there is no proof for a combination where a statistic is a regressor")
     regression = region.cache.get(Perturbation)  # one at a time, to keep memory small
     if regression is None or regression.design is not measure.design:
-        regression = region.cache[Perturbation] = Perturbation(measure.design, region)
+        sources = [expand_documents(each, region) for each in measure.design.sources]
+        regression = region.cache[Perturbation] = Perturbation(measure.design, region, sources)
     holder = measure if isinstance(measure, Curve | Combinations) else regression
     influence = holder.influence(item)
     centre = regression.coefficient(influence)

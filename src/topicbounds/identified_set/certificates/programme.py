@@ -13,7 +13,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.identified_set.certificates.breakdown import Breakdown, ShareCoefficient
-from topicbounds.identified_set.certificates.certificate import End, Tree, halves
+from topicbounds.identified_set.certificates.certificate import Goal, Tree, halves
 from topicbounds.identified_set.certificates.region import Multipliers, Region
 
 ROUNDS = 8
@@ -32,7 +32,7 @@ class _Leaf(NamedTuple):
     tree: Tree
 
 
-def tighten(end: End, region: Region, splits: int, enough: float) -> Tree:
+def tighten(end: Goal, region: Region, splits: int, enough: float) -> Tree:
     """A proof for the end, with at most ``splits`` splits, and none once it is below ``enough``."""
     leaves = [root := _solved(end, region, Multipliers.none(), -np.inf)]
     for _ in range(splits):
@@ -46,7 +46,7 @@ def tighten(end: End, region: Region, splits: int, enough: float) -> Tree:
     return root.tree
 
 
-def _solved(end: End, region: Region | None, known: Multipliers, enough: float) -> _Leaf:
+def _solved(end: Goal, region: Region | None, known: Multipliers, enough: float) -> _Leaf:
     """The least bound found, from the cuts of ``known`` onward. It stops below ``enough``."""
     if region is None:
         return _Leaf(-np.inf, None, Tree(Multipliers.none()))

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.identified_set.certificates.documents import expand_documents
 from topicbounds.identified_set.certificates.expansions import Expansion, NoProofError
 from topicbounds.identified_set.certificates.intervals import MARGIN, WORST_CONDITION, Interval
 from topicbounds.identified_set.certificates.region import Region
@@ -47,9 +46,10 @@ def require_understood(part: Any, what: str) -> None:
 class Perturbation:
     """A regression at the middle of a region, and how far its solution can move within it."""
 
-    def __init__(self, design: Design, region: Region) -> None:
+    def __init__(self, design: Design, region: Region, sources: list[Expansion]) -> None:
+        """``sources`` are the expansions of the design's own."""
         require_understood(design, "regression")
-        self.design, self.region = design, region
+        self.design, self.region, self.sources = design, region, sources
         self.outcome = self._variable(0)
         self.moving = [self._variable(item + 1) for item in design.moving]
         # Shares that are all controls span the same space in every factorization.
@@ -71,8 +71,7 @@ class Perturbation:
     def _variable(self, at: int) -> Expansion:
         design = self.design
         scale = design.data[at] * design.root
-        sources = [design.sources[source] for source in design.factors[at]]
-        parts = [expand_documents(source, self.region).take(design.rows) for source in sources]
+        parts = [self.sources[source].take(design.rows) for source in design.factors[at]]
         constant = Expansion.constant(Interval.around(scale))
         return reduce(mul, parts).scaled(scale) if parts else constant
 

@@ -6,19 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError
 from topicbounds.core.evidence import evidence_for
 from topicbounds.core.model import Factorization, Witness
 from topicbounds.core.parallel import Report, Stream, task_rng
 from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.certificates.certify import Effort, certify
-from topicbounds.identified_set.records import TARGET, stored_form, witness_arrays
+from topicbounds.identified_set.records import EXACT_WITHIN, TARGET, stored_form, witness_arrays
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.identified_set.search.problem import Problem, Search
 from topicbounds.statistics.measure import Measure, invariant_rows
-
-EXACT_WITHIN = 1e-8
 
 
 def all_values(measures: Sequence[Measure], shares: Array, topics: Array) -> Array:
@@ -45,9 +42,8 @@ class Tally:
             self.ends[:] = self.estimate
 
     def offer(self, witness: Witness) -> None:
-        witness = self._as_claimed(witness)
         accepted = witness.accepted and self._allowed(witness.shares, witness.topics)
-        accepted = accepted and (witness.mixing is None or self._is_exact(witness))
+        accepted = accepted and (not self.exact or self._is_exact(witness))
         if witness.diagnostics:
             self.attempts.append({**witness.diagnostics, "accepted": accepted})
         if not accepted:
@@ -60,7 +56,7 @@ class Tally:
             self.ends, self.owners[wider] = np.where(wider, values, self.ends), self.offered
             self.kept[self.offered] = stored_form(witness)
             self.kept = {n: self.kept[n] for n in np.unique(self.owners).tolist() if n != TARGET}
-            if witness.mixing is not None:
+            if self.exact:
                 shift = np.abs(witness.shares - self.target.shares).sum() / 2 / len(witness.shares)
                 self.moved = max(self.moved, float(shift))
 
@@ -82,19 +78,6 @@ class Tally:
             "rank": np.array(product_rank(shares, topics)),
             **witness_arrays(list(self.kept.values()), self.attempts),
         }
-
-    def _as_claimed(self, witness: Witness) -> Witness:
-        """An exact search's witness is a mixing. Any other is stored whole, with its residual."""
-        if self.exact and witness.mixing is None:
-            raise InputError(
-                "A search whose witnesses are exact must yield them as K x K mixing matrices."
-            )
-        if self.exact or (witness.stored and "residual" in witness.diagnostics):
-            return witness
-        whole = Witness.fitted(witness.shares, witness.topics)
-        residual = whole.residual(self.target.shares, self.target.topics)
-        diagnostics = {**witness.diagnostics, "residual": residual}
-        return replace(whole, diagnostics=diagnostics, accepted=witness.accepted)
 
     def _allowed(self, shares: Array, topics: Array) -> bool:
         return all(rule.holds(shares, topics) for rule in self.rules)
@@ -151,7 +134,7 @@ class Job:
             for witness in self.search.explore(target, problem, rng):
                 tally.offer(witness)
                 if report and self.count == 1:  # many draws are progress enough
-                    report(len(tally.attempts) / (1 + self.search.expected_attempts(problem)))
+                    report(len(tally.attempts) / (1 + (self.search.count or len(problem.goals))))
         return tally
 
     def search_one(

@@ -24,34 +24,12 @@ class Likelihood:
     """The log-likelihood of a corpus, and the loss whose updates raise it."""
 
     def __init__(self, corpus: Corpus, n_topics: int, alternate: bool = False) -> None:
-        self.shape = len(corpus.documents), n_topics, len(corpus.terms)
         self._sparse = SparseLoss(corpus.counts, n_topics, alternate)
         self.loss: DenseLoss | SparseLoss = self._sparse
         size = corpus.counts.shape[0] * corpus.counts.shape[1]
         if size <= SMALL and corpus.counts.nnz >= _DENSE_ENOUGH * size:
             lengths = corpus.lengths.astype(np.float64)[:, None]
             self.loss = DenseLoss(corpus.counts.toarray() / lengths, lengths, alternate)
-
-    def descend_from(
-        self, rng: np.random.Generator, options: Restarts, start: Factorization | None
-    ) -> Descent:
-        """One restart, from ``start`` or from a random one."""
-        if not (isinstance(options.weights, str) and options.weights == "uniform"):
-            raise InputError(
-                "The sample method weights each document by its length, which makes its loss the "
-                "likelihood. Leave out the weights."
-            )
-        schedule = Schedule(
-            (options.tolerance or _TOLERANCE) * self.loss.total,
-            options.max_iterations or _MAX_ITERATIONS,
-            options.extrapolate,
-        )
-        if start is not None:
-            return descend(self.loss, *lifted(start.shares, start.topics), schedule)
-        factors = draw_start(options.starts, self.shape, rng)
-        if options.extrapolate:
-            return _perturbed_descent(self.loss, factors, schedule)
-        return descend(self.loss, *factors, schedule)
 
     def witness(self, descent: Descent) -> Witness:
         witness = Witness.fitted(descent.shares, descent.topics)
@@ -71,8 +49,20 @@ def maximize_likelihood(
     Each document's weight is its share of the tokens, so ``options.tolerance`` is in log-likelihood
     per token. No restart is rejected: sample frequencies have no exact factorization.
     """
+    if not (isinstance(options.weights, str) and options.weights == "uniform"):
+        raise InputError(
+            "The sample method weights each document by its length, which makes its loss the "
+            "likelihood. Leave out the weights."
+        )
     likelihood = Likelihood(corpus, n_topics, alternate=not options.extrapolate)
-    return likelihood.witness(likelihood.descend_from(rng, options, start))
+    loss, most = likelihood.loss, options.max_iterations or _MAX_ITERATIONS
+    schedule = Schedule((options.tolerance or _TOLERANCE) * loss.total, most, options.extrapolate)
+    if start is not None:
+        return likelihood.witness(descend(loss, *lifted(start.shares, start.topics), schedule))
+    factors = draw_start(options.starts, (len(corpus.documents), n_topics, len(corpus.terms)), rng)
+    if options.extrapolate:
+        return likelihood.witness(_perturbed_descent(loss, factors, schedule))
+    return likelihood.witness(descend(loss, *factors, schedule))
 
 
 def lifted(shares: Array, topics: Array, part: float = 1e-3) -> Factors:

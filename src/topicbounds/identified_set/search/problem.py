@@ -1,32 +1,18 @@
-"""What every search is given, and what it says of the rows that it finds."""
+"""What every search is given, and what it must yield."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
-from topicbounds.core.evidence import KNOWN, Found
+from topicbounds.core.evidence import KNOWN
 from topicbounds.core.model import Factorization, Witness
-from topicbounds.identified_set.records import Coverage
+from topicbounds.identified_set.certificates.certificate import Goal
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure
-
-_USUAL_OWNERS = 60  # of the ends of many rows: the same few witnesses attain most of them
-
-
-class Goal(NamedTuple):
-    """One end of one item, as a function to maximise."""
-
-    measure: Measure
-    item: int
-    sign: int  # -1 for the lower end, 1 for the upper
-
-    def __call__(self, shares: Array, topics: Array) -> float:
-        return self.sign * self.measure.value(shares, topics, self.item)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +30,7 @@ class Search(ABC):
     """
 
     name: str
-    witnesses = "approximate"  # or "exact": each is a mixing of the target
-    imposes_restrictions = False
+    witnesses = "approximate"  # and so whole, each with its residual; or "exact", and mixings
 
     @abstractmethod
     def explore(
@@ -53,21 +38,10 @@ class Search(ABC):
     ) -> Iterator[Witness]:
         """Yield factorizations of ``target.shares @ target.topics``. The caller keeps the ends."""
 
-    def how_found(self, measure: Measure, n_topics: int, unrestricted_full_rank: bool) -> Found:
-        """The labels of a measure's rows."""
-        return Found(self.name, self.name)
-
-    def expected_attempts(self, problem: Problem) -> int:
-        """How many witnesses with diagnostics one target yields, for showing progress."""
-        return len(problem.goals)
-
-    def whole_witnesses(self, rows: int) -> int:
-        """The most that one target keeps as both factors, rather than as a mixing matrix."""
-        return 0 if self.witnesses == "exact" else 2 * min(rows, _USUAL_OWNERS)
-
-    def coverage(self, fewest_accepted: int) -> Coverage | None:
-        """What the search promises about further attempts, if anything."""
-        return None
+    @property
+    def count(self) -> int:
+        """How many witnesses it seeks at one target; zero where that depends on the problem."""
+        return 0
 
 
 class OwnSearch(Search):
@@ -83,17 +57,24 @@ class OwnSearch(Search):
     ) -> Iterator[Witness]:
         shapes = target.shares.shape, target.topics.shape
         for x in self.own.explore(target, problem, rng):
-            if isinstance(x, Witness):
-                yield x
-            elif isinstance(x, Factorization) and (x.shares.shape, x.topics.shape) == shapes:
-                yield Witness.fitted(x.shares, x.topics)
+            if isinstance(x, Factorization) and (x.shares.shape, x.topics.shape) == shapes:
+                x = Witness.fitted(x.shares, x.topics)
             elif isinstance(x, np.ndarray) and x.shape == (len(target.topics),) * 2:
-                yield Witness.mixed(target.shares, target.topics, x.astype(np.float64))
-            else:
+                x = Witness.mixed(target.shares, target.topics, x.astype(np.float64))
+            elif not isinstance(x, Witness):
                 raise InputError(
                     f"The search {self.name!r} must yield K x K mixing matrices, or Factorizations "
                     f"of the target's shape, and this {type(x).__name__} is neither."
                 )
+            if self.witnesses != "exact":
+                whole = Witness.fitted(x.shares, x.topics)
+                residual = {"residual": whole.residual(target.shares, target.topics)}
+                x = replace(whole, diagnostics={**x.diagnostics, **residual}, accepted=x.accepted)
+            elif x.mixing is None:
+                raise InputError(
+                    "A search whose witnesses are exact must yield them as K x K mixing matrices."
+                )
+            yield x
 
 
 def as_search(search: object) -> Search:

@@ -25,8 +25,8 @@ from topicbounds.fit.multiplicative import (
     Schedule,
     descend,
 )
+from topicbounds.identified_set.certificates.certificate import Goal
 from topicbounds.identified_set.search.maximum import Likelihood, lifted
-from topicbounds.identified_set.search.problem import Goal
 
 _PLANNED_STEPS = 16  # from the top to twice the loss, evenly spaced if the curve is a parabola
 _MAX_STEPS = 40

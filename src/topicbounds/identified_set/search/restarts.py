@@ -104,26 +104,16 @@ class Restarts(Search):
     def max_attempts(self) -> int:
         return _ATTEMPTS_A_RESTART * self.count
 
-    def guarantee(self, accepted: int | None = None) -> tuple[float, float]:
-        """The epsilon and delta that so many restarts attain (by default, ``count``).
+    def coverage(self, accepted: int) -> Coverage:
+        """The epsilon and delta that so many restarts attain, in the ratio of the two options.
 
-        They keep the ratio of the two options. A value of 1 promises nothing.
+        A value of 1 promises nothing.
         """
-        count = self.count if accepted is None else accepted
-        if count == 0:
-            return 1.0, 1.0
+        if accepted == 0:
+            return Coverage(1.0, 1.0, self.count, accepted)
         ratio = self.delta / self.epsilon
-        epsilon = 2 * float(lambertw(count / ratio).real) / count
-        return min(epsilon, 1.0), min(ratio * epsilon, 1.0)
-
-    def coverage(self, fewest_accepted: int) -> Coverage:
-        return Coverage(*self.guarantee(fewest_accepted), self.count, fewest_accepted)
-
-    def expected_attempts(self, problem: Problem) -> int:
-        return self.count
-
-    def whole_witnesses(self, rows: int) -> int:
-        return min(self.count, 2 * rows)
+        epsilon = 2 * float(lambertw(accepted / ratio).real) / accepted
+        return Coverage(min(epsilon, 1.0), min(ratio * epsilon, 1.0), self.count, accepted)
 
     def explore(
         self, target: Factorization, problem: Problem, rng: np.random.Generator

@@ -12,9 +12,10 @@ from topicbounds.core.evidence import DIRECT, EXACT, POOLED, WALK, Found
 from topicbounds.core.model import Factorization, Witness
 from topicbounds.core.parallel import run_tasks
 from topicbounds.identified_set.certificates import two_topics
+from topicbounds.identified_set.certificates.certificate import Goal
 from topicbounds.identified_set.search.direct.barrier_path import BarrierPoint, Objective
 from topicbounds.identified_set.search.direct.constraints import Constraints, enforcing, holding
-from topicbounds.identified_set.search.problem import Goal, Problem, Search
+from topicbounds.identified_set.search.problem import Problem, Search
 from topicbounds.identified_set.search.walk import Walk
 from topicbounds.kernels.mixing import quadratic_form
 from topicbounds.statistics.measure import Measure
@@ -45,7 +46,6 @@ class Direct(Search):
 
     name = DIRECT.label
     witnesses = "exact"
-    imposes_restrictions = True
     gap: float = 3.2e-3
     starts: int | None = None
     numerical_up_to: int = 10
@@ -80,6 +80,7 @@ class Direct(Search):
             yield from self._optimise_all(target, feasible, optimised, problem.threads, starts_rng)
 
     def how_found(self, measure: Measure, n_topics: int, unrestricted_full_rank: bool) -> Found:
+        """The labels of a measure's rows."""
         if not self.climbs(measure, n_topics):
             return Found(WALK.label, POOLED.label)
         if n_topics == 2 and unrestricted_full_rank and measure.quadratic:
