@@ -188,7 +188,7 @@ def locked(path: Path) -> Iterator[None]:
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / ".topicbounds.lock", fallback_to_soft=False)
     try:
-        lock.acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another command is working in {path}. Wait for it, or choose another folder.",
@@ -202,7 +202,5 @@ def locked(path: Path) -> Iterator[None]:
             "work there. Use a folder on a local disk, and move it afterwards.",
             see="--out",
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
