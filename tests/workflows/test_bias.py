@@ -50,6 +50,19 @@ def test_counts_that_reject_the_stated_prior_are_named(alpha, rejected, tmp_path
     assert (printed.out + printed.err).count("counts reject the stated prior") == rejected
 
 
+def test_a_model_read_from_a_folder_has_its_counts_as_in_the_command(tmp_path):
+    inputs = write_inputs(tmp_path, corpus_with((20, 80), alpha=0.1))
+    fit, run, formula = str(tmp_path / "fit"), str(tmp_path / "run"), "herfindahl ~ treated"
+    options = ["--topics", "3", "--alpha", "2", "--fits", "1", "--draws", "2"]
+    assert main(["fit", *inputs[:-2], *options, "--out", fit]) == 0
+    assert main(["run", "--model", fit, "--regress", formula, "--out", run]) == 0
+    posterior = tb.read_model(fit)
+    warnings = tb.bounds(posterior, formula).warnings
+    assert warnings == tb.read_run(run).warnings
+    assert "counts reject the stated prior" in " ".join(warnings)
+    assert "Document length goes with" in " ".join(tb.bounds(posterior.mean(), formula).warnings)
+
+
 def test_a_pinned_range_prints_no_probability_of_a_sign_but_keeps_the_columns():
     sparse = tb.fit_variational(small_corpus(alpha=0.2), 3, alpha=0.02, eta=0.01, draws=2, fits=1)
     for posterior, printed in (sparse, False), (small_posterior(draws=2, alpha=3), True):

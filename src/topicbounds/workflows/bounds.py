@@ -79,7 +79,12 @@ def bounds(
         )
     execution = Execution(workers, executor, progress)
     options = focus, search or Direct(), seed, restrictions, prior, level, tighten
-    return run_posterior(source, Question(statistics, execution, *options), out)
+    question, corpus = Question(statistics, execution, *options), None
+    if origin := source.labels.folder:
+        from topicbounds.readers.models.files import stored_corpus  # other fits need no reader
+
+        corpus = stored_corpus(origin, source.labels)
+    return run_posterior(source, question, out, corpus)
 
 
 def run_posterior(
