@@ -98,6 +98,7 @@ def test_an_interrupted_path_goes_on_from_its_last_point(corpus, tmp_path):
     ("options", "message"),
     [
         ({}, "number of topics"),
+        ({"start": "fit/model.npz"}, "read_model"),
         ({"topics": 26}, "too many"),
         ({"topics": 3, "loss": 0}, "above zero"),
         ({"topics": 3, "statistics": lambda fit: fit.shares.max()}, "gradient"),
