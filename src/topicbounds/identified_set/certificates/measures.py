@@ -160,7 +160,7 @@ def expand_documents(measure: Measure, region: Region) -> Expansion:
 
 def _herfindahl(_: HerfindahlMeasure, region: Region) -> Expansion:
     possible = Interval(np.array(1 / len(region.topics)), np.array(1.0)).widened()
-    return region.inner_products(region.shares, region.shares).within(possible)
+    return region.inner_products(region.shares).within(possible)
 
 
 def _entropies(shares: Expansion) -> Expansion:
@@ -177,7 +177,7 @@ def _entropies(shares: Expansion) -> Expansion:
 def _similarity(measure: SimilarityMeasure, region: Region) -> Expansion:
     rows = (measure.averaging @ region.shares)[measure.groups]  # what each is compared with
     if measure.metric == "dot":
-        return region.inner_products(region.shares, rows)
+        return region.inner_products(rows)
     own, means = region.new_shares.floored(FLOOR), region.mixed(rows)
     possible = Interval(np.array(0.0), np.array(1.0)).widened(len(region.topics) * MARGIN)
     if measure.metric == "bhattacharyya":

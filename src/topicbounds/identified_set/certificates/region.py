@@ -60,13 +60,13 @@ class Region:
         columns = self.matrix[:, chosen].sum(axis=1) & -self.matrix[:, ~chosen].sum(axis=1) + 1
         return _shares_in(self.shares, columns, lambda x: np.outer(x @ self.shares, chosen))
 
-    def inner_products(self, first: Array, second: Array) -> Expansion:
-        """The product of each row of ``first @ M`` with the same row of ``second @ M``."""
+    def inner_products(self, rows: Array) -> Expansion:
+        """The product of each document's new shares with its row of ``rows @ M``."""
         middle, radius = self.matrix.middle, self.matrix.radius
         reach = radius @ radius.T
 
         def weighted(weights: Array) -> Form:
-            gram = first.T @ (weights[:, None] * second)
+            gram = self.shares.T @ (weights[:, None] * rows)
             gram = (gram + gram.T) / 2
             slopes, squares = gram @ middle, gram.diagonal() * reach.diagonal()
             crossed = (np.abs(gram) * reach).sum() - np.abs(squares).sum()
@@ -75,8 +75,8 @@ class Region:
             least, most = np.minimum(squares, 0).sum(), np.maximum(squares, 0).sum()
             return Form(2 * slopes, constant + least - spread, constant + most + spread)
 
-        left = self.new_shares.bounds if first is self.shares else self.mixed(first).bounds
-        right = left if second is first else self.mixed(second).bounds
+        left = self.new_shares.bounds
+        right = left if rows is self.shares else self.mixed(rows).bounds
         ends = (np.einsum("dk,dk->d", *x) for x in zip(left.ends, right.ends, strict=True))
         return Expansion(Interval(*ends).widened().clipped(0, 1 + MARGIN), weighted)
 
