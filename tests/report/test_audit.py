@@ -39,9 +39,10 @@ def rows_of(table):
 
 
 def changed(result, **fields):
-    copy = tb.Audit(result.stored)
-    copy.coefficients = [replace(each, **fields) for each in result.coefficients]
-    return copy
+    stored, answer = replace(result.stored), result.stored.answer
+    coefficients = [replace(each, **fields) for each in answer.coefficients]
+    vars(stored)["answer"] = replace(answer, coefficients=coefficients)
+    return tb.Audit(stored)
 
 
 def test_the_second_panel_and_the_usual_coefficients_are_those_of_statsmodels(several):
@@ -96,6 +97,7 @@ def test_a_row_that_cannot_tell_has_no_figure_and_missing_steps_are_drawn(severa
     unsure = changed(several, verdict=Conclusion.CANNOT_TELL)
     assert unsure.coef().isna().all()
     assert not re.search(r"\[-?\d", str(unsure.table()))
+    assert not re.search(r"overall +95% interval +-?\d", unsure.summary())
     assert "after correction" not in methods_paragraph(unsure)
     bare = changed(several, **dict.fromkeys(("usual", "equivalent", "corrected", "refits"), Span()))
     assert "Panel B" not in set(bare.table().tidy()["panel"].str[:7])

@@ -16,7 +16,7 @@ from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, Spa
 from topicbounds.report import figures
 from topicbounds.report.figures import BLUE, GREY, INK, MUTED, ORANGE, RED, Plot, folded, short
 from topicbounds.report.names import Names
-from topicbounds.results.audit import Audit, overall_of
+from topicbounds.results.audit import Audit
 from topicbounds.results.audit_narrative import clearest, short_verdict
 from topicbounds.results.summary import VariableLabels
 from topicbounds.results.wording import FEW, capital, grouped
@@ -55,8 +55,7 @@ def _steps(axes: Axes, finding: AuditedCoefficient, result: Audit) -> list[str]:
     """Draw them, and return their names, each with the first clause of its meaning."""
     meanings, colour = result.steps_in_words(finding), COLOURS.get(finding.verdict, MUTED)
     for row, step in enumerate(meanings):
-        span = overall_of(finding) if step == "overall" else finding.steps[step]
-        if not span.known:
+        if not (span := finding.steps[step]).known:
             look: Any = {"color": MUTED, "va": "center", "backgroundcolor": "white"}
             axes.text(0.02, row, "not available", transform=axes.get_yaxis_transform(), **look)
         elif step in ("refits", "topics"):
@@ -78,10 +77,10 @@ def _steps(axes: Axes, finding: AuditedCoefficient, result: Audit) -> list[str]:
 def _forest(axes: Axes, findings: list[AuditedCoefficient], names: Names) -> list[str]:
     """Draw a row for each, with topics in the order of their estimates, and return their names."""
     if findings[0].topic is not None:
-        findings.sort(key=lambda x: -(overall_of(x) if overall_of(x).known else x.usual).estimate)
+        findings.sort(key=lambda x: -(x.overall if x.overall.known else x.usual).estimate)
     for row, each in enumerate(findings):
         colour = COLOURS.get(each.verdict, MUTED)
-        _interval(axes, row - 0.12, overall_of(each), colour, 2.5)
+        _interval(axes, row - 0.12, each.overall, colour, 2.5)
         _interval(axes, row + 0.2, each.usual, GREY, 1, "Usual interval")
         figures.beside(axes, row, short_verdict(each).replace(": ", ":\n"), colour)
     axes.plot([], color=INK, lw=2.5, label=f"Overall {100 * findings[0].level:g}% interval")
@@ -106,7 +105,7 @@ def plot_predictions(
     if (regression := regression or min(made)) not in made:
         raise InputError(f"The regressions that have predictions are {listing(made)}.")
     every = list(grouped(made[regression], lambda each: each.topic).values())
-    told = [any(overall_of(each).known for each in own) for own in every]
+    told = [any(each.overall.known for each in own) for own in every]
     shown = sorted(np.argsort(np.logical_not(told), kind="stable")[: figures.MOST_TOPICS])
     topics = [names.topic(names.regression(own[0])) for own in every]
     plot = Plot.titled([topics[at] + "\n(cannot tell)" * (not told[at]) for at in shown])
@@ -135,7 +134,7 @@ def _predictions(axes: Axes, found: Sequence[AuditedCoefficient], names: Names) 
     targets = names.regression(found[0]).targets
     points = pd.DataFrame([dict(each.values) for each in targets if each.role == PREDICTION])
     along, *others = sorted(points.columns, key=lambda name: -points[name].nunique())
-    spans = np.array([overall_of(each) for each in found])
+    spans = np.array([each.overall for each in found])
     if not (told := np.isfinite(spans).any()):
         spans[:, 0] = [each.usual.estimate for each in found]
     codes, levels = pd.factorize(points[along])

@@ -15,7 +15,7 @@ from topicbounds.corrections.correction import CONTROL, JUDGED, PREDICTION, Audi
 from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conclusion, Span
 from topicbounds.report.names import Names, sets_of
 from topicbounds.report.table import Cell, Column, JournalTable, Place
-from topicbounds.results.audit import Audit, overall_of
+from topicbounds.results.audit import Audit
 from topicbounds.results.audit_narrative import short_verdict
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.summary import VariableLabels
@@ -112,11 +112,10 @@ def _of_audit(result: Audit, names: Names, first: Coefficients, controls: bool) 
 
 def _overall(found: AuditedCoefficient, in_cell: bool) -> Cell:
     """A few regressors' verdicts stand in the foot, and any others in their cells."""
-    overall = overall_of(found)
-    unjudged = "" if overall.known else str(Conclusion.CANNOT_TELL)
+    unjudged = "" if found.overall.known else str(Conclusion.CANNOT_TELL)
     verdict = short_verdict(found) if found.role in JUDGED else unjudged
-    p_holm = found.p_holm if overall.known else nan
-    return Cell(**overall._asdict(), p_holm=p_holm, verdict=verdict * in_cell)
+    p_holm = found.p_holm if found.overall.known else nan
+    return Cell(**found.overall._asdict(), p_holm=p_holm, verdict=verdict * in_cell)
 
 
 def at_one_fit(found: AuditedCoefficient) -> Span:

@@ -16,7 +16,7 @@ from topicbounds.corrections.findings import Conclusion, Span
 from topicbounds.readers.text.preparation import from_json
 from topicbounds.report.journal import at_one_fit, sample_notes
 from topicbounds.report.names import Names, sets_of
-from topicbounds.results.audit import Audit, overall_of
+from topicbounds.results.audit import Audit
 from topicbounds.results.audit_narrative import ends, figure
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.rows import Role, in_focus, keywords
@@ -119,7 +119,7 @@ def _of_audit(result: Audit, names: Names) -> Iterator[str]:
             yield f"Another seed could well change {count:,} of these verdicts."
     for each in findings * (len(findings) <= MOST_RESULTS):
         spans = {
-            "after correction": overall_of(each),
+            "after correction": each.overall,
             "once corrected at this one fit": at_one_fit(each),
             "from the codes alone": each.codes_alone,
             "by the usual method": Span() if each.codes.coded else each.usual,

@@ -10,7 +10,7 @@ import pandas as pd
 from topicbounds.core.errors import InputError, suggestion
 from topicbounds.core.model import Factorization
 from topicbounds.corrections.correction import PREDICTION
-from topicbounds.corrections.findings import AuditedCoefficient, Conclusion, FitRecord, Span
+from topicbounds.corrections.findings import AuditedCoefficient, FitRecord
 from topicbounds.corrections.noisy_shares import NoisyShares, WordCounts
 from topicbounds.fit.matching import LEAST_SIMILARITY
 from topicbounds.results.audit_narrative import AuditNarrative
@@ -74,7 +74,8 @@ class Audit(AuditNarrative):
 
     def tidy(self) -> pd.DataFrame:
         """Six rows for each coefficient, one a step, as in audit.csv."""
-        rows = [self._identifiers(x) | step for x in self.findings for step in self._steps(x)]
+        stored = (self.stored.answer.coefficients[each.column] for each in self.findings)
+        rows = [self._identifiers(x) | step for x in stored for step in self._steps(x)]
         table = pd.DataFrame(rows, columns=list(COLUMNS)).fillna({"verdict": ""})
         kinds = dict.fromkeys(("topic", "fits", "found"), "Int64") | {"borderline": "boolean"}
         return table.astype(kinds)
@@ -154,7 +155,7 @@ class Audit(AuditNarrative):
         keys = {"regression": numbers} if numbers.max() > 1 else {}
         keys |= {"item": [each.item for each in own]}
         keys |= {} if topics.isna().all() else {"topic": topics}
-        table = pd.DataFrame([overall_of(x) if step == "overall" else x.steps[step] for x in own])
+        table = pd.DataFrame([each.steps[step] for each in own])
         # Levels in the formulas' order, and rows in theirs, so that pandas can look rows up.
         codes, levels = zip(*(pd.factorize(pd.Series(each)) for each in keys.values()), strict=True)
         index = pd.MultiIndex(levels, codes, names=list(keys))
@@ -185,8 +186,3 @@ class Audit(AuditNarrative):
 def read_audit(folder: str | Path) -> Audit:
     """The ``Audit`` in a ``folder`` that ``audit`` finished."""
     return Audit(StoredAudit.open(Path(folder)))
-
-
-def overall_of(finding: AuditedCoefficient) -> Span:
-    """Earlier releases stored an interval even where they could not tell."""
-    return Span() if finding.verdict is Conclusion.CANNOT_TELL else finding.overall

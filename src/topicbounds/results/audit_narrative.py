@@ -59,7 +59,9 @@ class AuditNarrative(Result):
     def coefficients(self) -> list[AuditedCoefficient]:
         """Those of the user's own regressions: in focus or not, contrasts and predictions."""
         regressions, every = self.stored.regressions, self.stored.answer.coefficients
-        return [each for each in every if not regressions[each.regression].frame]
+        own = (each for each in every if not regressions[each.regression].frame)
+        untold = Conclusion.CANNOT_TELL  # for which earlier releases stored an interval too
+        return [replace(x, overall=Span()) if x.verdict is untold else x for x in own]
 
     @cached_property
     def findings(self) -> list[AuditedCoefficient]:
