@@ -201,3 +201,13 @@ def test_a_corpus_takes_its_terms_from_a_vectorizer_or_dictionary():
     assert Corpus(counts, terms=vectorizer).terms == ("oil", "tax")
     assert Corpus(counts, terms=vectorizer.vocabulary_).terms == ("oil", "tax")
     assert Corpus(counts, terms=words).terms == ("tax", "oil")
+
+
+def test_an_empty_document_of_a_corpus_is_named_by_the_id_given_for_its_row():
+    counts = CountVectorizer(analyzer=list).fit_transform(TOKENS)
+    model = LatentDirichletAllocation(2, max_iter=1).fit(counts)
+    fit = import_model(model, Corpus(counts), documents=range(1, 9))
+    assert (fit.documents, fit.labels.dropped) == (tuple("1345678"), ("2",))
+    assert "Left out because they have no counted words: '2'." in fit.notes
+    assert tuple(fit.metadata.index) == fit.documents
+    assert import_model(model, Corpus(counts), documents=[*"acdefgh"]).documents[1] == "c"

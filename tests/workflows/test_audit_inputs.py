@@ -140,3 +140,21 @@ def test_the_column_called_id_need_not_be_first():
     assert corpus.metadata["taxes"].tolist() == frame["taxes"].tolist()
     with pytest.raises(tb.InputError, match="put it first"):
         gathered_inputs(texts, None, "speech", None, data.rename(columns={"id": "name"}))
+
+
+def test_columns_to_predict_along_may_be_a_frames_own():
+    frame = speeches()
+    with pytest.raises(tb.InputError, match="one column or two"):
+        tb.audit(frame, "shares ~ z", text="speech", predict=frame.columns)
+
+
+def test_another_librarys_model_is_refused_wherever_ours_is_needed():
+    corpus = tb.count_texts(speeches(), text_column="speech")
+    calls = (
+        lambda: tb.audit(corpus, "shares ~ z", topics=2, fits=[lda()]),
+        lambda: tb.score_documents(lda(), ["oil and gas"]),
+        lambda: tb.profile(corpus, "herfindahl ~ z", start=lda()),
+    )
+    for call in calls:
+        with pytest.raises(tb.InputError, match="import_model"):
+            call()

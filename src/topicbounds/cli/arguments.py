@@ -14,11 +14,11 @@ from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.errors import InputError
 from topicbounds.core.pairing import numbering
 from topicbounds.core.parallel import Execution, worker_count
-from topicbounds.core.posterior import point_of
+from topicbounds.core.posterior import Model, point_of
 from topicbounds.fit.runs import ANCHORS, RANDOM
 from topicbounds.identified_set.restrictions import Restriction
 from topicbounds.readers.files import decoding, reading
-from topicbounds.readers.models.alignment import Model, align, align_counted
+from topicbounds.readers.models.alignment import align, align_counted
 from topicbounds.readers.models.files import stored_corpus
 from topicbounds.readers.texts import holds_texts
 from topicbounds.statistics.binding import Request, as_statistic

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, listing, not_transposed, suggestion
 from topicbounds.core.labels import Labels, holds_names, index_ids, require_distinct, with_ids
 from topicbounds.core.metadata.columns import ALIASES
@@ -194,12 +195,19 @@ def with_columns(labels: Labels, new: pd.DataFrame, keys: Mapping[str, Sequence[
     if differing := [name for name in shared if as_texts(own[name]) != as_texts(new[name])]:
         note = f"The metadata's columns replace earlier ones: {listing(differing)}."
         labels = labels.noting(note)
-    if not own.columns.empty:
-        aliases = own.attrs.get(ALIASES, {}) | new.attrs.get(ALIASES, {})
-        new = pd.concat([own.drop(columns=shared).set_axis(new.index), new], axis=1)
-        new.attrs |= {ALIASES: aliases} if aliases else {}
+    metadata = pd.concat([own.drop(columns=shared).set_axis(new.index), new], axis=1)
+    metadata.attrs = own.attrs | new.attrs
+    if aliases := own.attrs.get(ALIASES, {}) | new.attrs.get(ALIASES, {}):
+        metadata.attrs[ALIASES] = aliases
     kept = {name: each for name, each in labels.joined_on.items() if name not in shared}
-    return replace(labels, metadata=new, joined_on={**kept, **keys})
+    return replace(labels, metadata=metadata, joined_on={**kept, **keys})
+
+
+def with_further_columns(labels: Labels, other: Labels, rows: Array | slice) -> Labels:
+    """Add the columns that only ``other`` has. The documents are in these of its rows."""
+    further = other.metadata.drop(columns=labels.metadata.columns, errors="ignore")
+    keys = {name: each for name, each in other.joined_on.items() if name in further}
+    return with_columns(labels, further.iloc[rows], keys)
 
 
 def _suggest_groups(labels: Labels, table: pd.DataFrame) -> None:

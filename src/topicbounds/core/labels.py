@@ -1,7 +1,7 @@
 """What the rows and columns of a corpus or model stand for."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -70,8 +70,7 @@ class Labels:
 
     def keeping(self, kept: Any) -> "Labels":
         """The documents that this mask marks. The others count as dropped."""
-        names = np.array(self.documents, object)
-        metadata = self.metadata[kept] if len(self.metadata) else self.metadata
+        names, metadata = np.array(self.documents, object), self.metadata.loc[kept]
         dropped = (*self.dropped, *names[~kept])
         return replace(self, documents=tuple(names[kept]), dropped=dropped, metadata=metadata)
 
@@ -122,7 +121,7 @@ def make_labels(
 ) -> Labels:
     """Check the names against a documents x terms shape, numbering those not given."""
     ids, words = _names("document id", documents, shape[0]), _names("term", terms, shape[1])
-    labels = Labels(ids, words, positional=documents is None)
+    labels = Labels(ids, words, pd.DataFrame(index=list(ids)), positional=documents is None)
     if apart := [word for word in words if word != as_text(word)]:
         return labels.noting(
             "Terms that differ from another only in spaces or in how an accent is coded were kept "
@@ -131,15 +130,17 @@ def make_labels(
     return labels
 
 
-def with_ids(labels: Labels, ids: Iterable[object]) -> Labels:
-    """Name the documents that had only row numbers: each takes the id in its row."""
+def with_ids(labels: Labels, ids: Collection[object]) -> Labels:
+    """Name the documents that had only row numbers. There is an id a row, or one for each kept."""
     rows = labels.input_rows
-    names = _names("metadata id", ids, len(rows))
-    documents = tuple(names[rows[each]] for each in labels.documents)
-    dropped = tuple(names[rows[each]] for each in labels.dropped)
+    numbers = sorted(rows, key=rows.__getitem__) if len(ids) == len(rows) else labels.documents
+    names = dict(zip(numbers, _names("document id", ids, len(numbers)), strict=True))
+    documents = tuple(names[each] for each in labels.documents)
+    dropped = tuple(names.get(each, each) for each in labels.dropped)
     renamed = {empty_note(labels.dropped): empty_note(dropped)}
     notes = tuple(renamed.get(note, note) for note in labels.notes)
-    labels = replace(labels, sources=())  # they know the documents by their numbers
+    # The sources know the documents by their numbers.
+    labels = replace(labels, metadata=labels.metadata.set_axis(list(documents)), sources=())
     return replace(labels, documents=documents, dropped=dropped, notes=notes, positional=False)
 
 

@@ -155,6 +155,9 @@ class Posterior(Labelled):
         return "\n".join([size, *self.notes, *self.warnings])
 
 
+Model: TypeAlias = Factorization | Posterior
+
+
 def of_point_fits(models: Sequence[Factorization]) -> Posterior:
     """One draw for each of several fits to the same documents."""
     first, digest = models[0], hashlib.sha256()
@@ -181,6 +184,11 @@ def dirichlet_rows(parameters: Array, rng: np.random.Generator) -> Array:
     return rows
 
 
-def point_of(model: Factorization | Posterior) -> Factorization:
+def point_of(model: Model) -> Factorization:
     """The model itself, or the one that stands for a posterior."""
+    if not isinstance(model, Model):
+        raise InputError(
+            f"A model must be a Factorization or a Posterior, not a {type(model).__name__}. Bring "
+            "another library's with import_model, or read a file with read_model."
+        )
     return model.mean() if isinstance(model, Posterior) else model

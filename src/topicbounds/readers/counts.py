@@ -14,7 +14,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus, as_matrix, split_ids
-from topicbounds.core.errors import InputError, listing, suggestion
+from topicbounds.core.errors import InputError, listing, require_choice
 from topicbounds.core.metadata.parsing import as_terms, as_texts, is_number
 from topicbounds.core.pairing import is_id_name, is_numbering, numbering
 from topicbounds.readers.files import decoding, kind_of, open_bytes, open_text, parsing, reading
@@ -61,8 +61,8 @@ def read_counts(
 
     Returns a ``Corpus``, whose ``notes`` say what was left out or assumed.
     """
-    if format is not None and format not in FORMATS:
-        raise InputError(f"There is no format {format!r}. {suggestion(format, FORMATS)}")
+    if format is not None:
+        require_choice("The format", format, FORMATS)
     notes: list[str] = []
     with decoding(encoding):
         with reading(path):
@@ -104,13 +104,12 @@ def matrix_format(path: str | Path) -> str | None:
 
 def _named(grid: Grid, vocabulary: Vocabulary, open_ended: bool, notes: list[str]) -> Grid:
     """Put the vocabulary's terms in place of column numbers, and in the vocabulary's order."""
-    values = grid.values
-    terms = name_terms(grid.columns, vocabulary, values.shape, notes, open_ended=open_ended)
+    values, own = grid.values, grid.columns
+    if own and (places := numbering(own)):
+        values, own = values[:, np.argsort(places)], None
+    terms = name_terms(own, vocabulary, values.shape, notes, open_ended=open_ended)
     if open_ended:
         values.resize((values.shape[0], len(terms)))
-    if grid.columns is not None and (places := numbering(grid.columns)):
-        order = np.argsort(places)
-        values, terms = values[:, order], [terms[at] for at in order]
     return replace(grid, values=values, columns=terms)
 
 

@@ -40,21 +40,15 @@ PLAIN_ANSWERS = ("", "Response", "Open-Ended Response")  # in place of a questio
 ABSTRACTS = ("abstract", "ab", "n2")  # the column of texts, where a record has several
 
 WEB_PAGE = "a web page"
-_RECORDS = {  # text files of records that are no tables, each known by one of its first lines
-    "RIS": r"TY  - \w+\s+\w\w  -",
-    "Web of Science": r"FN .+\s+VR \d|PT [A-Z]\r?\n[A-Z]{2} ",
-    "BibTeX": r"@\w+ ?\{[^{}\n]*,\s*[\w-]+\s*=",
-    "a PubMed file": r"PMID- ?\d+",
-    "an EndNote file": r"%0 \w.*\s+%\w ",
-    "a Nexis download": r"(<.*>|\s*)1 of \d+ DOCUMENTS",
-    WEB_PAGE: r"\A(?i:\s*<(!doctype html|html))",
-}
 _ONE_EACH = "as a spreadsheet with a row for each, or save each as a .txt file in one folder"
-_REMEDIES = {  # where no library reads them
-    "a PubMed file": "Save the records as RIS, with Zotero or EndNote",
-    "an EndNote file": "Export the records as RIS",
-    "a Nexis download": f"Export the articles {_ONE_EACH}",
-    WEB_PAGE: f"Export its texts {_ONE_EACH}",
+_RECORDS = {  # text files that are no tables: one of their first lines, and a remedy if unreadable
+    "RIS": (r"TY  - \w+\s+\w\w  -", None),
+    "Web of Science": (r"FN .+\s+VR \d|PT [A-Z]\r?\n[A-Z]{2} ", None),
+    "BibTeX": (r"@\w+ ?\{[^{}\n]*,\s*[\w-]+\s*=", None),
+    "a PubMed file": (r"PMID- ?\d+", "Save the records as RIS, with Zotero or EndNote"),
+    "an EndNote file": (r"%0 \w.*\s+%\w ", "Export the records as RIS"),
+    "a Nexis download": (r"(<.*>|\s*)1 of \d+ DOCUMENTS", f"Export the articles {_ONE_EACH}"),
+    WEB_PAGE: (r"\A(?i:\s*<(!doctype html|html))", f"Export its texts {_ONE_EACH}"),
 }
 
 PLACEHOLDER = re.compile(
@@ -122,10 +116,10 @@ def find_export(top: Sequence[Sequence[str]], titles: int) -> tuple[int, Export 
 
 def records_in(text: str, *, but: str = "") -> str | None:
     """The kind of records that start with this text. Those that we cannot read are refused."""
-    for kind, start in _RECORDS.items():
+    for kind, (start, remedy) in _RECORDS.items():
         found = kind != but and re.search(rf"(?m)^(?:{start})", text[:4096])
         if found and not re.search(r'[,;\t]"', text[: found.start()]):  # or it is in a table's cell
-            if kind in _REMEDIES:
-                raise InputError(f"This is {kind}. {_REMEDIES[kind]}.")
+            if remedy:
+                raise InputError(f"This is {kind}. {remedy}.")
             return kind
     return None

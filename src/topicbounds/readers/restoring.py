@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.joining import BY_POSITION, with_columns
+from topicbounds.core.joining import BY_POSITION, with_columns, with_further_columns
 from topicbounds.core.labels import FOLDER, TABLE, Labels, Source
 from topicbounds.core.metadata.columns import LEFT_OUT, column
 from topicbounds.readers.files import decoding
@@ -16,7 +16,7 @@ from topicbounds.readers.tables.metadata import Codes, Keys, attach, by_wholes, 
 from topicbounds.readers.text.preparation import Preparation
 from topicbounds.readers.texts import count_texts
 from topicbounds.store.inputs import StoredInputs
-from topicbounds.store.sources import locate, missing_sources, source_of
+from topicbounds.store.sources import locate, source_of
 
 _ROWS = "rows"  # the kind of a source that stood in for the table of texts
 
@@ -40,9 +40,6 @@ def restore_columns(
         if rows := _as_texts(labels, table.source if isinstance(table, Codes) else table):
             labels, tables = rows, [each for each in tables if each is not table]
     labels = attach(labels, tables, id_column, join)
-    if advice := missing_sources(labels):
-        labels = replace(labels, metadata=labels.metadata.copy(deep=False))
-        labels.metadata.attrs[LEFT_OUT] = advice
     for name in needed:
         column(labels.metadata, name)
     return labels
@@ -58,9 +55,23 @@ def _restored(stored: Labels) -> Labels:
         with suppress(InputError):  # as when it joins on a column whose own source is missing
             read = path and _read(labels, source, path)
         labels = read or (stored if source.replaces else labels)
-    further = [name for name in labels.metadata.columns if name not in stored.metadata]
-    metadata = stored.metadata.join(labels.metadata[further].set_axis(stored.metadata.index))
-    return replace(stored, metadata=metadata, joined_on={**labels.joined_on, **stored.joined_on})
+    labels = with_further_columns(stored, labels, slice(None))
+    labels.metadata.attrs[LEFT_OUT] = _why_left_out(found)
+    return labels
+
+
+def _why_left_out(found: list[tuple[Source, Path | None]]) -> str:
+    """Why a column of the user's may be absent; blank if all its sources are at hand."""
+    own = [(each, path) for each, path in found if each.kind != FOLDER] or found
+    whole = any(path and each.kind == FOLDER for each, path in found[-1:])
+    if whole or (own and all(path for _, path in own)):
+        return ""
+    names = listing(each.name for each, path in own if each.name and not path)
+    sought = f", and {names} is not in the working folder or beside it, or has changed"
+    return (
+        f"A result keeps only the columns that its question used{sought if names else ''}. Give "
+        "the table that has the column as the metadata."
+    )
 
 
 def _read(labels: Labels, source: Source, path: Path) -> Labels:

@@ -16,9 +16,8 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import TEXTS, Labels, index_ids, make_labels
 from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank, is_date, is_number
-from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import is_id_name, is_numbering, numbering
-from topicbounds.core.posterior import Posterior, point_of
+from topicbounds.core.posterior import Model, point_of
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format, named_roles
 from topicbounds.readers.exports import ABSTRACTS, WEB_PAGE, records_in
@@ -48,7 +47,7 @@ class CountedTexts(Corpus):
 
 def count_texts(
     texts: Any,
-    preparation: Preparation | Factorization | Posterior | None = None,
+    preparation: Preparation | Model | None = None,
     *,
     text_column: str | None = None,
     id_column: str | None = None,
@@ -75,7 +74,7 @@ def count_texts(
     Returns a ``Corpus`` that also has ``dropped_tokens``, by reason, and ``preparation``, which
     counts new texts alike.
     """
-    if not isinstance(preparation, Preparation | Factorization | Posterior | None):
+    if not isinstance(preparation, Preparation | Model | None):
         raise InputError(f"The second argument must be a Preparation, not {preparation!r}.")
     options: dict[str, Any] = {"text_column": text_column, "id_column": id_column}
     select = {name: as_text(value) for name, value in (select or {}).items()}
@@ -147,7 +146,7 @@ def texts_of(
 
 
 def _settings(
-    given: Preparation | Factorization | Posterior | None, sample: list[Text], notes: list[str]
+    given: Preparation | Model | None, sample: list[Text], notes: list[str]
 ) -> Preparation:
     tokenized = not isinstance(sample[0], str)
     if isinstance(given, Preparation | None):
@@ -237,8 +236,7 @@ class _NamedTexts:
 
     def labels(self) -> Labels:
         ids = None if None in self._names else self._names
-        labels = make_labels((len(self._names), 0), ids, ())
-        return replace(labels, metadata=pd.DataFrame(index=list(labels.documents)))
+        return make_labels((len(self._names), 0), ids, ())
 
 
 class _TableTexts:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from topicbounds.core.errors import InputError, listing
+from topicbounds.core.errors import InputError
 from topicbounds.core.labels import FOLDER, TEXTS, Labels, Source
 from topicbounds.store.files import checksum, is_unchanged
 
@@ -29,10 +29,9 @@ def locate(source: Source, folder: Path | None) -> Path | None:
     if source.name and Path(source.name).name == source.name != "..":
         places.append(Path(source.name))
         if folder:
-            inner = (folder := folder.resolve()).parent.name == "comparisons"
-            places.append(
-                folder.parents[2 if inner and len(folder.parents) > 2 else 0] / source.name
-            )
+            result = folder.resolve()
+            outer = result.parent.parent if result.parent.name == "comparisons" else result
+            places.append(outer.parent / source.name)
     for path in filter(None, places):
         with suppress(OSError):
             file = path / METADATA if source.kind == FOLDER else path
@@ -48,23 +47,6 @@ def _folder_checksum(folder: Path) -> str:
     shown = (name for name in names if "/." not in f"/{name}")
     lines = "".join(f"{checksum(folder / name)}  {name}\n" for name in shown)
     return hashlib.sha256(lines.encode(errors="backslashreplace")).hexdigest()
-
-
-def missing_sources(labels: Labels) -> str:
-    """Why stored labels may lack a column of the user's; blank if all their sources are at hand."""
-    if not labels.partial:
-        return ""
-    sources = [each for each in labels.sources if each.kind != FOLDER] or labels.sources
-    lost = [each for each in labels.sources if not locate(each, labels.folder)]
-    whole = labels.sources and labels.sources[-1].kind == FOLDER and labels.sources[-1] not in lost
-    if whole or (sources and not any(each in lost for each in sources)):
-        return ""
-    names = [each.name for each in sources if each in lost and each.name]
-    sought = f", and {listing(names)} is not in the working folder or beside it, or has changed"
-    return (
-        f"A result keeps only the columns that its question used{sought * bool(names)}. Give the "
-        "table that has the column as the metadata."
-    )
 
 
 def locate_texts(labels: Labels, given: Any = None, see: str = "") -> Source:

@@ -165,7 +165,7 @@ def audit(
 
 
 def _listed(names: str | Iterable[str] | None) -> Sequence[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+    return [names] if isinstance(names, str) else list(() if names is None else names)
 
 
 def _lengths(corpus: Corpus | None, model: Factorization | None, name: Any) -> Array:
@@ -304,15 +304,10 @@ def _is_texts(source: Any) -> bool:
     return any(isinstance(each, str) for each in islice(cells, 1000))
 
 
-def _with_terms_of(corpus: Corpus | None, fit: object) -> Factorization:
+def _with_terms_of(corpus: Corpus | None, fit: Any) -> Factorization:
     """An added fit, with its terms in the corpus's order."""
     if corpus is None:
         raise InputError("Further fits can only be compared on the counts. Give those too.")
-    if not isinstance(fit, Factorization | Posterior):
-        raise InputError(
-            f"A further fit must be a Factorization or a Posterior, not a {type(fit).__name__}. "
-            "Bring another library's with import_model, or read a file with read_model."
-        )
     model = point_of(fit)
     terms = align(corpus, model)[0].terms
     if lacking := set(corpus.terms) ^ set(terms):

@@ -9,7 +9,7 @@ from topicbounds.core.corpus import Corpus, in_terms
 from topicbounds.core.errors import InputError, require_positive
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import numbering
-from topicbounds.core.posterior import Posterior, point_of
+from topicbounds.core.posterior import Model, Posterior, point_of
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.priors import dirichlet_like, is_learnt, recorded_prior, require_priors
 from topicbounds.fit.usage import dead_topics
@@ -33,20 +33,15 @@ def score_documents(
     alone, and the model's topics. Terms are matched by name. Those that the model lacks, and
     documents that have no others, are left out and named in its ``notes``.
     """
-    if not isinstance(model, Factorization | Posterior):
-        raise InputError(
-            f"The model must be a Factorization or a Posterior, not a {type(model).__name__}. "
-            "Bring it in with read_model or import_model."
-        )
     if not isinstance(documents, Corpus):
-        documents = count_texts(documents, model, **options)
+        documents = count_texts(documents, point_of(model), **options)
     elif options:
         raise InputError(f"{next(iter(options))} applies to texts, and not to a Corpus.")
     return score_corpus(model, documents, alpha)[0]
 
 
 def score_corpus(
-    source: Factorization | Posterior, corpus: Corpus, alpha: float | None = None
+    source: Model, corpus: Corpus, alpha: float | None = None
 ) -> tuple[Factorization, Corpus]:
     """``score_documents``, and the counts that were scored, in the model's terms."""
     model = point_of(source)

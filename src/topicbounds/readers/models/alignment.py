@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus, of_documents
 from topicbounds.core.errors import InputError, listing, not_transposed
+from topicbounds.core.joining import with_further_columns
 from topicbounds.core.labels import TEXTS, Labels
 from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import find_ids, pair_terms
-from topicbounds.core.posterior import DirichletFit, Posterior, point_of
+from topicbounds.core.posterior import DirichletFit, Model, Posterior, point_of
 from topicbounds.readers.text.inference import OWN_TOKENS
 from topicbounds.readers.texts import CountedTexts
 
-Model: TypeAlias = Factorization | Posterior
 _MOST_UNLIKE = 0.005  # of the words
 _MOST_UNPAIRED = 200  # documents, and a tenth of them all
 
@@ -72,14 +72,7 @@ def align(corpus: Corpus, model: Model) -> tuple[Corpus, Model]:
 
 def _with_columns_of(fitted: Labels, rows: Array, own: Labels) -> Labels:
     """With the model's further columns, and with its sources if they name the documents alike."""
-    stored = [name for name in fitted.metadata if name not in own.metadata]
-    metadata = own.metadata.copy(deep=False)
-    if stored:
-        columns = fitted.metadata[stored].iloc[rows].set_axis(list(own.documents))
-        metadata = metadata.join(columns, how="right")
-    metadata.attrs = fitted.metadata.attrs | own.metadata.attrs
-    joined_on = {name: keys for name, keys in fitted.joined_on.items() if name in stored}
-    labels = replace(own, metadata=metadata, joined_on={**joined_on, **own.joined_on})
+    labels = with_further_columns(own, fitted, rows)
     names = tuple(fitted.documents[row] for row in rows)
     earlier = [x for x in fitted.sources if not (own.text_source and x.kind == TEXTS)]
     earlier = [each for each in earlier if each not in own.sources]
@@ -120,8 +113,6 @@ def _by_position(own: Labels, fitted: Labels) -> bool:
 
 def _require_one_order(own: Labels, ids: list[str]) -> None:
     """Counts without ids cannot be in the order of both the model and metadata that differ."""
-    if not own.positional:
-        return
     for name, column in own.metadata.items():
         rows = find_ids(ids, as_texts(column)) if column.is_unique else [-1]
         if -1 not in rows and rows != sorted(rows):

@@ -11,11 +11,11 @@ from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, make_labels
 from topicbounds.core.model import Factorization
 from topicbounds.core.pairing import counts_from_zero
-from topicbounds.core.posterior import Component, PointFit, Posterior, point_of
+from topicbounds.core.posterior import Component, Model, PointFit, Posterior, point_of
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.readers.counts import load_arrays
 from topicbounds.readers.files import decoding, kind_of, reading
-from topicbounds.readers.models.alignment import Model, relabelled
+from topicbounds.readers.models.alignment import relabelled
 from topicbounds.readers.models.exported import read_mallet_state, read_stm, read_two_tables
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata

@@ -12,12 +12,12 @@ from scipy import sparse
 from topicbounds.core.arrays import normalize_rows
 from topicbounds.core.corpus import Corpus, as_matrix, split_ids
 from topicbounds.core.errors import InputError, listing
-from topicbounds.core.labels import holds_names, make_labels
+from topicbounds.core.labels import holds_names, make_labels, with_ids
 from topicbounds.core.metadata.parsing import as_texts
 from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.posterior import Model, Posterior
 from topicbounds.readers.files import decoding
-from topicbounds.readers.models.alignment import Model, from_dirichlet, relabelled, with_terms
+from topicbounds.readers.models.alignment import from_dirichlet, relabelled, with_terms
 from topicbounds.readers.tables.metadata import Keys, Metadata, attach
 from topicbounds.readers.vocabulary import name_terms, words_of
 
@@ -246,9 +246,8 @@ def _added(data: Any, held: int) -> list[bool]:
 
 def _model_terms(own: Any, given: Any, n_terms: int) -> tuple[str, ...]:
     """The terms given, or else the model's own or numbers. They may rename, but not reorder."""
-    if given is None:
-        return make_labels((0, n_terms), (), own).terms
-    names = make_labels((0, n_terms), (), name_terms(None, given, (0, n_terms), [])).terms
+    chosen = own if given is None else name_terms(None, given, (0, n_terms), [])
+    names = make_labels((0, n_terms), (), chosen).terms
     if own is not None and set(names) == set(own) and names != tuple(own):
         raise InputError(
             f"The terms given ({listing(names, 3)}) are the model's own ({listing(own, 3)}) in "
@@ -271,16 +270,12 @@ def _training_corpus(data: Any, terms: tuple[str, ...], documents: Any) -> Corpu
 def _renamed(corpus: Corpus, ids: list[str]) -> Corpus:
     """Ids may be given for the rows of the original matrix, or for those that have words."""
     labels = corpus.labels
-    if len(ids) == len(labels.with_dropped):
-        ids = [ids[row] for row in corpus.input_rows]
-    if tuple(ids) == labels.documents:
+    kept = [ids[row] for row in corpus.input_rows] if len(ids) == len(labels.with_dropped) else ids
+    if tuple(kept) == labels.documents:
         return corpus
     if not labels.positional:
         raise InputError("The Corpus has ids of its own, and others were given. Leave those out.")
-    names = make_labels((len(labels.documents), 0), ids, ()).documents
-    metadata = labels.metadata.set_axis(list(names)) if len(labels.metadata) else labels.metadata
-    labels = replace(labels, documents=names, metadata=metadata, positional=False)
-    return corpus.replacing(labels=labels)
+    return corpus.replacing(labels=with_ids(labels, ids))
 
 
 def _weighed(posterior: Posterior, corpus: Corpus, fitted_tokens: float) -> Posterior:

@@ -172,20 +172,19 @@ def by_wholes(labels: Labels, change: Callable[[Labels], Labels]) -> Labels:
     if not (labels.is_split and (texts := labels.text_source)):
         return change(labels)
     rows, names = pd.factorize(pd.Index(wholes_of(labels.documents)))
-    metadata = labels.metadata.reindex(list(labels.documents))
     before = replace(
         labels,
         documents=tuple(names),
         dropped=tuple(x for x in dict.fromkeys(wholes_of(labels.dropped)) if x not in names),
-        metadata=metadata[~pd.Index(rows).duplicated()].set_axis(list(names)),
+        metadata=labels.metadata.loc[~pd.Index(rows).duplicated()].set_axis(list(names)),
         positional=texts.numbered,
         sources=(),
     )
     after = change(before)
-    new = after.metadata[_changed_columns(before, after)].iloc[rows].set_axis(metadata.index)
+    new = after.metadata[_changed_columns(before, after)].iloc[rows]
     sources = (*labels.sources, *(replace(each, of_wholes=True) for each in after.sources))
-    labels = replace(labels, notes=after.notes, joined_on=after.joined_on, sources=sources)
-    return replace(labels, metadata=metadata.drop(columns=new.columns, errors="ignore").join(new))
+    labels = joining.with_columns(labels, new, {})
+    return replace(labels, notes=after.notes, joined_on=after.joined_on, sources=sources)
 
 
 def wholes_of(pieces: Iterable[str]) -> list[str]:
@@ -249,7 +248,7 @@ def _with_codes(labels: Labels, tables: list[Codes], id_column: str | None) -> L
             first = labels.documents[0]
             table.note(f"The ids in {table.name} were taken as row numbers from {first}.")
         labels = labels.noting(*table.notes)
-    return replace(labels, metadata=labels.metadata.reindex(list(labels.documents)).assign(**given))
+    return replace(labels, metadata=labels.metadata.assign(**given))
 
 
 def _merged(earlier: pd.Series, values: pd.Series) -> pd.Series:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import Stemmer
 
-from topicbounds.core.errors import InputError, require_count, suggestion
+from topicbounds.core.errors import InputError, require_choice, require_count
 from topicbounds.core.output import creating
 
 RANKINGS = ("frequency", "documents", "tf-idf")
@@ -100,12 +100,9 @@ class Preparation:
             if not all(len(each) in (2, 3) for each in phrases):
                 raise InputError("Each phrase must be a list of two or three terms.")
             object.__setattr__(self, "phrases", phrases)
-        if self.words not in (None, *WORDS):
-            hint = suggestion(str(self.words), WORDS)
-            raise InputError(f"The words of {self.words!r} are not known. {hint}")
-        if self.rank_by not in RANKINGS:
-            hint = suggestion(str(self.rank_by), RANKINGS)
-            raise InputError(f"Terms cannot be ranked by {self.rank_by!r}. {hint}")
+        if self.words is not None:
+            require_choice("words", self.words, WORDS)
+        require_choice("rank_by", self.rank_by, RANKINGS)
         for name in ("bigrams", "trigrams", "min_length", "min_count", "min_documents"):
             require_count(name, getattr(self, name), least=int(name.startswith("min_")))
         if self.max_terms is not None:
