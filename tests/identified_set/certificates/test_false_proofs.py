@@ -21,7 +21,6 @@ from topicbounds.identified_set.certificates.region import enclose_fit
 from topicbounds.identified_set.search.direct import search
 from topicbounds.statistics.binding import bind
 from topicbounds.statistics.regression import specification
-from topicbounds.statistics.regression.invariants import Invariants
 from topicbounds.workflows import bounds
 
 OUTCOMES = ["y", "y", "y", "share(0)", "share(0)", "herfindahl", "I(share(0) + share(1))"]
@@ -158,13 +157,13 @@ def problems_of(tmp_path, monkeypatch, model, statistic):
 
 
 def test_a_stored_invariant_is_derived_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(specification, "find_invariants", lambda *_: Invariants((0,)))
+    monkeypatch.setattr(specification, "invariant_items", lambda x, _: (0,) if x.signed else ())
     problems = problems_of(tmp_path, monkeypatch, fit(2), "share(0) ~ x")
     assert "The proof for 'x' is false" in problems and 'Run "share(0) ~ x" again' in problems
 
 
 def test_a_stored_outer_range_that_depends_on_the_order_fails(tmp_path, monkeypatch):
-    monkeypatch.setattr(specification, "find_invariants", lambda *_: Invariants())
+    monkeypatch.setattr(specification, "refuse_order_dependence", lambda _: None)
     monkeypatch.setattr(regression, "intercepts", lambda _: ())
     fits = [fit(3), fit(3)]
     problems = problems_of(tmp_path, monkeypatch, fits, "herfindahl ~ C(firm) + shares - 1")

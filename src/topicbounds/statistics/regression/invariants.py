@@ -6,12 +6,9 @@ its keywords, so it can only be rescaled and shifted, which leaves a slope's t a
 does move the intercept, and so every regressor that takes the intercept's place.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from topicbounds.core.errors import InputError
-from topicbounds.core.model import Factorization
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.per_document import ShareMeasure
 from topicbounds.statistics.regression.estimates import Coefficients, Inference, RSquared
@@ -23,12 +20,6 @@ DEPENDS_ON_ORDER = (
     "place, and beside `shares` their coefficients depend on the order of the topics"
 )
 KEEP_THE_INTERCEPT = "Keep the intercept: take `- 1` or `0 +` out of the formula."
-
-
-class Invariants(NamedTuple):
-    coefficients: tuple[int, ...] = ()  # with their errors and intervals
-    t: tuple[int, ...] = ()
-    r_squared: bool = False
 
 
 def spans_constant(design: Design) -> bool:
@@ -45,37 +36,32 @@ def intercepts(design: Design) -> tuple[int, ...]:
     return tuple(item for item, moves in zip(design.fixed, moved, strict=True) if moves)
 
 
-def find_invariants(design: Design, model: Factorization) -> Invariants:
-    """It refuses a design whose coefficients are not functions of the factorization at all."""
+def refuse_order_dependence(design: Design) -> None:
+    """Refuse a design whose coefficients are not functions of the factorization at all."""
     if design.share_controls and intercepts(design):
         raise InputError(f"In this formula, {DEPENDS_ON_ORDER}. {KEEP_THE_INTERCEPT}")
-    return _invariants(design, len(model.topics))
 
 
 def invariant_items(measure: Measure, n_topics: int) -> tuple[int, ...]:
-    """What follows from a measure's design, whatever its own ``invariant`` claims."""
+    """What follows from a measure's design, whatever its own ``invariant`` claims.
+
+    The regressors are known to be independent, so counting the shares shows what they span.
+    """
     if not isinstance(measure, Coefficients | Inference | RSquared):
         return ()
-    found = _invariants(measure.design, n_topics)
-    if isinstance(measure, RSquared):
-        return (0,) * found.r_squared
-    return found.t if isinstance(measure, Inference) and not measure.side else found.coefficients
-
-
-def _invariants(design: Design, count: int) -> Invariants:
-    """The regressors are known to be independent, so counting the shares shows what they span."""
-    constant, shifted = spans_constant(design), intercepts(design) if count > 1 else ()
+    design, is_t = measure.design, isinstance(measure, Inference) and not measure.side
+    constant, shifted = spans_constant(design), intercepts(design) if n_topics > 1 else ()
     slopes = tuple(item for item in range(len(design.data) - 1) if item not in shifted)
+    affine_t = is_t and n_topics == 2 and constant
     if design.factors[0]:
-        affine = count == 2 and constant and design.linear and _is_share(design, 0)
-        return Invariants(t=slopes if affine else ())
+        return slopes if affine_t and design.linear and _is_share(design, 0) else ()
     if not all(_is_share(design, item + 1) for item in design.moving):
-        return Invariants()
-    if len(design.moving) + design.share_controls + constant < count:
-        return Invariants()
-    fixed = tuple(item for item in slopes if item in design.fixed)
-    varies = bool(np.ptp(design.data[0]) > 0)
-    return Invariants(fixed, slopes if count == 2 and constant else fixed, r_squared=varies)
+        return ()
+    if len(design.moving) + design.share_controls + constant < n_topics:
+        return ()
+    if isinstance(measure, RSquared):
+        return (0,) if np.ptp(design.data[0]) > 0 else ()
+    return slopes if affine_t else tuple(item for item in slopes if item in design.fixed)
 
 
 def _is_share(design: Design, at: int) -> bool:

@@ -30,7 +30,11 @@ from topicbounds.statistics.regression.estimates import (
     with_curves,
 )
 from topicbounds.statistics.regression.formula import Shift, Terms
-from topicbounds.statistics.regression.invariants import find_invariants, spans_constant
+from topicbounds.statistics.regression.invariants import (
+    invariant_items,
+    refuse_order_dependence,
+    spans_constant,
+)
 from topicbounds.statistics.regression.least_squares import Design, overlap, singletons
 from topicbounds.statistics.regression.standard_errors import ErrorKind, parse_errors
 from topicbounds.statistics.regression.syntax import split
@@ -168,6 +172,7 @@ class Regression(Statistic):
         if terms.all_shares:  # they sum to one, so a constant stands in for the last
             design = replace(design, share_controls=len(model.topics) - spans_constant(design))
         require_independent(design, items, labels.terms, model)
+        refuse_order_dependence(design)
         notes = [observed.panel.note] if terms.has_shifts else []
         if self.aggregate is not None and self.weights:
             notes.append(
@@ -196,28 +201,25 @@ class Regression(Statistic):
     ) -> list[Estimate]:
         """The coefficients with what is known of them, any t and limits, and any R squared."""
         design, title, found = slopes.design, slopes.description, list[Estimate]()
-        invariants = find_invariants(design, model)
         if slopes.items:
             outcome = [design.sources[source] for source in design.factors[0]]
             quadratic = design.linear and len(outcome) == 1 and outcome[0].quadratic
-            invariant = invariants.coefficients
-            found.append(replace(slopes, signed=True, invariant=invariant, quadratic=quadratic))
+            found.append(replace(slopes, signed=True, quadratic=quadratic))
         if slopes.items and (kind := self.error_kind):
             t = kind.inference(slopes, observed.table[observed.kept], float(self.level))
             said = f"{kind}: {title}"
-            found.append(replace(t, description=f"t statistic, {said}", invariant=invariants.t))
+            found.append(replace(t, description=f"t statistic, {said}"))
             for end, side in ("lower", -1), ("upper", 1):
                 what = f"{end.title()} end of the {100 * self.level:g}% confidence interval, {said}"
-                limit = replace(t, name=f"ci_{end}", description=what, side=side)
-                found.append(replace(limit, invariant=invariants.coefficients))
-        if invariants.r_squared:
-            fit = recast(slopes, RSquared, name="r_squared", items=("r_squared",), focus=())
-            found.append(replace(fit, description=f"R squared of {title}", invariant=(0,)))
+                found.append(replace(t, name=f"ci_{end}", description=what, side=side))
+        fit = recast(slopes, RSquared, name="r_squared", items=("r_squared",), focus=())
+        if invariant_items(fit, len(model.topics)):
+            found.append(replace(fit, description=f"R squared of {title}"))
         if not found:
             raise InputError(
                 f"{self.formula!r} has no regressor to report. For a mean, use GroupMeans."
             )
-        return found
+        return [replace(x, invariant=invariant_items(x, len(model.topics))) for x in found]
 
 
 def _respelt(name: str, sources: dict[str, DocumentMeasure]) -> str:
