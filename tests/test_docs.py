@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import topicbounds as tb
-from topicbounds.cli.commands import COMMANDS
+from topicbounds.cli.flags import COMMANDS
 from topicbounds.cli.main import main
 
 ROOT = Path(__file__).parents[1]

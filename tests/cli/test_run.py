@@ -7,7 +7,7 @@ import pytest
 
 import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_posterior, write_inputs
-from topicbounds.cli.commands import COMMANDS
+from topicbounds.cli.flags import COMMANDS
 from topicbounds.cli.main import main
 
 

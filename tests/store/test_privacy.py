@@ -13,6 +13,7 @@ import topicbounds as tb
 from tests.store.survey import PRIVATE, survey, texts_in
 from topicbounds.cli.main import main
 from topicbounds.core.labels import Labels
+from topicbounds.core.metadata.columns import column
 from topicbounds.readers.models.alignment import align
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.statistics.binding import bind
@@ -101,7 +102,7 @@ def test_a_stored_result_gets_its_other_columns_back(reading, ids):
     Path("answers.csv").rename("moved.csv")
     assert list(tb.read_model("result").metadata) == ["x"]
     with pytest.raises(tb.InputError, match=r"'answers\.csv' is not in the working folder"):
-        restore_columns(tb.read_run("result").run.labels, needed=["party"])
+        column(restore_columns(tb.read_run("result").run.labels).metadata, "party")
     assert_whole(metadata=["moved.csv", *["firms.csv"] * ("size" in corpus.metadata)])
 
 

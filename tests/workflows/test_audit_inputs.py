@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import topicbounds as tb
-from topicbounds.readers.models.files import stored_corpus
+from topicbounds.store.stored_run import stored_corpus
 from topicbounds.workflows.audit import gathered_inputs
 
 WORDS = [["oil", "gas", "fuel"], ["tax", "debt", "bond"]]

@@ -19,9 +19,9 @@ from topicbounds.fit.runs import ANCHORS, RANDOM
 from topicbounds.identified_set.restrictions import Restriction
 from topicbounds.readers.files import decoding, reading
 from topicbounds.readers.models.alignment import align, align_counted
-from topicbounds.readers.models.files import stored_corpus
 from topicbounds.readers.texts import holds_texts
 from topicbounds.statistics.binding import Request, as_statistic
+from topicbounds.store.stored_run import stored_corpus
 from topicbounds.workflows.pipeline import FitPlan
 
 _CONNECT_SECONDS = 10

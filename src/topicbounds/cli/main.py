@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pkgutil import resolve_name
 
-from topicbounds.cli.commands import parse
+from topicbounds.cli.flags import parse
 from topicbounds.core.errors import TopicBoundsError
 
 BAD_INPUT, INTERRUPTED = 2, 130

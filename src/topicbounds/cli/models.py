@@ -28,11 +28,11 @@ from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.priors import recorded_prior
 from topicbounds.fit.usage import dead_topic_warnings, without_dead_topics
 from topicbounds.readers.files import reading
-from topicbounds.readers.models.files import stored_corpus
 from topicbounds.readers.texts import CountedTexts
 from topicbounds.results.summary import WIDTH
 from topicbounds.results.wording import counted, number
 from topicbounds.store.stored_audit import recurrence_in
+from topicbounds.store.stored_run import stored_corpus
 from topicbounds.store.topic_labels import labels_file, save_topic_names
 from topicbounds.workflows.anchors import summarise_anchor_fit, summarise_separability
 from topicbounds.workflows.bias import prior_warnings

@@ -1,4 +1,4 @@
-"""``run`` and ``profile``: from counts, texts or a fit to ranges."""
+"""The commands that find ranges: ``run``, ``profile``, ``sweep`` and ``anchored``."""
 
 import argparse
 import shlex
@@ -12,6 +12,7 @@ from topicbounds.cli.arguments import (
     Inputs,
     note_ignored,
     open_execution,
+    read_corpus,
     read_fit_plan,
     read_inputs,
     read_restarts,
@@ -28,11 +29,14 @@ from topicbounds.core.posterior import PointFit, point_of
 from topicbounds.results.cautions import audit_command
 from topicbounds.results.wording import counted
 from topicbounds.store.delivery import stale_report
+from topicbounds.workflows.anchors import compare_with_anchors
 from topicbounds.workflows.bounds import run_posterior
 from topicbounds.workflows.likelihood import PROFILE_RESTARTS, run_sample
-from topicbounds.workflows.pipeline import Question
+from topicbounds.workflows.pipeline import FitPlan, Question
+from topicbounds.workflows.sweep import DRAWS, plans_for, run_sweep
 
 MANY_SEARCHES = 2_000
+_FITS = ("alpha", "eta", "draws", "fits", "seed")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -173,3 +177,38 @@ def profile(arguments: argparse.Namespace) -> None:
     show(result, arguments.out, inputs.corpus.notes)
     keep_figure(tb.plot_profile(result), arguments.out / "profile.png")
     print(f"The curve is in {arguments.out / 'profile.csv'} and profile.png.")
+
+
+def sweep(arguments: argparse.Namespace) -> None:
+    from topicbounds.report.figures import keep_figure
+
+    with open_execution(arguments) as execution:
+        corpus, question = _read(arguments, execution)
+        plans = plans_for(corpus, arguments.topics, **{"draws": DRAWS} | given(arguments, *_FITS))
+        result = run_sweep(plans, question, arguments.out)
+    summary = result.summary()
+    show_summary(replace(summary, notes=[x for x in summary.notes if x not in corpus.notes]))
+    keep_figure(tb.plot_sweep(result.tidy()), arguments.out / "sweep.png")
+    say("", result.results[0].run.disclosure)
+    print(
+        f"The table is in {arguments.out / 'sweep.csv'} and the plot in sweep.png.\n"
+        f"Each setting's run is in {arguments.out / 'comparisons'}; --model takes its fits."
+    )
+
+
+def _read(arguments: argparse.Namespace, execution: Execution) -> tuple[tb.Corpus, Question]:
+    require_question(arguments, "compare")
+    statistics, corpus = read_statistics(arguments), read_corpus(arguments)
+    tell("Note", corpus.notes)
+    return corpus, Question(statistics, execution, **given(arguments, "focus", "seed", "level"))
+
+
+def anchored(arguments: argparse.Namespace) -> None:
+    anchors, dominance, out = arguments.anchors, arguments.dominance, arguments.out
+    with open_execution(arguments) as execution:
+        corpus, question = _read(arguments, execution)
+        plan = FitPlan(corpus, arguments.topics, options=given(arguments, *_FITS))
+        result, fit, comparison = compare_with_anchors(plan, anchors, dominance, question, out)
+    tell("Warning", fit.warnings)
+    show(result, out, corpus.notes)
+    print(f"\n{comparison}\nThe comparison is in {out / 'anchored.csv'}.")

@@ -1,6 +1,5 @@
 """The columns that a stored result left out: read again from its sources, or given by the user."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.joining import BY_POSITION, with_columns, with_further_columns
 from topicbounds.core.labels import FOLDER, TABLE, Labels, Source
-from topicbounds.core.metadata.columns import LEFT_OUT, column
+from topicbounds.core.metadata.columns import LEFT_OUT
 from topicbounds.readers.files import decoding
 from topicbounds.readers.tables.metadata import Codes, Keys, attach, by_wholes, listed, wholes_of
 from topicbounds.readers.text.preparation import Preparation
@@ -22,27 +21,18 @@ _ROWS = "rows"  # the kind of a source that stood in for the table of texts
 
 
 def restore_columns(
-    labels: Labels,
-    metadata: Any = None,
-    id_column: str | None = None,
-    join: Keys = (),
-    *,
-    needed: Iterable[str] = (),
+    labels: Labels, metadata: Any = None, id_column: str | None = None, join: Keys = ()
 ) -> Labels:
     """These labels with every column that can be found, and then those of ``metadata``.
 
-    ``metadata`` joins as in ``attach``, and may also be the table of texts. A ``needed`` column
-    that is still absent gets a request for its table.
+    ``metadata`` joins as in ``attach``, and may also be the table of texts.
     """
     labels = _restored(labels) if labels.partial else labels
     tables = listed(metadata)
     for table in tables[: -1 if join else None]:
         if rows := _as_texts(labels, table.source if isinstance(table, Codes) else table):
             labels, tables = rows, [each for each in tables if each is not table]
-    labels = attach(labels, tables, id_column, join)
-    for name in needed:
-        column(labels.metadata, name)
-    return labels
+    return attach(labels, tables, id_column, join)
 
 
 def _restored(stored: Labels) -> Labels:

@@ -194,7 +194,7 @@ class Timeline:
 def document_times(labels: Labels, time: str | None) -> Timeline:
     """By the column ``time``; else by date-like ids or an obvious column; else in order."""
     if time is not None:
-        labels = labels if time in labels.metadata else restore_columns(labels, needed=[time])
+        labels = labels if time in labels.metadata else restore_columns(labels)
         return _chosen(column(labels.metadata, time))
     if found := period_times(labels.documents):
         return found

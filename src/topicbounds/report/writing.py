@@ -106,8 +106,7 @@ def write_report(
             raise InputError("Only an audit's report has excerpts.", see="--excerpts")
         if profile is not None:
             _require_profile_of(run, Names(profile).run)
-        needed = [] if time is None else [time]
-        columns = restore_columns(run.labels, metadata, id_column, join, needed=needed)
+        columns = restore_columns(run.labels, metadata, id_column, join)
         columns = replace(columns, partial=False)  # so that they are read once
         result = (names := Names(Bounds(run.given(columns)), labels)).result
         if time is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.arrays import Array
-from topicbounds.core.errors import InputError, require_count
+from topicbounds.core.errors import require_count
 from topicbounds.core.model import Factorization
 from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.fit.usage import dead_topics
@@ -24,8 +24,6 @@ def describe_topics(
     ``distinctive_words`` and ``top_documents``.
     """
     model = point_of(model)
-    if not isinstance(model, Factorization):
-        raise InputError(f"Give a Factorization or a Posterior, not a {type(model).__name__}.")
     require_count("The number of words", words)
     require_count("The number of documents", documents)
     numbers = range(len(model.topics))

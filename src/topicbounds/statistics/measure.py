@@ -206,3 +206,7 @@ class Statistic(ABC):
         }
         values = main[None] if None in main else pd.concat(main, names=["topic", "item"])
         return values.rename(measures[0].name)
+
+
+def all_values(measures: Sequence[Measure], shares: Array, topics: Array) -> Array:
+    return np.concatenate([measure.values(shares, topics) for measure in measures])

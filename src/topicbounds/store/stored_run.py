@@ -11,21 +11,23 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing, suggestion
 from topicbounds.core.labels import Labels
 from topicbounds.core.model import Factorization
 from topicbounds.identified_set.certificates.certificate import first_rows
 from topicbounds.identified_set.records import BULK, Record
 from topicbounds.identified_set.restrictions import Rule
-from topicbounds.statistics.measure import Measure, find_measure
+from topicbounds.statistics.measure import Measure, all_values, find_measure
 from topicbounds.statistics.storage import decode, encode
 from topicbounds.store import format1
 from topicbounds.store.files import Arrays, DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
-from topicbounds.store.inputs import StoredInputs, write_inputs
+from topicbounds.store.inputs import INPUTS, StoredInputs, write_inputs
 from topicbounds.store.manifest import (
     AUDIT,
     FITTING,
+    MANIFEST,
     ONE_MODEL,
     Manifest,
     Outcome,
@@ -33,7 +35,7 @@ from topicbounds.store.manifest import (
     identify_question,
 )
 from topicbounds.store.privacy import columns_used, public_labels
-from topicbounds.store.topic_labels import LABELS, read_topic_names
+from topicbounds.store.topic_labels import LABELS, folder_of, read_topic_names
 
 
 def record_request(
@@ -58,10 +60,8 @@ def record_request(
     if counts is None and folder.manifest.outcome:  # going on without them must not lose them
         with suppress(DamagedError):
             counts = StoredInputs(folder.path).counts
-    if own := own_fit:
-        arrays["own_estimate"] = np.concatenate(
-            [x.values(own.shares, own.topics) for x in measures]
-        )
+    if own_fit:
+        arrays["own_estimate"] = all_values(measures, own_fit.shares, own_fit.topics)
     public, _ = public_labels(labels, {*columns_used(measures, labels.metadata), *columns})
     folder.manifest = replace(folder.manifest, given=labels)
     write_inputs(folder.path, public, arrays, counts=counts, reference=reference)
@@ -198,3 +198,16 @@ class StoredRun:
         if any(run.outcome.comparisons for run in runs.values()):  # a link could make a loop
             raise DamagedError(f"{inner} holds a run with comparisons of its own, as none should.")
         return runs
+
+
+def stored_corpus(path: Path, labels: Labels) -> Corpus | None:
+    """The counts behind the model in a folder, if it kept them, under that model's labels."""
+    path = folder_of(path := path.expanduser()) or path
+    if not ((path / MANIFEST).is_file() and (path / INPUTS).is_file()):
+        return None
+    counts = StoredInputs(path).counts
+    if counts is None or counts.shape != (len(labels.documents), len(labels.terms)):
+        return None
+    rows = list(labels.input_rows.values())[: counts.shape[0]]
+    corpus = Corpus(counts).replacing(labels=labels)
+    return corpus.replacing(input_rows=np.array(rows)) if labels.positional else corpus

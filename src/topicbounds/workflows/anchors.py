@@ -20,11 +20,11 @@ from topicbounds.fit.em import word_frequencies
 from topicbounds.fit.evaluation import coherence, completion_perplexity, hold_out
 from topicbounds.fit.runs import RANDOM
 from topicbounds.identified_set.restrictions import DominantWords, bind_restrictions
-from topicbounds.identified_set.search.job import all_values
 from topicbounds.results.bounds import Bounds
 from topicbounds.results.narrative import spoken_of
 from topicbounds.results.ranges import Draws, mean_over_draws
 from topicbounds.results.wording import interval, number, percent
+from topicbounds.statistics.measure import all_values
 from topicbounds.store.files import write_arrays
 from topicbounds.store.stored_run import StoredRun
 from topicbounds.workflows.bounds import job_for, search_all, under

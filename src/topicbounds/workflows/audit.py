@@ -23,7 +23,7 @@ from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spe
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, EnsemblePlan
 from topicbounds.fit.number_of_topics import CHOSEN, most_topics
 from topicbounds.readers.models.alignment import align, align_counted, relabelled
-from topicbounds.readers.models.files import read_model, stored_corpus
+from topicbounds.readers.models.files import read_model
 from topicbounds.readers.models.libraries import import_model, library_of
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import listed, mark_codes
@@ -37,6 +37,7 @@ from topicbounds.statistics.regression.specification import Regression
 from topicbounds.store.fits import require_own_model
 from topicbounds.store.folder import open_folder
 from topicbounds.store.manifest import MANIFEST, Manifest
+from topicbounds.store.stored_run import stored_corpus
 from topicbounds.workflows.auditor import Auditor
 from topicbounds.workflows.pipeline import made_up
 from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in, planned

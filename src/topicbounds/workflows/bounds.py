@@ -27,7 +27,7 @@ from topicbounds.statistics.measure import Measure
 from topicbounds.store.fits import FitsRecord
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_search, identify_source
-from topicbounds.store.stored_run import record_request
+from topicbounds.store.stored_run import record_request, stored_corpus
 from topicbounds.workflows.bias import bias_warnings
 from topicbounds.workflows.pipeline import FitPlan, Footprint, Out, Question, fitted, publish
 
@@ -79,12 +79,8 @@ def bounds(
         )
     execution = Execution(workers, executor, progress)
     options = focus, search or Direct(), seed, restrictions, prior, level, tighten
-    question, corpus = Question(statistics, execution, *options), None
-    if origin := source.labels.folder:
-        from topicbounds.readers.models.files import stored_corpus  # other fits need no reader
-
-        corpus = stored_corpus(origin, source.labels)
-    return run_posterior(source, question, out, corpus)
+    corpus = stored_corpus(origin, source.labels) if (origin := source.labels.folder) else None
+    return run_posterior(source, Question(statistics, execution, *options), out, corpus)
 
 
 def run_posterior(

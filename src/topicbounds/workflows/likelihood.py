@@ -22,13 +22,13 @@ from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.records import Record, stored_form, witness_arrays
-from topicbounds.identified_set.search.job import all_values
 from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import goals_of, options_of
 from topicbounds.identified_set.search.profile import ProfilePath
 from topicbounds.identified_set.search.restarts import Restarts
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
+from topicbounds.statistics.measure import all_values
 from topicbounds.store.files import Arrays
 from topicbounds.store.fits import POINTS, recall_point
 from topicbounds.store.folder import RunFolder, open_folder

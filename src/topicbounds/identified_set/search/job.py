@@ -15,11 +15,7 @@ from topicbounds.identified_set.certificates.certify import Effort, certify
 from topicbounds.identified_set.records import EXACT_WITHIN, TARGET, stored_form, witness_arrays
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.identified_set.search.problem import Problem, Search
-from topicbounds.statistics.measure import Measure, invariant_rows
-
-
-def all_values(measures: Sequence[Measure], shares: Array, topics: Array) -> Array:
-    return np.concatenate([measure.values(shares, topics) for measure in measures])
+from topicbounds.statistics.measure import Measure, all_values, invariant_rows
 
 
 class Tally:

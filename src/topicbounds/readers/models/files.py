@@ -4,9 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, make_labels
 from topicbounds.core.model import Factorization
@@ -123,19 +120,6 @@ def _read_folder(path: Path) -> Model:
         return _posterior(path, manifest, labels, inputs)
     arrays = read_arrays(path / MODEL)
     return Factorization.trusted(arrays["shares"], arrays["topics"], labels)
-
-
-def stored_corpus(path: Path, labels: Labels) -> Corpus | None:
-    """The counts behind the model in a folder, if it kept them, under that model's labels."""
-    path = folder_of(path := path.expanduser()) or path
-    if not ((path / MANIFEST).is_file() and (path / INPUTS).is_file()):
-        return None
-    counts = StoredInputs(path).counts
-    if counts is None or counts.shape != (len(labels.documents), len(labels.terms)):
-        return None
-    rows = list(labels.input_rows.values())[: counts.shape[0]]
-    corpus = Corpus(counts).replacing(labels=labels)
-    return corpus.replacing(input_rows=np.array(rows)) if labels.positional else corpus
 
 
 def _posterior(path: Path, manifest: Manifest, labels: Labels, inputs: StoredInputs) -> Posterior:
