@@ -2,7 +2,7 @@ from .core.corpus import Corpus as Corpus
 from .core.errors import InputError as InputError
 from .core.errors import TopicBoundsError as TopicBoundsError
 from .core.model import Factorization as Factorization
-from .core.posterior import Posterior as Posterior
+from .core.model import Posterior as Posterior
 from .fit.anchors.assumption import AnchorCheck as AnchorCheck
 from .fit.anchors.assumption import check_anchors as check_anchors
 from .fit.anchors.assumption import separability as separability

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from topicbounds.core.posterior import dirichlet_rows
+from topicbounds.core.model import dirichlet_rows
 
 
 def test_a_share_has_its_beta_distribution():

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from scipy.stats import chisquare, kstest
 
 import topicbounds as tb
-from topicbounds.core.posterior import DirichletFit
+from topicbounds.core.model import DirichletFit
 from topicbounds.fit.gibbs import MONITORED, Chain, _judge, log_joint
 from topicbounds.fit.priors import Priors
 from topicbounds.kernels.gibbs import BATCH, STREAMS, fill_uniforms

@@ -3,7 +3,7 @@ import pytest
 
 from topicbounds import InputError, Posterior
 from topicbounds.core.labels import make_labels
-from topicbounds.core.posterior import DirichletFit
+from topicbounds.core.model import DirichletFit
 from topicbounds.fit.priors import prior_like
 
 

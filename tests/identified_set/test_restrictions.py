@@ -3,7 +3,7 @@ import pytest
 
 import topicbounds as tb
 from tests.statistics.catalogue import small_model
-from topicbounds.core.posterior import DirichletFit
+from topicbounds.core.model import DirichletFit
 from topicbounds.identified_set.restrictions import bind_restrictions
 
 SLOPE = "herfindahl ~ treated + x"

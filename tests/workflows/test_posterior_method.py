@@ -11,7 +11,7 @@ import pytest
 
 import topicbounds as tb
 from tests.workflows.examples import FORMULA, small_corpus, small_posterior
-from topicbounds.core.posterior import DirichletFit
+from topicbounds.core.model import DirichletFit
 
 SEARCHES = [tb.Direct(), tb.Walk(sweeps=100), tb.Restarts(restarts=4)]
 

@@ -12,9 +12,9 @@ from topicbounds.cli.count import read_texts
 from topicbounds.cli.flags import flag, given, refuse, table_options, words_in
 from topicbounds.cli.terminal import ProgressLine, tell
 from topicbounds.core.errors import InputError
+from topicbounds.core.model import Model, point_of
 from topicbounds.core.pairing import numbering
 from topicbounds.core.parallel import Execution, worker_count
-from topicbounds.core.posterior import Model, point_of
 from topicbounds.fit.runs import ANCHORS, RANDOM
 from topicbounds.identified_set.restrictions import Restriction
 from topicbounds.readers.files import decoding, reading
@@ -92,11 +92,6 @@ def read_statistics(arguments: argparse.Namespace) -> list[Request]:
     return statistics or ["herfindahl"]
 
 
-def require_question(arguments: argparse.Namespace, verb: str) -> None:
-    if not (arguments.regress or arguments.statistic or arguments.focus):
-        raise InputError(f"Say what to {verb}, with --regress, --statistic or --focus.")
-
-
 def read_fit_plan(arguments: argparse.Namespace, corpus: tb.Corpus) -> FitPlan:
     implied = (name for name, own in flags.ONLY_FOR.items() if given(arguments, *own))
     sampler = arguments.sampler or next(implied, "")
@@ -121,11 +116,6 @@ def required_topics(arguments: argparse.Namespace) -> int:
     return arguments.topics
 
 
-def note_ignored(arguments: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
-    if ignored := [flag(name) for name in given(arguments, *names)]:
-        tell("Note", [f"{reason}, so these have no effect: {', '.join(ignored)}."])
-
-
 def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:
     restrictions: list[Restriction] = [tb.Keywords(words_in(each)) for each in arguments.keywords]
     restrictions += [tb.DominantWords(words_in(each)) for each in arguments.dominant]
@@ -139,14 +129,6 @@ def read_restrictions(arguments: argparse.Namespace) -> list[Restriction]:
         named = _names(arguments).get(topic, _topic(topic))
         restrictions.append(tb.ShareBound(document, named, **limits))
     return restrictions
-
-
-def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> tb.Restarts:
-    options = given(arguments, "restarts", "epsilon", "delta")
-    options["extrapolate"] = not arguments.no_extrapolation
-    if options.keys() & {"epsilon", "delta"}:
-        defaults.pop("restarts", None)
-    return tb.Restarts(**defaults | options, max_iterations=arguments.restart_iterations)
 
 
 def _names(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -22,8 +22,8 @@ from topicbounds.core.corpus import filtered, in_terms, without_unused_terms
 from topicbounds.core.errors import InputError
 from topicbounds.core.metadata import columns
 from topicbounds.core.metadata.parsing import as_text
+from topicbounds.core.model import point_of
 from topicbounds.core.parallel import Execution
-from topicbounds.core.posterior import point_of
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.priors import recorded_prior
 from topicbounds.fit.usage import dead_topic_warnings, without_dead_topics

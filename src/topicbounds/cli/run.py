@@ -10,22 +10,19 @@ from typing import Any
 import topicbounds as tb
 from topicbounds.cli.arguments import (
     Inputs,
-    note_ignored,
     open_execution,
     read_corpus,
     read_fit_plan,
     read_inputs,
-    read_restarts,
     read_restrictions,
     read_statistics,
-    require_question,
     required_topics,
 )
-from topicbounds.cli.flags import DRAWING, FIT_OPTIONS, RESTART_OPTIONS, given
+from topicbounds.cli.flags import DRAWING, FIT_OPTIONS, RESTART_OPTIONS, flag, given
 from topicbounds.cli.terminal import say, show_summary, tell
 from topicbounds.core.errors import InputError
+from topicbounds.core.model import PointFit, point_of
 from topicbounds.core.parallel import Execution
-from topicbounds.core.posterior import PointFit, point_of
 from topicbounds.results.cautions import audit_command
 from topicbounds.results.wording import counted
 from topicbounds.store.delivery import stale_report
@@ -212,3 +209,21 @@ def anchored(arguments: argparse.Namespace) -> None:
     tell("Warning", fit.warnings)
     show(result, out, corpus.notes)
     print(f"\n{comparison}\nThe comparison is in {out / 'anchored.csv'}.")
+
+
+def read_restarts(arguments: argparse.Namespace, **defaults: Any) -> tb.Restarts:
+    options = given(arguments, "restarts", "epsilon", "delta")
+    options["extrapolate"] = not arguments.no_extrapolation
+    if options.keys() & {"epsilon", "delta"}:
+        defaults.pop("restarts", None)
+    return tb.Restarts(**defaults | options, max_iterations=arguments.restart_iterations)
+
+
+def require_question(arguments: argparse.Namespace, verb: str) -> None:
+    if not (arguments.regress or arguments.statistic or arguments.focus):
+        raise InputError(f"Say what to {verb}, with --regress, --statistic or --focus.")
+
+
+def note_ignored(arguments: argparse.Namespace, names: tuple[str, ...], reason: str) -> None:
+    if ignored := [flag(name) for name in given(arguments, *names)]:
+        tell("Note", [f"{reason}, so these have no effect: {', '.join(ignored)}."])

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
+from topicbounds.core.model import dirichlet_rows
 from topicbounds.core.parallel import Stream, checkpoint, task_rng
-from topicbounds.core.posterior import dirichlet_rows
 from topicbounds.corrections.coding import coded_sources
 from topicbounds.corrections.correction import Case, Correction, Scoring, correcting
 from topicbounds.fit.ensemble import mean_shares

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.special import digamma
 
 from topicbounds.core.arrays import Array, normalize_rows
-from topicbounds.core.posterior import dirichlet_rows
+from topicbounds.core.model import dirichlet_rows
 from topicbounds.fit.ensemble import mean_shares
 from topicbounds.fit.priors import dirichlet_like
 from topicbounds.fit.simulate import draw_counts

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array, normalize_rows
+from topicbounds.core.model import DirichletFit, Factors, dirichlet_rows
 from topicbounds.core.parallel import MOST_ENTRIES, Report, Stream, row_blocks, task_rng
-from topicbounds.core.posterior import DirichletFit, Factors, dirichlet_rows
 from topicbounds.fit.anchors.estimator import rough_topics
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.evaluation import ROUNDS, completion_log_likelihoods, split_words

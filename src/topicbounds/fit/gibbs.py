@@ -18,8 +18,8 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import LARGEST_COUNT, Corpus
 from topicbounds.core.errors import Caution, InputError, require_count
 from topicbounds.core.memory import require_memory
+from topicbounds.core.model import DirichletFit, Posterior
 from topicbounds.core.parallel import Execution, Progress, Report, checkpoint, no_progress
-from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.convergence import LARGEST_R_HAT, LEAST_DRAWS, effective_sample_size, r_hat
 from topicbounds.fit.priors import LEARN, Alpha, Eta, Priors, is_learnt, log_marginal
 from topicbounds.fit.runs import Finished, Request, Run, Start, require_draws, run_all

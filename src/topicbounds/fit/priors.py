@@ -9,7 +9,7 @@ from scipy.special import gammaln
 
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError, require_positive
-from topicbounds.core.posterior import DirichletFit, Posterior
+from topicbounds.core.model import DirichletFit, Posterior
 
 LEARN: Final = "learn"
 PRIOR_LIMITS = (1e-6, 1e6)  # within these, float32 holds the products that the samplers form

@@ -10,9 +10,8 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_count
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import DirichletFit, Factorization, Posterior
 from topicbounds.core.parallel import Execution, Stream, Work, complete, task_rng
-from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.anchors.estimator import ALPHA, fit_anchors
 from topicbounds.fit.priors import (
     FIRST_CONCENTRATION,

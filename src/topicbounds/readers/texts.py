@@ -16,8 +16,8 @@ from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import TEXTS, Labels, index_ids, make_labels
 from topicbounds.core.metadata.parsing import as_text, as_texts, is_blank, is_date, is_number
+from topicbounds.core.model import Model, point_of
 from topicbounds.core.pairing import is_id_name, is_numbering, numbering
-from topicbounds.core.posterior import Model, point_of
 from topicbounds.readers import files
 from topicbounds.readers.counts import matrix_format, named_roles
 from topicbounds.readers.exports import ABSTRACTS, WEB_PAGE, records_in

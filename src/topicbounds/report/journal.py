@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from topicbounds.core.posterior import POINT_FITS
+from topicbounds.core.model import POINT_FITS
 from topicbounds.corrections.correction import CONTROL, JUDGED, PREDICTION, AuditedRegression
 from topicbounds.corrections.findings import NO_REFITS, AuditedCoefficient, Conclusion, Span
 from topicbounds.report.names import Names, sets_of

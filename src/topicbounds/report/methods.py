@@ -11,7 +11,7 @@ import bibtexparser
 import numpy as np
 
 from topicbounds.core.labels import Labels
-from topicbounds.core.posterior import POINT_FITS
+from topicbounds.core.model import POINT_FITS
 from topicbounds.corrections.findings import Conclusion, Span
 from topicbounds.readers.text.preparation import from_json
 from topicbounds.report.journal import at_one_fit, sample_notes

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.errors import listing
-from topicbounds.core.posterior import POINT_FITS
+from topicbounds.core.model import POINT_FITS
 from topicbounds.fit.convergence import effective_sample_size, r_hat
 from topicbounds.results.cautions import between_fits
 from topicbounds.results.ranges import Draws, Likelihoods

@@ -5,8 +5,7 @@ import pandas as pd
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import require_count
-from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior, point_of
+from topicbounds.core.model import Factorization, Posterior, point_of
 from topicbounds.fit.usage import dead_topics
 
 EXCLUSIVITY = 0.7  # its weight against frequency, in what makes a word distinctive

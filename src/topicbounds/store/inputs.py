@@ -13,8 +13,7 @@ from scipy import sparse
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.labels import FOLDER, Labels, Source
-from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Factors
+from topicbounds.core.model import Factorization, Factors
 from topicbounds.store import files, format1
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import identify_labels

@@ -21,8 +21,7 @@ from topicbounds import __version__
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.evidence import Evidence, Found, evidence_for
 from topicbounds.core.labels import Labels
-from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.model import Factorization, Posterior
 from topicbounds.identified_set.records import Coverage
 from topicbounds.identified_set.restrictions import Rule
 from topicbounds.statistics.measure import Measure

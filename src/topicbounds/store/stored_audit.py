@@ -15,9 +15,8 @@ from topicbounds.corrections.estimation import ESTIMATED
 from topicbounds.corrections.findings import Answer, FitRecord, from_json
 from topicbounds.store import format1, format1_audits
 from topicbounds.store.files import damaged, read_arrays, read_json
-from topicbounds.store.fits import FitsRecord
 from topicbounds.store.manifest import AUDIT, MANIFEST, Manifest, is_audit
-from topicbounds.store.stored_run import StoredRun
+from topicbounds.store.stored_run import FitsRecord, StoredRun
 from topicbounds.store.topic_labels import MODEL, folder_of
 
 ANSWER = "answer.json"

@@ -15,10 +15,9 @@ from topicbounds.core.errors import InputError, listing, require_count, suggesti
 from topicbounds.core.labels import holds_names, index_ids
 from topicbounds.core.metadata.columns import cell, column, numbers
 from topicbounds.core.metadata.parsing import as_texts
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Posterior, point_of
 from topicbounds.core.pairing import is_id_name
 from topicbounds.core.parallel import Execution, Progress, no_progress
-from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, EnsemblePlan
 from topicbounds.fit.number_of_topics import CHOSEN, most_topics
@@ -34,10 +33,9 @@ from topicbounds.results.audit import Audit
 from topicbounds.statistics.naming import NameClashError
 from topicbounds.statistics.regression.formula import coded_in
 from topicbounds.statistics.regression.specification import Regression
-from topicbounds.store.fits import require_own_model
 from topicbounds.store.folder import open_folder
 from topicbounds.store.manifest import MANIFEST, Manifest
-from topicbounds.store.stored_run import stored_corpus
+from topicbounds.store.stored_run import require_own_model, stored_corpus
 from topicbounds.workflows.auditor import Auditor
 from topicbounds.workflows.pipeline import made_up
 from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in, planned

@@ -35,11 +35,10 @@ from topicbounds.identified_set.search.problem import Problem, goals_of
 from topicbounds.results.audit import Audit
 from topicbounds.statistics.regression.choosing import Known
 from topicbounds.store.files import fingerprint, write_text
-from topicbounds.store.fits import keep_model
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import AUDIT, Outcome, identify_counts
 from topicbounds.store.stored_audit import ANSWER, DRAW, EQUIVALENT, HALVES, StoredAudit
-from topicbounds.store.stored_run import record_request
+from topicbounds.store.stored_run import keep_model, record_request
 from topicbounds.workflows.answering import TOP_WORDS, Answering, at_model, recurring_in
 from topicbounds.workflows.bounds import compare
 from topicbounds.workflows.pipeline import Question

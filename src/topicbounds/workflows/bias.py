@@ -12,8 +12,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import AUDIT, Caution, listing
-from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Posterior
+from topicbounds.core.model import Factorization, Posterior
 from topicbounds.fit.em import word_scores
 from topicbounds.fit.priors import is_learnt, recorded_prior
 from topicbounds.statistics.measure import Measure

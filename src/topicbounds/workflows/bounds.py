@@ -8,9 +8,8 @@ from typing import Any
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, listing
 from topicbounds.core.evidence import EXACT, Found
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Posterior, of_point_fits, point_of
 from topicbounds.core.parallel import Execution, Progress, no_progress
-from topicbounds.core.posterior import Posterior, of_point_fits, point_of
 from topicbounds.fit.priors import prior_like
 from topicbounds.fit.runs import require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
@@ -24,10 +23,9 @@ from topicbounds.results.bounds import Bounds
 from topicbounds.results.cautions import OPTIONS, regression_options
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import Measure
-from topicbounds.store.fits import FitsRecord
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_search, identify_source
-from topicbounds.store.stored_run import record_request, stored_corpus
+from topicbounds.store.stored_run import FitsRecord, record_request, stored_corpus
 from topicbounds.workflows.bias import bias_warnings
 from topicbounds.workflows.pipeline import FitPlan, Footprint, Out, Question, fitted, publish
 

@@ -8,19 +8,18 @@ import numpy as np
 import pandas as pd
 
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import DirichletFit, Factorization, Posterior
 from topicbounds.core.output import write_csv
 from topicbounds.core.parallel import Execution
-from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.fit.matching import match_topics
 from topicbounds.fit.number_of_topics import CHOSEN
 from topicbounds.fit.priors import Priors
 from topicbounds.fit.runs import require_draws
-from topicbounds.store.fits import FitsRecord, keep_model, require_own_model
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.inputs import keep_inputs
 from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_counts, identify_source
+from topicbounds.store.stored_run import FitsRecord, keep_model, require_own_model
 from topicbounds.store.topic_labels import LABELS, save_topic_names
 from topicbounds.workflows.pipeline import FitPlan, fit_in
 from topicbounds.workflows.refitting import Refitting, chosen_topics, identify_plan, planned

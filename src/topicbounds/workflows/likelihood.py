@@ -15,25 +15,22 @@ import numpy as np
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_positive
 from topicbounds.core.evidence import POOLED, PROFILE, RESTARTS, Found
-from topicbounds.core.model import Factorization, Witness
+from topicbounds.core.model import Factorization, Posterior, Witness, point_of
 from topicbounds.core.parallel import Execution, Progress, Report, Stream, no_progress, task_rng
-from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
 from topicbounds.fit.usage import dead_topic_warnings
 from topicbounds.identified_set.records import Record, stored_form, witness_arrays
-from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.problem import goals_of, options_of
 from topicbounds.identified_set.search.profile import ProfilePath
-from topicbounds.identified_set.search.restarts import Restarts
+from topicbounds.identified_set.search.restarts import Restarts, maximize_likelihood
 from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import all_values
 from topicbounds.store.files import Arrays
-from topicbounds.store.fits import POINTS, recall_point
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_counts, identify_search, identify_source
-from topicbounds.store.stored_run import record_request
+from topicbounds.store.stored_run import POINTS, recall_point, record_request
 from topicbounds.workflows.pipeline import FitPlan, Footprint, Out, Question, fitted, publish
 
 Start: TypeAlias = Posterior | Factorization | None

@@ -14,9 +14,8 @@ import pandas as pd
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import InputError, require_count, require_fraction
 from topicbounds.core.memory import require_memory
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Posterior
 from topicbounds.core.parallel import Execution
-from topicbounds.core.posterior import Posterior
 from topicbounds.fit.gibbs import fit_gibbs
 from topicbounds.fit.priors import is_learnt, with_default_priors
 from topicbounds.fit.runs import require_draws
@@ -28,10 +27,9 @@ from topicbounds.results.bounds import Bounds
 from topicbounds.statistics.binding import Request, bind
 from topicbounds.statistics.measure import Measure
 from topicbounds.statistics.naming import NameClashError
-from topicbounds.store.fits import FitsRecord, StoredFits
 from topicbounds.store.folder import RunFolder, open_folder
 from topicbounds.store.manifest import Outcome, identify_counts, identify_fitting
-from topicbounds.store.stored_run import StoredRun
+from topicbounds.store.stored_run import FitsRecord, StoredFits, StoredRun
 
 _COPIES_A_SEARCH = 10  # of both factors: the target, centre, point, best, trial and gradients
 _USUAL_OWNERS = 120  # of the ends of many rows: the same few witnesses attain most of them

@@ -7,9 +7,8 @@ import numpy as np
 from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.corpus import Corpus, in_terms
 from topicbounds.core.errors import InputError, require_positive
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Factorization, Model, Posterior, point_of
 from topicbounds.core.pairing import numbering
-from topicbounds.core.posterior import Model, Posterior, point_of
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.priors import dirichlet_like, is_learnt, recorded_prior, require_priors
 from topicbounds.fit.usage import dead_topics

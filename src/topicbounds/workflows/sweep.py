@@ -22,9 +22,9 @@ from topicbounds.identified_set.search.problem import Search
 from topicbounds.results.summary import as_text
 from topicbounds.results.sweeps import SETTING, Sweep, folder_name, stored_settings
 from topicbounds.statistics.binding import Request
-from topicbounds.store.fits import read_fits
 from topicbounds.store.folder import open_folder
 from topicbounds.store.manifest import identify_counts
+from topicbounds.store.stored_run import read_fits
 from topicbounds.workflows.bounds import run_posterior
 from topicbounds.workflows.pipeline import SAMPLERS, FitPlan, Out, Question
 

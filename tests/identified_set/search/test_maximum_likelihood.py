@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from topicbounds import Corpus, Factorization, InputError, Restarts, sample_bounds
-from topicbounds.identified_set.search.maximum import maximize_likelihood
+from topicbounds.identified_set.search.restarts import maximize_likelihood
 
 
 def simulated(length, terms=40):

@@ -8,8 +8,8 @@ from scipy.special import softmax, xlogy
 
 from topicbounds import Corpus, Entropy, Factorization, Herfindahl, Restarts
 from topicbounds.identified_set.certificates.certificate import Goal
-from topicbounds.identified_set.search.maximum import maximize_likelihood
 from topicbounds.identified_set.search.profile import ProfilePath
+from topicbounds.identified_set.search.restarts import maximize_likelihood
 from topicbounds.statistics.measure import Measure, NamedTopic
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from topicbounds.core.corpus import Corpus
 from topicbounds.core.errors import Caution, InputError, require_count, require_fraction
 from topicbounds.core.memory import require_memory
+from topicbounds.core.model import DirichletFit, Posterior
 from topicbounds.core.parallel import Execution, Progress, Report, no_progress
-from topicbounds.core.posterior import DirichletFit, Posterior
 from topicbounds.fit.priors import Alpha, Eta, Priors, is_learnt
 from topicbounds.fit.runs import Finished, Request, Run, Start, require_draws, run_all
 from topicbounds.fit.variational.updates import Block, State, Updates, cut_into_blocks

@@ -7,9 +7,8 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.evidence import evidence_for
-from topicbounds.core.model import Factorization, Witness
+from topicbounds.core.model import Factorization, Posterior, Witness, point_of
 from topicbounds.core.parallel import Report, Stream, task_rng
-from topicbounds.core.posterior import Posterior, point_of
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.certificates.certify import Effort, certify
 from topicbounds.identified_set.records import EXACT_WITHIN, TARGET, stored_form, witness_arrays

@@ -26,7 +26,7 @@ from topicbounds.fit.multiplicative import (
     descend,
 )
 from topicbounds.identified_set.certificates.certificate import Goal
-from topicbounds.identified_set.search.maximum import Likelihood, lifted
+from topicbounds.identified_set.search.restarts import Likelihood, lifted
 
 _PLANNED_STEPS = 16  # from the top to twice the loss, evenly spaced if the curve is a parabola
 _MAX_STEPS = 40

@@ -12,9 +12,8 @@ from topicbounds.core.errors import InputError, listing, not_transposed
 from topicbounds.core.joining import with_further_columns
 from topicbounds.core.labels import TEXTS, Labels
 from topicbounds.core.metadata.parsing import as_texts
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import DirichletFit, Factorization, Model, Posterior, point_of
 from topicbounds.core.pairing import find_ids, pair_terms
-from topicbounds.core.posterior import DirichletFit, Model, Posterior, point_of
 from topicbounds.readers.text.inference import OWN_TOKENS
 from topicbounds.readers.texts import CountedTexts
 

@@ -20,9 +20,8 @@ from topicbounds.core.arrays import Array, normalize_rows
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import make_labels, without_empty
 from topicbounds.core.metadata.parsing import as_number, as_text, as_texts, is_number
-from topicbounds.core.model import ROW_SUM_TOLERANCE, Factorization
+from topicbounds.core.model import ROW_SUM_TOLERANCE, Factorization, Posterior
 from topicbounds.core.pairing import counts_from_zero, is_id_name, is_row_number_name, pair_topics
-from topicbounds.core.posterior import Posterior
 from topicbounds.readers.counts import read_numpy, require_plausible
 from topicbounds.readers.files import kind_of, open_bytes, open_text, parsing, reading
 from topicbounds.readers.models.alignment import from_dirichlet

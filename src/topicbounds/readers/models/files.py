@@ -6,9 +6,8 @@ from typing import Any
 
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import Labels, make_labels
-from topicbounds.core.model import Factorization
+from topicbounds.core.model import Component, Factorization, Model, PointFit, Posterior, point_of
 from topicbounds.core.pairing import counts_from_zero
-from topicbounds.core.posterior import Component, Model, PointFit, Posterior, point_of
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.readers.counts import load_arrays
 from topicbounds.readers.files import decoding, kind_of, reading
@@ -18,11 +17,10 @@ from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.readers.vocabulary import Vocabulary, name_terms
 from topicbounds.store.files import DamagedError, read_arrays
-from topicbounds.store.fits import FitsRecord, read_fits
 from topicbounds.store.format1 import fits_section
 from topicbounds.store.inputs import INPUTS, StoredInputs
 from topicbounds.store.manifest import FITTING, MANIFEST, Manifest
-from topicbounds.store.stored_run import StoredRun
+from topicbounds.store.stored_run import FitsRecord, StoredRun, read_fits
 from topicbounds.store.topic_labels import MODEL, folder_of, labels_file, read_topic_names
 
 

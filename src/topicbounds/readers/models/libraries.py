@@ -14,8 +14,7 @@ from topicbounds.core.corpus import Corpus, as_matrix, split_ids
 from topicbounds.core.errors import InputError, listing
 from topicbounds.core.labels import holds_names, make_labels, with_ids
 from topicbounds.core.metadata.parsing import as_texts
-from topicbounds.core.model import Factorization
-from topicbounds.core.posterior import Model, Posterior
+from topicbounds.core.model import Factorization, Model, Posterior
 from topicbounds.readers.files import decoding
 from topicbounds.readers.models.alignment import from_dirichlet, relabelled, with_terms
 from topicbounds.readers.tables.metadata import Keys, Metadata, attach
