@@ -10,6 +10,7 @@ from .fit.anchors.estimator import AnchorFit as AnchorFit
 from .fit.anchors.estimator import fit_anchors as fit_anchors
 from .fit.gibbs import fit_gibbs as fit_gibbs
 from .fit.simulate import simulate_corpus as simulate_corpus
+from .fit.topics import describe_topics as describe_topics
 from .fit.variational.fitting import fit_variational as fit_variational
 from .identified_set.restrictions import DominantWords as DominantWords
 from .identified_set.restrictions import Keywords as Keywords
@@ -34,7 +35,6 @@ from .results.audit import Audit as Audit
 from .results.audit import read_audit as read_audit
 from .results.bounds import Bounds as Bounds
 from .results.bounds import read_run as read_run
-from .results.topics import describe_topics as describe_topics
 from .statistics.custom import Custom as Custom
 from .statistics.groups import GroupMeans as GroupMeans
 from .statistics.groups import PercentDifference as PercentDifference

@@ -9,6 +9,7 @@ from topicbounds.fit.convergence import effective_sample_size, r_hat
 NOISE = np.random.default_rng(0).normal(size=(4, 100_001))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlation", [-0.3, 0.0, 0.5, 0.9])
 def test_autoregressive_chains_have_the_known_effective_size(correlation):
     chains = lfilter([1], [1, -correlation], NOISE)

@@ -7,7 +7,7 @@ from scipy import sparse
 from topicbounds.core.parallel import Execution
 from topicbounds.fit.ensemble import Ensemble, EnsemblePlan, default_sample
 from topicbounds.fit.matching import Matching, blend, consensus, match_topics
-from topicbounds.fit.number_of_topics import choose_topics
+from topicbounds.fit.planning import choose_topics
 from topicbounds.fit.simulate import draw_counts
 
 TOPICS = np.kron(np.eye(6), np.ones(5)) * 0.18 + 0.1 / 30

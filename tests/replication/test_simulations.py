@@ -18,6 +18,7 @@ def test_only_both_kinds_of_anchor_give_a_point(topics, words, documents):
     assert width < 1e-6 if words and documents else width > 0.01
 
 
+@pytest.mark.slow
 def test_the_two_methods_converge_as_documents_lengthen():
     short, long = (simulations.distances(2, length, seed=0) for length in (100, 100_000))
     for name in ("posterior to sample", "posterior to truth", "sample to truth"):

@@ -20,6 +20,7 @@ def test_every_kind_of_run_has_a_page_figures_and_a_notebook_view(run_of, page_o
     assert run_of(kind).tidy()["search"][0] in run_of(kind)._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["posterior", "profile", "markup", "undefined"])
 def test_the_stata_table_has_every_row_and_digit(run_of, page_of, which):
     table = pd.read_stata(page_of(which).with_suffix("") / "ranges.dta")

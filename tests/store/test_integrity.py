@@ -154,6 +154,7 @@ def test_no_flipped_bit_changes_what_is_read_from_an_archive(tmp_path):
         flip(path, bit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", range(10))
 @settings(max_examples=2, phases=[Phase.generate])
 @given(place=st.integers(-4000, 10**6))

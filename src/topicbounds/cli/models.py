@@ -24,9 +24,9 @@ from topicbounds.core.metadata import columns
 from topicbounds.core.metadata.parsing import as_text
 from topicbounds.core.model import point_of
 from topicbounds.core.parallel import Execution
-from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.planning import CHOSEN
 from topicbounds.fit.priors import recorded_prior
-from topicbounds.fit.usage import dead_topic_warnings, without_dead_topics
+from topicbounds.fit.topics import dead_topic_warnings, without_dead_topics
 from topicbounds.readers.files import reading
 from topicbounds.readers.texts import CountedTexts
 from topicbounds.results.summary import WIDTH

@@ -100,6 +100,10 @@ class EnsemblePlan:
         each = range(min(NEARBY_REFITS, self.count))
         return tasks | {f"refits/k{k}-{x}": (k, x) for k in self.nearby for x in each}
 
+    def in_consensus(self, words: int) -> int:
+        """How many refits make the consensus: the default number, so that more do not change it."""
+        return min(self.count, default_refits(words, self.n_topics))
+
     def on(self, counts: sparse.csr_array) -> "Fitter":
         rng, documents = task_rng(0, 0, Stream.DRAW), np.arange(counts.shape[0])
         if self.sample is not None and self.sample < counts.shape[0]:
@@ -224,13 +228,8 @@ class Ensemble:
         return shortfall(own, other, LARGEST_LOSS / 2)[1]
 
     def consensus(self, totals: Array) -> Member:
-        """Of the default refits, so that more do not change it. The most common topic is first."""
-        usual = default_refits(totals.sum(), self.plan.n_topics)
-        first = (
-            self
-            if self.plan.count <= usual
-            else Ensemble(replace(self.plan, count=usual), self.load)
-        )
+        """The most common topic is first."""
+        first = Ensemble(replace(self.plan, count=self.plan.in_consensus(totals.sum())), self.load)
         parts = [self.load(name, skip=("draws", "gains")) for name in first.retained]
         topics = consensus([each["topics"] for each in parts], totals)
         partners = [match_topics(topics, each["topics"], totals).partners for each in parts]
@@ -313,9 +312,3 @@ def default_sample(counts: sparse.csr_array, most: float = MOST_WORDS) -> int | 
     documents, words = counts.shape[0], int(counts.sum(dtype=np.int64))
     sample = max(int(round(documents * most / words, -2)), 2_000)
     return sample if sample < 0.8 * documents else None
-
-
-def nearby_sizes(n_topics: int, most: int) -> tuple[int, ...]:
-    """A fifth fewer and a fifth more topics, where the counts allow."""
-    step = max(1, round(n_topics / 5))
-    return tuple(size for size in (n_topics - step, n_topics + step) if 2 <= size <= most)

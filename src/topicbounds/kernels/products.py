@@ -6,17 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from topicbounds.core.arrays import Array
+from topicbounds.kernels import simd
 from topicbounds.kernels.compiler import kernel
-from topicbounds.kernels.simd import (
-    Layout,
-    layout_of,
-    load,
-    padded,
-    padded_zeros,
-    prefetch,
-    store,
-    zeros,
-)
 
 f32, u64 = np.float32, np.uint64
 AHEAD = np.uint64(8)  # cells whose rows are on their way to the cache
@@ -30,32 +21,32 @@ def csr_rows(counts: sparse.csr_array, rows: slice) -> Rows:
 
 def single_product(counts: sparse.csr_array, matrix: Array) -> Array:
     """``counts @ matrix`` (D x J), in float32."""
-    right, out = padded(matrix), padded_zeros(counts.shape[0], matrix.shape[1])
-    multiply(csr_rows(counts, slice(0, len(out))), right, None, out, layout_of(right))
+    right, out = simd.padded(matrix), simd.padded_zeros(counts.shape[0], matrix.shape[1])
+    multiply(csr_rows(counts, slice(0, len(out))), right, None, out, simd.layout_of(right))
     return out[:, : matrix.shape[1]]
 
 
 @kernel
-def multiply(rows: Rows, right: Array, weights: Any, out: Array, layout: Layout) -> None:
+def multiply(rows: Rows, right: Array, weights: Any, out: Array, layout: simd.Layout) -> None:
     """Fill ``out`` with ``X @ right``. Given weights, add ``X.T @ diag(weights) @ X @ right``."""
     indptr, indices, counts = rows
     last = u64(len(indices) - 1)
     for document in range(len(indptr) - 1):
-        cells, row = range(u64(indptr[document]), u64(indptr[document + 1])), zeros(layout)
+        cells, row = range(u64(indptr[document]), u64(indptr[document + 1])), simd.zeros(layout)
         for cell in cells:
             if weights is None:
-                prefetch(right, indices[min(cell + AHEAD, last)], layout)
+                simd.prefetch(right, indices[min(cell + AHEAD, last)], layout)
             else:
-                prefetch(out, indices[cell], layout)
-            row = row + load(right, indices[cell], layout) * f32(counts[cell])
+                simd.prefetch(out, indices[cell], layout)
+            row = row + simd.load(right, indices[cell], layout) * f32(counts[cell])
         if weights is None:
-            store(out, document, row)
+            simd.store(out, document, row)
         else:
             row = row * f32(weights[document])
             for cell in cells:
-                prefetch(right, indices[min(cell + u64(len(cells)), last)], layout)
+                simd.prefetch(right, indices[min(cell + u64(len(cells)), last)], layout)
                 term = indices[cell]
-                store(out, term, load(out, term, layout) + row * f32(counts[cell]))
+                simd.store(out, term, simd.load(out, term, layout) + row * f32(counts[cell]))
 
 
 def on_cells(counts: sparse.csr_array, left: Array, right: Array) -> Array:

@@ -15,6 +15,7 @@ from matplotlib import style
 from topicbounds.core.errors import InputError
 from topicbounds.core.labels import Labels
 from topicbounds.core.output import write_csv
+from topicbounds.fit.topics import describe_topics
 from topicbounds.readers.restoring import restore_columns
 from topicbounds.readers.tables.metadata import Keys, Metadata
 from topicbounds.readers.texts import texts_of
@@ -32,7 +33,6 @@ from topicbounds.results.narrative import searches
 from topicbounds.results.ranges import Draws
 from topicbounds.results.rows import in_focus, regressions_of
 from topicbounds.results.summary import EACH_VERDICT, Result, Table, VariableLabels, render
-from topicbounds.results.topics import describe_topics
 from topicbounds.results.wording import FEW, OUTER, capital, number
 from topicbounds.store.delivery import delivering
 from topicbounds.store.sources import locate_texts

@@ -21,7 +21,7 @@ from topicbounds.corrections.findings import (
     Step,
 )
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, REFITS
-from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.planning import CHOSEN
 from topicbounds.results.rows import regression_number
 from topicbounds.results.summary import EACH_VERDICT, Result, Summary, Table
 from topicbounds.results.verdicts import Verdict

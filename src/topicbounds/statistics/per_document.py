@@ -10,6 +10,7 @@ from scipy import sparse
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError
 from topicbounds.core.model import Factorization
+from topicbounds.statistics import naming
 from topicbounds.statistics.measure import (
     PRECISION,
     Gradient,
@@ -18,14 +19,6 @@ from topicbounds.statistics.measure import (
     TopicWords,
     spelled,
     stored,
-)
-from topicbounds.statistics.naming import (
-    KEYWORDS_FOR_A_NUMBER,
-    Names,
-    TopicSpec,
-    distinct_names,
-    name_topic,
-    naming_note,
 )
 
 FLOOR = 1e-12  # what a smaller share counts as inside a logarithm or a root
@@ -248,8 +241,8 @@ class Share(DocumentStatistic):
     Its rows are ``share(...)``, one for each document. Add two for the sum of their shares.
     """
 
-    def __init__(self, *topic: TopicSpec, names: Names = None) -> None:
-        self._parts: list[tuple[tuple[TopicSpec, ...], Names]] = [(topic, names)]
+    def __init__(self, *topic: naming.TopicSpec, names: naming.Names = None) -> None:
+        self._parts: list[tuple[tuple[naming.TopicSpec, ...], naming.Names]] = [(topic, names)]
 
     def __add__(self, other: "Share") -> "Share":
         if not isinstance(other, Share):
@@ -262,9 +255,9 @@ class Share(DocumentStatistic):
         return " + ".join(f"Share({', '.join(map(repr, topic))})" for topic, _ in self._parts)
 
     def measure(self, model: Factorization) -> DocumentMeasure:
-        named = [name_topic(topic, model, names) for topic, names in self._parts]
+        named = [naming.name_topic(topic, model, names) for topic, names in self._parts]
         name = " + ".join(f"share({topic.name})" for topic in named)
-        if len(distinct_names(named, model)) < len(named):
+        if len(naming.distinct_names(named, model)) < len(named):
             raise InputError(f"{name} counts one topic twice. Remove the repeat.")
         return ShareMeasure(
             name=name,
@@ -272,7 +265,7 @@ class Share(DocumentStatistic):
             description=f"Each document's {name}",
             quadratic=True,
             named_topics=tuple(named),
-            conventions=tuple(naming_note(topic, model) for topic in named),
+            conventions=tuple(naming.naming_note(topic, model) for topic in named),
         )
 
 
@@ -284,9 +277,9 @@ class OneOfShares(DocumentStatistic):
 
     def measure(self, model: Factorization) -> DocumentMeasure:
         note = (
-            f"Each topic is known by up to {KEYWORDS_FOR_A_NUMBER} terms that set it furthest "
-            "apart from the others. In each factorization it is the topic in which those terms "
-            "together are most probable."
+            f"Each topic is known by up to {naming.KEYWORDS_FOR_A_NUMBER} terms that set it "
+            "furthest apart from the others. In each factorization it is the topic in which those "
+            "terms together are most probable."
         )
         share, description = Share(self.topic).measure(model), "Each document's share of one topic"
         return replace(share, name="shares", description=description, conventions=(note,))

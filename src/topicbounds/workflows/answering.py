@@ -22,7 +22,7 @@ from topicbounds.corrections.published import UNSHRUNK
 from topicbounds.corrections.verdicts import Figures, judge
 from topicbounds.fit.ensemble import CONSENSUS, HELD_OUT, Ensemble
 from topicbounds.fit.matching import LEAST_RECURRENCE, LEAST_SIMILARITY
-from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.planning import CHOSEN
 from topicbounds.results.wording import joined
 from topicbounds.statistics.regression.least_squares import Solution
 from topicbounds.store.stored_audit import DRAW, EQUIVALENT, StoredAudit

@@ -20,7 +20,7 @@ from topicbounds.core.pairing import is_id_name
 from topicbounds.core.parallel import Execution, Progress, no_progress
 from topicbounds.corrections.binding import AuditSpec, as_regressions, check_spec
 from topicbounds.fit.ensemble import MOST_ADDED_UP_TO, EnsemblePlan
-from topicbounds.fit.number_of_topics import CHOSEN, most_topics
+from topicbounds.fit.planning import CHOSEN, most_topics, planned
 from topicbounds.readers.models.alignment import align, align_counted, relabelled
 from topicbounds.readers.models.files import read_model
 from topicbounds.readers.models.libraries import import_model, library_of
@@ -38,7 +38,7 @@ from topicbounds.store.manifest import MANIFEST, Manifest
 from topicbounds.store.stored_run import require_own_model, stored_corpus
 from topicbounds.workflows.auditor import Auditor
 from topicbounds.workflows.pipeline import made_up
-from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in, planned
+from topicbounds.workflows.refitting import Refitting, chosen_topics, plan_in
 
 _OURS = Factorization | Posterior | Audit
 

@@ -23,9 +23,9 @@ from topicbounds.corrections.findings import Answer, as_json
 from topicbounds.corrections.noisy_shares import WordCounts
 from topicbounds.corrections.overfitting import fit_half
 from topicbounds.fit.ensemble import EnsemblePlan, JointDraw, Member
-from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.planning import CHOSEN
 from topicbounds.fit.priors import dirichlet_like
-from topicbounds.fit.usage import dead_topic_warnings
+from topicbounds.fit.topics import dead_topic_warnings
 from topicbounds.identified_set.certificates.certify import ALL_ITEMS_UP_TO
 from topicbounds.identified_set.certificates.measures import outer_range
 from topicbounds.identified_set.certificates.region import enclose_fit

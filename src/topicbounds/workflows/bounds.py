@@ -12,7 +12,7 @@ from topicbounds.core.model import Factorization, Posterior, of_point_fits, poin
 from topicbounds.core.parallel import Execution, Progress, no_progress
 from topicbounds.fit.priors import prior_like
 from topicbounds.fit.runs import require_task_count
-from topicbounds.fit.usage import dead_topic_warnings
+from topicbounds.fit.topics import dead_topic_warnings
 from topicbounds.identified_set.certificates.certificate import TIGHTENED
 from topicbounds.identified_set.restrictions import Restriction, Rule, bind_restrictions
 from topicbounds.identified_set.search.direct.search import Direct

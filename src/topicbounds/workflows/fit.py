@@ -13,7 +13,7 @@ from topicbounds.core.output import write_csv
 from topicbounds.core.parallel import Execution
 from topicbounds.fit.ensemble import ENSEMBLE, RefitPosterior
 from topicbounds.fit.matching import match_topics
-from topicbounds.fit.number_of_topics import CHOSEN
+from topicbounds.fit.planning import CHOSEN, planned
 from topicbounds.fit.priors import Priors
 from topicbounds.fit.runs import require_draws
 from topicbounds.store.folder import RunFolder, open_folder
@@ -22,7 +22,7 @@ from topicbounds.store.manifest import FITTING, ONE_MODEL, identify_counts, iden
 from topicbounds.store.stored_run import FitsRecord, keep_model, require_own_model
 from topicbounds.store.topic_labels import LABELS, save_topic_names
 from topicbounds.workflows.pipeline import FitPlan, fit_in
-from topicbounds.workflows.refitting import Refitting, chosen_topics, identify_plan, planned
+from topicbounds.workflows.refitting import Refitting, chosen_topics, identify_plan
 
 
 def save_ensemble(

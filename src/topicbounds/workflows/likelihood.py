@@ -19,7 +19,7 @@ from topicbounds.core.model import Factorization, Posterior, Witness, point_of
 from topicbounds.core.parallel import Execution, Progress, Report, Stream, no_progress, task_rng
 from topicbounds.fit.evaluation import log_likelihoods
 from topicbounds.fit.runs import repetition_warnings, require_task_count
-from topicbounds.fit.usage import dead_topic_warnings
+from topicbounds.fit.topics import dead_topic_warnings
 from topicbounds.identified_set.records import Record, stored_form, witness_arrays
 from topicbounds.identified_set.search.problem import goals_of, options_of
 from topicbounds.identified_set.search.profile import ProfilePath

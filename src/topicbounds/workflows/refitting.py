@@ -12,27 +12,20 @@ import numpy as np
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.corpus import Corpus
-from topicbounds.core.errors import InputError, require_count
-from topicbounds.core.memory import require_memory
 from topicbounds.core.parallel import Execution
 from topicbounds.corrections.findings import REVISION
 from topicbounds.fit.ensemble import (
     CONSENSUS,
-    REFITS,
     Ensemble,
     EnsemblePlan,
     Fitter,
     Member,
-    default_refits,
-    default_sample,
-    nearby_sizes,
 )
-from topicbounds.fit.number_of_topics import CHOSEN, choose_topics
+from topicbounds.fit.planning import CHOSEN, choose_topics
 from topicbounds.store.files import Arrays, DamagedError, read_arrays
 from topicbounds.store.folder import RunFolder
 from topicbounds.store.manifest import Identity, Manifest, identify_counts
 
-MOST_REFITS = 1_000
 _PLAN = "topics", "refits", "nearby topics", "sample", "seed"  # its fields' names in an identity
 
 
@@ -46,35 +39,6 @@ def plan_in(identity: Mapping[str, Any]) -> EnsemblePlan | None:
         return None
     n_topics, count, nearby, sample, seed = (identity[name] for name in _PLAN)
     return EnsemblePlan(n_topics, count, tuple(nearby), sample, seed)
-
-
-def planned(
-    corpus: Corpus, n_topics: int, count: int | None, nearby: Any, sample: int | None, seed: int
-) -> EnsemblePlan:
-    """Check the options, and fill in those that are None."""
-    require_count("The seed", seed, least=0)
-    count = default_refits(corpus.counts.sum(), n_topics) if count is None else count
-    require_count("The number of refits", count)
-    if count > MOST_REFITS:
-        raise InputError(f"At most {MOST_REFITS:,} refits can be made.", see="--refits or --fits")
-    if sample is not None:
-        require_count("The size of the sample", sample, least=2 * n_topics)
-    (documents, terms), used = corpus.counts.shape, np.count_nonzero(corpus.counts.sum(axis=0))
-    nearby = nearby_sizes(n_topics, min(documents, int(used))) if nearby is None else nearby
-    sizes = list(nearby) if isinstance(nearby, Iterable) else [nearby]
-    corpus.require_room_for(n_topics)
-    for size in sizes:
-        require_count("A nearby number of topics", size, least=2)
-        corpus.require_room_for(size)
-    require_memory(
-        24.0 * documents * max([n_topics, *sizes]) + 12.0 * REFITS * n_topics * terms,
-        f"Refits of {n_topics} topics to {documents:,} documents",
-        "Ask for fewer topics.",
-    )
-    sample = default_sample(corpus.counts) if sample is None else int(sample)
-    others = tuple(sorted({int(size) for size in sizes} - {n_topics}))
-    sample = sample if (sample or 0) < documents else None
-    return EnsemblePlan(n_topics, int(count), others, sample, int(seed))
 
 
 def chosen_topics(folder: RunFolder, corpus: Corpus, execution: Execution) -> tuple[int, str]:
@@ -126,8 +90,8 @@ class Refitting:
     @property
     def has_earlier_consensus(self) -> bool:
         other, own = self._earlier_plan, self.plan
-        usual = default_refits(self.corpus.counts.sum(), own.n_topics)
-        return other is not None and min(other.count, usual) == min(own.count, usual)
+        words = self.corpus.counts.sum()
+        return other is not None and other.in_consensus(words) == own.in_consensus(words)
 
     def has_as_consensus(self, topics: Array) -> bool:
         """A draw or a witness also comes from the earlier folder, but is not its model."""

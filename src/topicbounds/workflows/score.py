@@ -11,7 +11,7 @@ from topicbounds.core.model import Factorization, Model, Posterior, point_of
 from topicbounds.core.pairing import numbering
 from topicbounds.fit.em import fold_in
 from topicbounds.fit.priors import dirichlet_like, is_learnt, recorded_prior, require_priors
-from topicbounds.fit.usage import dead_topics
+from topicbounds.fit.topics import dead_topics
 from topicbounds.readers.models.alignment import with_terms
 from topicbounds.readers.text.counting import OUTSIDE
 from topicbounds.readers.texts import CountedTexts, count_texts

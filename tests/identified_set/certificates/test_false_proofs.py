@@ -78,6 +78,7 @@ def values_at(models, measures):
     return values, sizes.max(axis=0)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(regressions, st.sampled_from([2, 2, 3]), st.integers(0, 99))
 @example(tb.Regression("y ~ C(firm) + share(0) - 1", errors="hc1"), 2, 0)
@@ -176,6 +177,7 @@ def test_a_searched_range_cannot_pass_as_exact(tmp_path, monkeypatch, count, out
     assert "is called exact" in problems_of(tmp_path, monkeypatch, fit(count), f"{outcome} ~ x")
 
 
+@pytest.mark.slow
 def test_an_exact_range_of_two_topics_is_solved_again(tmp_path, monkeypatch):
     monkeypatch.setattr(search.two_topics, "solve", lambda *_: ())
     assert "is called exact" in problems_of(tmp_path, monkeypatch, fit(2), "share(0) ~ x")

@@ -66,6 +66,7 @@ def test_does_not_jam_on_single_documents(shared):
     np.testing.assert_allclose(usual.tidy()["upper"][7::40], fine.tidy()["upper"][7::40], rtol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(x, marks=[pytest.mark.slow] * (x == "both_sides")) for x in STATISTICS]
 )

@@ -9,17 +9,7 @@ from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from topicbounds.core.arrays import Array
 from topicbounds.core.errors import InputError, suggestion
-from topicbounds.core.metadata.columns import (
-    backticked,
-    column,
-    dates,
-    in_order,
-    no_answer_codes,
-    no_answer_error,
-    numbers,
-    require_distinct_numbers,
-    typed,
-)
+from topicbounds.core.metadata import columns
 from topicbounds.core.metadata.parsing import as_text, is_date, is_number
 
 MODULES = ("np", "contr")
@@ -117,10 +107,10 @@ def selection(metadata: pd.DataFrame, condition: str) -> tuple[Array, Array]:
     for test in filter(_is_ordering, expression.comparisons()):
         for values in (table[name] for name in expression.columns(test)):
             if codes := unnamed_codes(values, kept, condition):
-                name = backticked(values.name)
+                name = columns.backticked(values.name)
                 keep = f"{name} >= {codes[0]}" if codes[0] < 0 else f"{name} <= {codes[-1]}"
                 remedy = f', or add "and {{}}" to the filter. If not, add "and {keep}".'
-                raise no_answer_error(values[kept], codes, remedy)
+                raise columns.no_answer_error(values[kept], codes, remedy)
     return kept, unknown
 
 
@@ -133,7 +123,7 @@ def _needed(condition: Expression, part: ast.expr) -> list[str]:
 
 def unnamed_codes(values: pd.Series, used: Array, text: str) -> list[int]:
     """The codes for no answer in the rows ``used``, unless a formula or filter names one."""
-    codes = [code for code in no_answer_codes(values) if (values[used] == code).any()]
+    codes = [code for code in columns.no_answer_codes(values) if (values[used] == code).any()]
     return [] if any(re.search(rf"(?<![\w.]){code}(?![\w.])", text) for code in codes) else codes
 
 
@@ -154,7 +144,7 @@ def compared_with_text(table: dict[str, pd.Series], expression: Expression) -> d
 
 def _columns(metadata: pd.DataFrame, condition: Expression) -> pd.DataFrame:
     """Each column as what it is compared with, since pandas calls 1 and "1" unequal."""
-    raw = {name: column(metadata, name) for name in condition.columns()}
+    raw = {name: columns.column(metadata, name) for name in condition.columns()}
     table = compared_with_text(raw, condition)
     # As in code.str[:2] or date.dt.year, where the user has the column's own type in mind.
     owners = [x.value for x in ast.walk(condition.tree) if isinstance(x, ast.Attribute)]
@@ -169,20 +159,20 @@ def _columns(metadata: pd.DataFrame, condition: Expression) -> pd.DataFrame:
             table[name] = values
             continue
         if name in equated:
-            require_distinct_numbers(values, "Put the value in the filter in quotes.")
-        table[name] = numbers(values) if name in with_numbers else typed(values)
+            columns.require_distinct_numbers(values, "Put the value in the filter in quotes.")
+        table[name] = columns.numbers(values) if name in with_numbers else columns.typed(values)
     return pd.DataFrame(table)
 
 
 def _as_words(values: pd.Series, words: list[str], ordering: bool) -> pd.Series:
-    values = in_order(values) if ordering else values
+    values = columns.in_order(values) if ordering else values
     if is_numeric_dtype(values):
         if is_number(words[0]):
             raise InputError(
                 f"The column {values.name!r} holds numbers, so leave the quotes out of "
                 f"{words[0]!r}."
             )
-        if (parsed := dates(values)) is None:
+        if (parsed := columns.dates(values)) is None:
             raise InputError(
                 f"The column {values.name!r} holds numbers, such as {as_text(values.max())}. "
                 f"Compare it with one, and not with {words[0]!r}."
