@@ -118,6 +118,7 @@ def test_it_is_unbiased_and_covers_with_unequal_chances(formula, truth):
     assert errors.mean() == pytest.approx(values.std(), rel=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", ["coded(code) ~ x | group", "y ~ coded(code) + x"])
 @pytest.mark.parametrize(
     "options",

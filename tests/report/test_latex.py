@@ -31,6 +31,7 @@ def compiled(files, folder):
         return "".join(page.get_textpage().get_text_range() for page in pdf)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["posterior", "profile", "restricted", "undefined"])
 def test_tables_and_methods_compile(run_of, which, tmp_path):
     result = run_of(which)

@@ -217,6 +217,7 @@ def test_notes_lose_texts_and_the_cells_of_other_columns():
     assert public_labels(labels, ["x"])[0].notes == ("In column 'x', 1.", "Skipped: '...'.")
 
 
+@pytest.mark.slow
 @given(st.lists(st.text(), max_size=4))
 def test_every_quoted_string_is_found_whole(names):
     note = "The table's rows {} aren't used."
