@@ -229,7 +229,8 @@ class Ensemble:
 
     def consensus(self, totals: Array) -> Member:
         """The most common topic is first."""
-        first = Ensemble(replace(self.plan, count=self.plan.in_consensus(totals.sum())), self.load)
+        plan = replace(self.plan, count=self.plan.in_consensus(totals.sum()))
+        first = self if plan == self.plan else Ensemble(plan, self.load)
         parts = [self.load(name, skip=("draws", "gains")) for name in first.retained]
         topics = consensus([each["topics"] for each in parts], totals)
         partners = [match_topics(topics, each["topics"], totals).partners for each in parts]

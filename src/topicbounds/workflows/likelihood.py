@@ -248,8 +248,6 @@ def _best_fit(folder: RunFolder, tasks: Sequence[str]) -> tuple[float, str, Witn
 
 
 def _of_the_corpus(model: Factorization, corpus: Corpus, n_topics: int | None) -> Factorization:
-    if not isinstance(model, Factorization):
-        raise InputError("start must be a fit. Bring yours in with read_model or import_model.")
     if n_topics not in (None, len(model.topics)):
         raise InputError(
             f"The starting fit has {len(model.topics)} topics, not {n_topics}. Leave out the "

@@ -39,9 +39,7 @@ MOST_RESTARTS = 10_000_000
 _ATTEMPTS_A_RESTART = 3
 _RELATIVE_TOLERANCE = 1e-9  # of the weighted sum of the target
 _MAX_ITERATIONS = 10_000
-_LIKELIHOOD_TOLERANCE = (
-    5e-10  # the least rise in log-likelihood per token that an iteration must bring
-)
+_LIKELIHOOD_TOLERANCE = 5e-10  # the least rise per token that an iteration must bring
 _LIKELIHOOD_ITERATIONS = 20_000
 _DENSE_ENOUGH = 0.15  # the share of non-zero counts above which matrix products are faster
 _PERTURBATION = 0.25  # a lift large enough to leave a plateau
